@@ -1,0 +1,1 @@
+"""Image encoders and their momentum copy. Import this folder as `pixelrl.encoders`."""

@@ -1,0 +1,84 @@
+"""Encoders. Each takes uint8 stacks `[batch, frames, height, width, 3]` and returns `[batch, features]`.
+
+That is the replay's own layout. A 3-D convolution whose kernel spans the frames reads it
+channels-last as it lies, where a 2-D one would first need the frames interleaved.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+class Encoder(nn.Module):
+    """Alone, this is the encoder of state vectors: it only flattens them."""
+
+    probe: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Follows `.to(dtype)`, and so tells the precision even where there are no weights.
+        self.register_buffer("probe", torch.zeros(0), persistent=False)
+
+    def maps(self, stacks: Tensor) -> Tensor | None:
+        """Feature maps `[batch, channels, height, width]`, if there are any to show."""
+        return None
+
+    def forward(self, stacks: Tensor) -> Tensor:
+        return stacks.to(self.probe.dtype).flatten(1)
+
+
+class DeepEncoder(Encoder):
+    """The four 3x3 convolutions of SAC+AE, DrQ and DrQ-v2."""
+
+    def __init__(self, shape: Sequence[int]) -> None:
+        super().__init__()
+        frames, _, _, colours = shape
+        self.first = nn.Conv3d(colours, 32, (frames, 3, 3), stride=(1, 2, 2))
+        self.rest = nn.ModuleList(nn.Conv2d(32, 32, 3) for _ in range(3))
+        for name, parameter in self.named_parameters():
+            if name.endswith("bias"):
+                nn.init.zeros_(parameter)
+            else:
+                nn.init.orthogonal_(parameter, nn.init.calculate_gain("relu"))
+        self.first.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        self.rest.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def maps(self, stacks: Tensor) -> Tensor:
+        # Whole numbers up to 256 are exact in bfloat16, so the scale goes into the weights.
+        centred = (stacks.to(self.probe.dtype) - 127.5).permute(0, 4, 1, 2, 3)
+        maps = F.conv3d(centred, self.first.weight / 255, self.first.bias, self.first.stride).relu_()
+        maps = maps.permute(0, 2, 3, 4, 1).squeeze(1).permute(0, 3, 1, 2)
+        for conv in self.rest:
+            maps = conv(maps).relu_()
+        return maps
+
+    def forward(self, stacks: Tensor) -> Tensor:
+        return self.maps(stacks).permute(0, 2, 3, 1).flatten(1)
+
+
+class UserEncoder(Encoder):
+    """Gives a user's module what such modules expect: `[batch, channels, height, width]` in [0, 1]."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, stacks: Tensor) -> Tensor:
+        images = torch.cat(stacks.unbind(1), dim=-1).permute(0, 3, 1, 2)
+        features: Tensor = self.module(images.to(self.probe.dtype) / 255)
+        return features.flatten(1)
+
+
+class PerView(Encoder):
+    """One encoder applied to each member's private view, with the features side by side."""
+
+    def __init__(self, encoder: Encoder, views: int) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.views = views
+
+    def forward(self, stacks: Tensor) -> Tensor:
+        separate = stacks.unflatten(1, (-1, self.views)).transpose(1, 2).flatten(0, 1)
+        return self.encoder.forward(separate).unflatten(0, (-1, self.views)).flatten(1)

@@ -1,0 +1,40 @@
+"""Reinforcement learning from pixels, with image augmentation.
+
+The names in `__all__` are the public ones. Each is imported on first use, so `import pixelrl` is instant.
+"""
+
+import sys
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if sys.version_info < (3, 11):  # noqa: UP036 - a checkout runs without pip's own check
+    raise SystemExit(f"pixelrl needs Python 3.11 or 3.12, and this is {sys.version.split()[0]}.")
+
+if TYPE_CHECKING:
+    from pixelrl.augment.compose import augmentation
+    from pixelrl.core import Batch
+    from pixelrl.errors import InputError, TrainingError
+    from pixelrl.launch import Result, train
+    from pixelrl.policy import Policy, load
+    from pixelrl.replay.frames import FrameReplay
+
+__version__ = "0.1.0"
+__all__ = ["Batch", "FrameReplay", "InputError", "Policy", "Result", "TrainingError", "augmentation", "load", "train"]
+
+_HOMES = {
+    "Batch": "core",
+    "FrameReplay": "replay.frames",
+    "InputError": "errors",
+    "Policy": "policy",
+    "Result": "launch",
+    "TrainingError": "errors",
+    "augmentation": "augment.compose",
+    "load": "policy",
+    "train": "launch",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pixelrl' has no attribute {name!r}")
+    return getattr(import_module(f"pixelrl.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from pixelrl.cli.main import main
+
+raise SystemExit(main())

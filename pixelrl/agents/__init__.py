@@ -1,0 +1,1 @@
+"""The learning rules. They see tensors, and no environment, replay or log."""

@@ -1,0 +1,1 @@
+"""Augmentations, and the expression language that combines them."""

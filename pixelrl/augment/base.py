@@ -1,0 +1,60 @@
+"""What the built-in augmentations share."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+import numpy as np
+import torch
+from pydantic import BaseModel, ConfigDict
+from torch import Tensor
+
+from pixelrl.core import Array
+
+REFERENCE_SIZE = 84
+
+
+class Builtin(BaseModel):
+    """Its fields are its arguments in an expression. All chance comes from `rng`, one draw a sample."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+    default_p: ClassVar[float] = 1.0
+
+    @abstractmethod
+    def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor: ...
+
+
+def scaled(pixels: int, stacks: Tensor) -> int:
+    """A size that is usual at 84 px, for these images."""
+    return max(1, pixels * stacks.shape[-2] // REFERENCE_SIZE)
+
+
+def beside(stacks: Tensor, values: Array) -> Tensor:
+    """Drawn values as a tensor on the images' device."""
+    return torch.from_numpy(values.astype(np.float32) if values.dtype.kind == "f" else values).to(stacks.device)
+
+
+def per_sample(stacks: Tensor, values: Array) -> Tensor:
+    return beside(stacks, values).view(-1, 1, 1, 1, 1)
+
+
+def to_bytes(values: Tensor) -> Tensor:
+    """Clamped first: uint8 would wrap round."""
+    return values.round().clamp_(0, 255).to(torch.uint8)
+
+
+def to_planes(stacks: Tensor) -> Tensor:
+    """`[B, frames * 3, height, width]` in [0, 1], for spatial operations."""
+    return stacks.permute(0, 1, 4, 2, 3).flatten(1, 2) / 255
+
+
+def from_planes(planes: Tensor) -> Tensor:
+    return to_bytes(planes * 255).unflatten(1, (-1, 3)).permute(0, 1, 3, 4, 2).contiguous()
+
+
+def to_strip(stacks: Tensor) -> Tensor:
+    """A stack as one tall RGB image in [0, 1], so that a colour operation never mixes its frames."""
+    return stacks.flatten(1, 2).permute(0, 3, 1, 2).contiguous() / 255
+
+
+def from_strip(strip: Tensor, like: Tensor) -> Tensor:
+    return to_bytes(strip * 255).permute(0, 2, 3, 1).contiguous().view(like.shape)

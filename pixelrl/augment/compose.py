@@ -1,0 +1,136 @@
+"""From an expression to one augmentation."""
+
+from dataclasses import dataclass
+from pkgutil import resolve_name
+
+import numpy as np
+import torch
+from pydantic import ValidationError
+from torch import Tensor
+
+from pixelrl.augment.base import Builtin, beside
+from pixelrl.core import Augment
+from pixelrl.errors import InputError, shorten, unknown
+from pixelrl.images import fit
+from pixelrl.plugins import import_object
+from pixelrl.settings.expression import Call, parse
+from pixelrl.settings.resolve import explain
+
+# By name, so that a run imports kornia only if it uses it.
+CATALOGUE = {
+    "shift": "windows:Shift",
+    "crop": "windows:Crop",
+    "translate": "windows:Translate",
+    "flip": "geometric:Flip",
+    "rot90": "geometric:Rot90",
+    "rotate": "geometric:Rotate",
+    "pad_resize": "geometric:PadResize",
+    "cutout": "occluding:Cutout",
+    "cutout_colour": "occluding:CutoutColour",
+    "overlay": "occluding:Overlay",
+    "grayscale": "photometric:Grayscale",
+    "jitter": "photometric:Jitter",
+    "intensity": "photometric:Intensity",
+    "noise": "photometric:Noise",
+    "blur": "photometric:Blur",
+    "conv": "photometric:Conv",
+    "frequency_mask": "photometric:FrequencyMask",
+}
+SPELLINGS = {"cutout_color": "cutout_colour", "greyscale": "grayscale"}
+
+
+def builtin(name: str) -> type[Builtin]:
+    if name not in CATALOGUE:
+        raise unknown("augmentation", name, ["none", "oneof", *CATALOGUE])
+    kind: type[Builtin] = resolve_name(f"pixelrl.augment.{CATALOGUE[name]}")
+    return kind
+
+
+@dataclass
+class Chain:
+    steps: list[Augment]
+
+    def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
+        for step in self.steps:
+            stacks = step(stacks, rng)
+        return stacks
+
+
+class OneOf:
+    """Each sample takes one of the branches with probability `p`, and otherwise stays as acting sees it."""
+
+    def __init__(self, branches: list[Augment], p: float) -> None:
+        self.branches = branches
+        self.chances = [p / len(branches)] * len(branches) + [1 - p]
+        self.sizes: dict[int, int] = {}
+
+    def size_for(self, side: int) -> int:
+        if side not in self.sizes:
+            sizes = {output_size(branch, side) for branch in self.branches}
+            if len(sizes) > 1:
+                raise InputError(f"The branches of oneof give different sizes: {sorted(sizes)}. Crop outside it.")
+            self.sizes[side] = sizes.pop()
+        return self.sizes[side]
+
+    def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
+        result = fit(stacks, self.size_for(stacks.shape[-2])).clone()
+        chosen = rng.choice(len(self.chances), len(stacks), p=self.chances)
+        for number, branch in enumerate(self.branches):
+            if len(rows := beside(stacks, np.flatnonzero(chosen == number))):
+                result.index_copy_(0, rows, branch(stacks.index_select(0, rows), rng))
+        return result
+
+
+def output_size(augment: Augment, side: int) -> int:
+    """The side of its results. Trying it also finds a bad folder or a broken class before training does."""
+    stacks = torch.zeros(2, 3, side, side, 3, dtype=torch.uint8)
+    contract = "An augmentation takes (stacks, rng), and returns square uint8 [batch, frames, height, width, 3]."
+    try:
+        result = augment(stacks, np.random.default_rng(0))
+        size = int(result.shape[-2])
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"The augmentation failed: {error!r}. {contract}") from error
+    if result.dtype != torch.uint8 or result.shape != (2, 3, size, size, 3):
+        raise InputError(f"The augmentation returned {result.dtype} {list(result.shape)}. {contract}")
+    return size
+
+
+def _instance(name: str, settings: dict[str, object]) -> Augment:
+    if ":" in name:
+        kind = import_object(name)
+        try:
+            instance: Augment = kind(**settings)
+        except Exception as error:
+            raise InputError(f"Cannot make {name}: {error}. Check its arguments.") from error
+        return instance
+    fields = {} if name in ("none", "oneof") else builtin(name).model_fields
+    for key in settings.keys() - fields.keys():
+        raise unknown(f"argument of {name}", key, ["p", *fields])
+    try:
+        return Chain([]) if name in ("none", "oneof") else builtin(name)(**settings)
+    except ValidationError as error:
+        raise InputError(f"In {name}, {explain(error)}") from None
+
+
+def _build_call(call: Call) -> Augment:
+    settings: dict[str, object] = dict(call.settings)
+    p = settings.pop("p", None)
+    augment = _instance(SPELLINGS.get(call.name, call.name), settings)
+    p = getattr(augment, "default_p", 1.0) if p is None else p
+    if not isinstance(p, int | float) or not 0 <= p <= 1:
+        raise InputError(f"In {call.name}, p cannot be {shorten(p)}: it is a probability, from 0 to 1.")
+    if (call.name == "oneof") != bool(call.branches):
+        raise InputError(f"Cannot read {call.name}(...). Only oneof lists augmentations; the rest take key=value.")
+    if call.branches:
+        return OneOf([Chain(list(map(_build_call, branch))) for branch in call.branches], p)
+    return augment if p == 1 else OneOf([augment], p)
+
+
+def augmentation(expression: str) -> Augment:
+    """The augmentation that `--aug EXPRESSION` names, as a function of `(stacks, rng)`.
+
+    `stacks` is a uint8 tensor `[batch, frames, height, width, 3]`, and `rng` a NumPy generator.
+    """
+    return Chain(list(map(_build_call, parse(expression))))

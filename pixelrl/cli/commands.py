@@ -1,0 +1,127 @@
+"""What each command does. A function's docstring is its help."""
+
+import statistics
+from argparse import Namespace
+from contextlib import closing
+from pathlib import Path
+
+from pixelrl.errors import InputError
+from pixelrl.settings.resolve import resolve, typed
+from pixelrl.settings.shifts import parse_shifts
+
+
+def train(options: Namespace) -> None:
+    """Train an agent."""
+    from pixelrl.launch import launch
+
+    result = launch(options.config, options.settings, options.out, options.resume, options.allow_imports, options.started)
+    print(f"score {result.score:.1f} at {result.frames:,} frames, in {result.seconds:.0f} seconds: {result.out}")
+
+
+def evaluate(options: Namespace) -> None:
+    """Score a trained policy, also under visual shifts, and film it."""
+    from pixelrl.run_folder import RunFolder, find_runs
+    from pixelrl.terminal import note
+
+    shifts, settings = parse_shifts(",".join(options.shift or [])), typed(options.settings)
+    runs = [options.run]
+    if options.run.is_dir() and not RunFolder(options.run).holds_run() and (found := find_runs(options.run)):
+        runs = [folder.path for folder in found if folder.policy.exists()]
+        if skipped := len(found) - len(runs):
+            note(f"{skipped} of the {len(found)} runs have no policy yet.")
+        if options.video:
+            raise InputError(f"--video films one run, and {options.run} holds several. Name one of them.")
+
+    from pixelrl import review
+
+    for run in runs:
+        for shift, returns in review.evaluate(run, shifts, settings, options.allow_imports, options.video):
+            mean, spread = statistics.fmean(returns), statistics.pstdev(returns)
+            print(f"{run}  {shift}  score {mean:.1f}  (standard deviation {spread:.1f} over {len(returns)} episodes)")
+
+
+def export(options: Namespace) -> None:
+    """Write a trained policy as ONNX."""
+    from pixelrl.export import export
+    from pixelrl.run_folder import policy_path
+
+    out = _suffixed(options.out or policy_path(options.run).with_suffix(".onnx"), ".onnx")
+    difference = export(options.run, out, options.allow_imports)
+    print(f"{out}: onnxruntime's actions are within {difference:.1g} of torch's")
+
+
+def ablate(options: Namespace) -> int:
+    """Run a grid of settings, and report on it."""
+    from pixelrl.study.ablate import ablate
+    from pixelrl.study.executors import Resources
+
+    if not 0 <= options.gpus <= 64:
+        raise InputError(f"--gpus cannot be {options.gpus}: it should be from 0 to 64.")
+    resources = Resources(*(getattr(options, name) for name in Resources._fields))
+    out = options.out or Path("runs") / options.grid.stem
+    return ablate(options.grid, out, resources, options.dry_run, options.drop_replay)
+
+
+def report(options: Namespace) -> None:
+    """Build a study's page, figures and tables."""
+    from pixelrl.study.report import report
+
+    print(report(options.study, options.baseline))
+
+
+def augment(options: Namespace) -> None:
+    """Draw a contact sheet of an augmentation."""
+    config, out = resolve(options.settings), _suffixed(options.out, ".png")
+
+    from pixelrl.previews import augmented_sheet, write_png
+
+    write_png(out, augmented_sheet(config))
+    print(out)
+
+
+def bench(options: Namespace) -> None:
+    """Measure speed, beside a plain DrQ-v2 and sb3-contrib."""
+    if not 0 < options.seconds <= 3600:
+        raise InputError(f"--seconds cannot be {options.seconds}: it should be above 0, and at most 3600.")
+    settings, out = typed(options.settings), _suffixed(options.out, ".json")
+
+    from pixelrl.bench.compare import bench
+
+    bench(settings, options.only, options.rounds, options.seconds, out)
+
+
+def doctor(options: Namespace) -> None:
+    """Check the renderer and the device, and save a test frame."""
+    config, out = resolve(options.settings), _suffixed(options.out, ".png")
+
+    import torch
+
+    from pixelrl.envs.make import make_env, refuse_blank_frames
+    from pixelrl.images import enlarge
+    from pixelrl.previews import write_png
+    from pixelrl.training import hardware, memory
+
+    compute = hardware.choose_compute(config)
+    print(f"torch       {torch.__version__}")
+    print(f"device      {compute.device}: {hardware.describe(compute.device)}")
+    print(f"precision   {str(compute.dtype).removeprefix('torch.')}")
+    print(f"cores       {hardware.usable_cores()}")
+    print(f"memory      {memory.memory_limit() / 1e9:.1f} GB", flush=True)
+    with closing(make_env(config, "evaluation")) as env:
+        print(f"renderer    {env.simulator.renderer()}")
+        refuse_blank_frames(env)
+        write_png(out, enlarge(env.obs[-1], 336))
+    print(f"test frame  {out} ({config.task}, {config.pixels})")
+
+
+def list_names(options: Namespace) -> None:
+    """List the tasks, agents, presets, augmentations, shifts or settings."""
+    from pixelrl.cli.listing import print_lists
+
+    print_lists(options.what)
+
+
+def _suffixed(path: Path, suffix: str) -> Path:
+    if path.suffix.lower() != suffix:
+        raise InputError(f"--out must name a {suffix} file, and {path} does not.")
+    return path

@@ -1,0 +1,52 @@
+"""The tables of `pixelrl list`. docs/settings.md is made from the same rows."""
+
+from typing import get_args
+
+from pixelrl.settings.agents import AGENTS, OPTIONS
+from pixelrl.settings.config import Config, Experiment
+from pixelrl.settings.presets import PRESETS
+from pixelrl.settings.resolve import flag, resolve
+from pixelrl.settings.shifts import SHIFTS
+from pixelrl.settings.tasks import SUITE_TASKS
+from pixelrl.terminal import print_table
+
+SETTING_COLUMNS = ("flag", "fast", "standard", "values", "meaning")
+BOUNDS = {"ge": ">=", "gt": ">", "le": "<=", "lt": "<"}
+
+
+def setting_rows() -> list[tuple[str, ...]]:
+    """Defaults are those of cartpole-swingup, with the first agent that has the setting."""
+    rows = []
+    for name, field in Config.model_fields.items():
+        owners = [agent for agent, kind in AGENTS.items() if name not in OPTIONS or name in kind.options]
+        defaults = [getattr(resolve({"preset": preset, "agent": owners[0]}), name) for preset in ("fast", "standard")]
+        limits = [(sign, getattr(rule, key, None)) for rule in field.metadata for key, sign in BOUNDS.items()]
+        values = get_args(field.annotation) or [f"{sign} {limit:g}" for sign, limit in limits if limit is not None]
+        others = [agent for agent in AGENTS if agent not in owners]
+        scope = f" For {', '.join(owners)}." if len(owners) <= len(others) else f" Not for {', '.join(others)}."
+        meaning = f"{field.description}{scope * bool(others)}{' Operational.' * (name not in Experiment.model_fields)}"
+        shown = (str(value).lower() if isinstance(value, bool) else str(value) for value in defaults)
+        rows.append((flag(name), *shown, ", ".join(values), meaning))
+    return rows
+
+
+def augmentation_rows() -> list[tuple[str, str, str]]:
+    from pixelrl.augment.compose import CATALOGUE, builtin
+
+    rows = [(name, ", ".join([*builtin(name).model_fields, "p"]), str(builtin(name).__doc__)) for name in CATALOGUE]
+    return [("none", "", "Leave the frames as they are."), *rows]
+
+
+def print_lists(what: str | None) -> None:
+    if what in (None, "tasks"):
+        print("\n".join(SUITE_TASKS))
+    if what in (None, "agents"):
+        print_table(("agent", "what it is"), [(name, kind.summary) for name, kind in AGENTS.items()])
+    if what in (None, "presets"):
+        print_table(("preset", "what it is for"), [(name, preset.summary) for name, preset in PRESETS.items()])
+    if what in (None, "augmentations"):
+        print_table(("augmentation", "arguments", "what it does"), augmentation_rows())
+    if what in (None, "shifts"):
+        print_table(("shift", "what changes"), SHIFTS.items())
+    if what == "settings":
+        print_table(SETTING_COLUMNS, setting_rows())

@@ -1,0 +1,1 @@
+"""Simulators, and the wrapper that turns any of them into stacks of frames."""

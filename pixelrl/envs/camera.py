@@ -1,0 +1,55 @@
+"""Rendering a MuJoCo scene, stock or lean."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import mujoco
+from dm_control.mujoco import Camera as SuiteCamera
+
+from pixelrl.core import Array
+from pixelrl.envs.gl import cannot_render
+
+# Shadows are most of a software renderer's cost. Multisampling stays, or thin parts would vanish.
+LEAN_QUALITY = {"offsamples": 4, "shadowsize": 0, "numslices": 8, "numstacks": 4, "numquads": 1}
+LEAN_WITHOUT = ("SHADOW", "REFLECTION", "SKYBOX", "HAZE")
+
+
+def switch_off(scene: Any, effects: tuple[str, ...]) -> None:
+    for effect in effects:
+        scene.flags[getattr(mujoco.mjtRndFlag, f"mjRND_{effect}")] = False
+
+
+class Camera:
+    def __init__(self, physics: Any, index: int, size: int, lean: bool) -> None:
+        # These fields are read once, when the context is made.
+        visual = physics.model.vis
+        visual.global_.offwidth = visual.global_.offheight = size
+        for name, value in LEAN_QUALITY.items() if lean else ():
+            setattr(visual.quality, name, value)
+        self.edit: Callable[[Any], None] | None = None
+        try:
+            self.gl = physics.contexts.gl
+        except Exception as error:
+            raise cannot_render(error) from error
+        self.camera = SuiteCamera(physics, size, size, index, scene_callback=self._on_scene)
+        switch_off(self.camera.scene, LEAN_WITHOUT if lean else ())
+
+    def _on_scene(self, physics: Any, scene: Any) -> None:
+        if self.edit:
+            self.edit(scene)
+
+    def render(self, edit: Callable[[Any], None] | None = None) -> Array:
+        """`edit` changes the scene as drawn, which is rebuilt for each frame: the model never sees it."""
+        self.edit = edit
+        flags = self.camera.scene.flags
+        usual = flags.copy()
+        image: Array = self.camera.render().copy()  # the camera reuses its buffer
+        flags[:] = usual
+        return image
+
+    def describe(self) -> str:
+        from OpenGL import GL
+
+        with self.gl.make_current() as context:
+            return f"{os.environ['MUJOCO_GL']}: {context.call(GL.glGetString, GL.GL_RENDERER).decode()}"

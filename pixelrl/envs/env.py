@@ -1,0 +1,142 @@
+"""The environment as the loop sees it: actions in [-1, 1], repeated, and stacks of frames."""
+
+import zlib
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from pixelrl.core import Array, EnvSpec, Step
+from pixelrl.envs.simulator import Simulator
+from pixelrl.errors import InputError, SimulationError, TrainingError
+from pixelrl.settings.agents import AGENTS
+from pixelrl.settings.config import Config
+from pixelrl.streams import derive_seed
+
+RESET_TRIES = 10
+MAX_GRID_ACTUATORS = 6
+
+
+def agents_that(**traits: bool) -> str:
+    return ", ".join(n for n, kind in AGENTS.items() if all(getattr(kind, t) == v for t, v in traits.items()))
+
+
+def action_kind(simulator: Simulator, config: Config) -> str:
+    if simulator.discrete and not config.kind.discrete:
+        raise InputError(f"{config.task} has discrete actions. Use --agent {agents_that(discrete=True)}.")
+    if not config.kind.discrete or simulator.discrete:
+        return "discrete" if simulator.discrete else "continuous"
+    if ":" in config.task or len(simulator.low) > MAX_GRID_ACTUATORS:
+        raise InputError(
+            f"{config.agent} needs discrete actions, or a suite task with at most {MAX_GRID_ACTUATORS} actuators,"
+            f" and {config.task} has {len(simulator.low)} continuous ones. Use one of: {agents_that(discrete=False)}."
+        )
+    return "grid"
+
+
+def member_sizes(simulator: Simulator, config: Config) -> tuple[int, ...]:
+    actuators = len(simulator.low)
+    if not config.kind.team or simulator.member_sizes:
+        return simulator.member_sizes if config.kind.team else ()
+    if config.members > actuators:
+        raise InputError(f"{config.members} members cannot share {actuators} actuator(s). Use --members {actuators}.")
+    return tuple(map(len, np.array_split(range(actuators), config.members)))
+
+
+class Env:
+    """An episode follows from its number and its actions, which is all that a checkpoint needs.
+
+    MuJoCo's own state would not do: several tasks change the model itself at a reset.
+    """
+
+    def __init__(self, simulator: Simulator, config: Config, stream: str) -> None:
+        self.simulator, self.config, self.stream = simulator, config, stream
+        self.stack: deque[Array] = deque(maxlen=config.frame_stack)
+        self.actions: list[Array] = []
+        self.episode = self.frames = self.failed_resets = 0
+        first = self.reset(0)
+        state_size = len(simulator.state())
+        if not state_size and (config.obs == "state" or config.state_critic):
+            raise InputError(f"{config.task} observes images, and has no state. Leave out --obs and --state-critic.")
+        self.spec = EnvSpec(
+            frame_shape=first.frame.shape,
+            frame_stack=config.frame_stack,
+            low=tuple(simulator.low.tolist()),
+            high=tuple(simulator.high.tolist()),
+            actions=action_kind(simulator, config),
+            state_size=state_size if config.state_critic else 0,
+            member_sizes=member_sizes(simulator, config),
+        )
+        if self.spec.private_views not in (0, len(self.spec.member_sizes)):
+            raise InputError(f"Private views need --agent {agents_that(team=True)}, and one member for each view.")
+
+    @property
+    def obs(self) -> Array:
+        return np.stack(self.stack).reshape(self.spec.obs_shape)
+
+    def _observe(self) -> tuple[Array, Array | None]:
+        frame = self.simulator.state() if self.config.obs == "state" else self.simulator.pixels()
+        self.stack.append(frame)
+        return frame, self.simulator.state() if self.config.state_critic else None
+
+    def reset(self, episode: int) -> Step:
+        """Start this episode, or the next one whose reset does not diverge."""
+        for self.episode in range(episode, episode + RESET_TRIES):  # noqa: B020
+            try:
+                self.simulator.reset(derive_seed(self.config.seed, self.stream, self.episode))
+            except SimulationError:
+                continue
+            self.actions, self.frames, self.failed_resets = [], 0, self.episode - episode
+            frame, state = self._observe()
+            self.stack.extend([frame] * self.config.frame_stack)
+            return Step(frame, state)
+        raise TrainingError(f"The physics diverged in {RESET_TRIES} resets in a row. Check the task with `pixelrl doctor`.")
+
+    def _repeat(self, action: Array) -> tuple[float | Array, bool, bool]:
+        self.actions.append(action)
+        command = self.spec.to_env_units(action)
+        total: float | Array = 0.0
+        for _ in range(self.config.action_repeat):
+            self.frames += 1
+            reward, terminated, truncated = self.simulator.step(command)
+            total = total + reward
+            if last := terminated or truncated or self.frames >= self.config.max_episode_frames:
+                break
+        return total, terminated, last
+
+    def step(self, action: Array) -> Step:
+        if not np.isfinite(action).all():  # MuJoCo would report this as its own fault
+            raise FloatingPointError("the action")
+        before = self.frames
+        try:
+            reward, terminated, last = self._repeat(action)
+        except SimulationError:
+            return Step(self.stack[-1], None, frames=self.frames - before, last=True, diverged=True)
+        if not np.isfinite(reward).all():
+            raise FloatingPointError("the environment's reward")
+        if not self.config.kind.team and not isinstance(reward, float):
+            reward = float(np.mean(reward))
+        return Step(*self._observe(), reward, self.frames - before, terminated, last)
+
+    def position(self) -> dict[str, Any]:
+        actions = [action.tolist() for action in self.actions]
+        return {"episode": self.episode, "actions": actions, "checksum": self._checksum()}
+
+    def _checksum(self) -> int:
+        return zlib.crc32(self.simulator.state().tobytes() or self.obs.tobytes())
+
+    def restore(self, position: dict[str, Any]) -> bool:
+        """Play the episode again. False if it does not arrive at the same place."""
+        self.reset(position["episode"])
+        for left, action in zip(range(len(position["actions"]), 0, -1), position["actions"], strict=True):
+            try:
+                if self._repeat(np.array(action, np.float32))[2]:
+                    return False
+            except SimulationError:
+                return False
+            if left <= self.config.frame_stack:
+                self._observe()
+        return bool(self._checksum() == position["checksum"])
+
+    def close(self) -> None:
+        self.simulator.close()

@@ -1,0 +1,44 @@
+"""Choosing the OpenGL backend. dm_control fixes it at import, so this comes first."""
+
+import os
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+from pixelrl.errors import InputError, TrainingError
+
+INSTALL_LINE = "sudo apt-get install -y libegl1 libgl1-mesa-dri libopengl0"
+BACKENDS = ("egl", "osmesa", "glfw")
+
+
+def candidates(platform: str) -> tuple[str, ...]:
+    return BACKENDS if platform.startswith("linux") else ("glfw",)
+
+
+@cache
+def choose_backend(cuda_index: int | None = None) -> str:
+    """Set MUJOCO_GL, unless the user has. A backend is tried in a child: a broken one can abort."""
+    os.environ.setdefault("DISABLE_RENDER_THREAD_OFFLOADING", "1")
+    if asked := os.environ.get("MUJOCO_GL"):
+        if asked not in BACKENDS:
+            raise InputError(f"MUJOCO_GL is {asked!r}. Unset it, or choose from: {', '.join(BACKENDS)}.")
+        return asked
+    options = candidates(sys.platform)
+    for backend in options:
+        if len(options) > 1:
+            command = [sys.executable, "-P", str(Path(__file__).with_name("gl_probe.py")), str(cuda_index)]
+            trial = subprocess.run(command, env=os.environ | {"MUJOCO_GL": backend}, capture_output=True, text=True)
+            if trial.returncode:
+                continue
+            if trial.stdout.strip().isdecimal():
+                os.environ.setdefault("MUJOCO_EGL_DEVICE_ID", trial.stdout.strip())
+        os.environ["MUJOCO_GL"] = backend
+        return backend
+    raise cannot_render("none of EGL, OSMesa and GLFW works")
+
+
+def cannot_render(cause: object) -> TrainingError:
+    return TrainingError(
+        f"Cannot render: {cause}. Unset MUJOCO_GL if it is set. On Debian or Ubuntu, run: {INSTALL_LINE}"
+    )

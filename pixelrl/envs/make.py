@@ -1,0 +1,71 @@
+"""From a config to an environment."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pixelrl.envs.env import Env
+from pixelrl.envs.gl import cannot_render, choose_backend
+from pixelrl.envs.simulator import Simulator
+from pixelrl.errors import InputError, TrainingError
+from pixelrl.settings.config import Config
+from pixelrl.settings.shifts import UNSHIFTED, Shift
+from pixelrl.settings.tasks import FUNCTION_PREFIX, GYM_PREFIX, SUITE_TASKS
+
+EnvFunction = Callable[[], Any]
+BLANK_CHECK_STEPS = 20
+
+
+def make_simulator(config: Config, shift: Shift, function: EnvFunction | None, cuda_index: int | None) -> Simulator:
+    if config.task in SUITE_TASKS:
+        if config.render == "lean":  # a small image is drawn faster than threads can share it
+            os.environ.setdefault("LP_NUM_THREADS", "0")
+        choose_backend(cuda_index)
+        try:
+            from pixelrl.envs.shifts import scene_shift
+            from pixelrl.envs.suite import SuiteSimulator
+        except (ImportError, AttributeError, RuntimeError) as error:  # PyOpenGL raises each for a missing library
+            raise cannot_render(error) from error
+        scene = scene_shift(shift, config.image_size, config.backgrounds)
+        return SuiteSimulator(config.task, config.seed, config.image_size, config.render == "lean", config.camera, scene)
+
+    from pixelrl.envs.gym import GymSimulator, registered
+
+    if shift != UNSHIFTED:
+        raise InputError(f"Visual shifts change a Control Suite scene, and {config.task} has none.")
+    if config.task.startswith(FUNCTION_PREFIX) and function is None:
+        raise InputError(
+            "This run's environment came from a Python function. Pass it to pixelrl.train again, or use pixelrl.load."
+        )
+    function = function or registered(config.task.removeprefix(GYM_PREFIX), config.obs == "pixels")
+    return GymSimulator(function, config.image_size)
+
+
+def make_env(
+    config: Config,
+    stream: str,
+    shift: Shift = UNSHIFTED,
+    function: EnvFunction | None = None,
+    cuda_index: int | None = None,
+) -> Env:
+    simulator = make_simulator(config, shift, function, cuda_index)
+    try:
+        return Env(simulator, config, stream)
+    except BaseException:
+        simulator.close()
+        raise
+
+
+def refuse_blank_frames(env: Env) -> None:
+    """A broken driver can return one colour and no error. Some games do start on a blank screen."""
+    rng = np.random.default_rng(0)
+    step = first = env.reset(0)
+    for _ in range(BLANK_CHECK_STEPS):
+        if step.frame.ndim == 1 or (step.frame != first.frame.reshape(-1, 3)[0]).any():
+            return
+        step = env.reset(env.episode + 1) if step.last else env.step(env.spec.random_action(rng))
+    raise TrainingError(
+        f"The renderer ({env.simulator.renderer()}) returns blank frames. See `pixelrl doctor`, or try MUJOCO_GL=osmesa."
+    )

@@ -1,0 +1,28 @@
+"""What the environment wrapper needs from a source of tasks."""
+
+from typing import Protocol
+
+from pixelrl.core import Array
+
+
+class Simulator(Protocol):
+    low: Array
+    high: Array
+    discrete: bool
+    member_sizes: tuple[int, ...]
+    """Empty, unless the environment is itself a team's."""
+
+    def reset(self, seed: int) -> None: ...
+
+    def step(self, action: Array) -> tuple[float | Array, bool, bool]:
+        """One frame, with an action in the environment's units: reward, terminated, truncated."""
+
+    def pixels(self) -> Array:
+        """A new uint8 array `[size, size, 3]`, or one such image for each member."""
+
+    def state(self) -> Array:
+        """Empty where there is no state vector."""
+
+    def renderer(self) -> str: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,151 @@
+"""Starting or resuming a run in its folder."""
+
+import json
+import os
+import platform
+import re
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from importlib.metadata import version
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from pixelrl import __version__
+from pixelrl.errors import InputError
+from pixelrl.run_folder import RunFolder, write_atomically
+from pixelrl.settings.config import Config
+from pixelrl.settings.files import FORMAT_VERSION, config_text, read_mapping
+from pixelrl.settings.resolve import differences, explain, imports, key_name, refuse_imports, resolve, typed
+from pixelrl.settings.tasks import FUNCTION_PREFIX
+from pixelrl.terminal import note
+
+LIBRARIES = ("torch", "numpy", "mujoco", "dm_control", "kornia", "gymnasium")
+EXACT_ON_THE_SAME = ("renderer", "hardware", "precision", "threads", "compiled")
+
+
+@dataclass(frozen=True)
+class Result:
+    out: Path
+    score: float
+    frames: int
+    seconds: float
+
+
+class Placement(BaseModel):
+    out: str | None = None
+    resume: bool = False
+
+
+def default_folder(config: Config, resume: bool) -> RunFolder:
+    """The first free one of NAME, NAME-2, ...; to resume, the last one taken."""
+    name = re.sub(r"[^\w.-]+", "_", f"{config.task}-{config.agent}-seed{config.seed}")
+    folders = (RunFolder(Path("runs") / (name if number == 1 else f"{name}-{number}")) for number in count(1))
+    taken = None
+    while (folder := next(folders)).holds_run():
+        taken = folder
+    return taken if resume and taken else folder
+
+
+def settle(given: Mapping[str, Any], folder: RunFolder, resume: bool, allow_imports: bool) -> Config:
+    """The config to run. On a resume that is the stored one, with the operational settings given now."""
+    if not folder.holds_run():
+        return resolve(given)
+    if not resume:
+        raise InputError(f"{folder.path} already holds a run. Add --resume to go on with it, or choose another --out.")
+    stored = folder.config()
+    if changes := differences(stored, given):
+        listing = "\n".join(changes)
+        raise InputError(f"{folder.path} was started with other settings:\n{listing}\nRestore them, or use a new --out.")
+    if not allow_imports:
+        refuse_imports(stored, *(imports(stored).keys() - given.keys()))
+    return resolve(stored.model_dump() | dict(given))
+
+
+def record(folder: RunFolder, config: Config, machine: dict[str, Any]) -> None:
+    before = folder.meta()
+    for key in EXACT_ON_THE_SAME:
+        if before.get(key, machine[key]) != machine[key]:
+            note(f"The run's {key} was {before[key]}, and is now {machine[key]}: it will not repeat bit for bit.")
+    versions = {"pixelrl": __version__, "python": platform.python_version()} | {n: version(n) for n in LIBRARIES}
+    meta = {"format_version": FORMAT_VERSION, "pixels": config.pixels, **machine, "versions": versions}
+    write_atomically(folder / "config.yaml", config_text(config))
+    write_atomically(folder / "meta.json", json.dumps(meta, indent=2) + "\n")
+
+
+def read_file(path: Path) -> tuple[dict[str, Any], str | None, bool]:
+    """A config file's settings, and its `out` and `resume`, which belong to the command."""
+    mapping = read_mapping(path)
+    command = {key_name(key): mapping.pop(key) for key in list(mapping) if key_name(key) in ("out", "resume")}
+    try:
+        place = Placement(**command)
+    except ValidationError as error:
+        raise InputError(f"{path}: {explain(error)}") from None
+    return typed(mapping), place.out, place.resume
+
+
+def launch(
+    file: str | os.PathLike[str] | None,
+    settings: Mapping[str, Any],
+    out: str | os.PathLike[str] | None,
+    resume: bool,
+    allow_imports: bool,
+    started: float,
+    function: Callable[[], Any] | None = None,
+) -> Result:
+    given, file_out, file_resume = read_file(Path(file)) if file else ({}, None, False)
+    given, out, resume = given | typed(settings), out or file_out, resume or file_resume
+    folder = RunFolder(Path(out).expanduser()) if out else default_folder(resolve(given), resume)
+    config = settle(given, folder, resume, allow_imports)
+    folder.meta()
+
+    # Imported only now, so that a slip in the settings is reported without waiting for torch.
+    import torch
+
+    from pixelrl.build import make_trainer
+    from pixelrl.training import hardware
+
+    with ExitStack() as cleanup:
+        cleanup.callback(torch.set_num_threads, torch.get_num_threads())
+        hardware.use_threads(config.threads)
+        compute = hardware.choose_compute(config)
+        trainer = make_trainer(config, compute, folder, cleanup, function, started)
+        cleanup.enter_context(folder.lock())
+        settle(given, folder, resume, allow_imports)  # another process may have begun here meanwhile
+        trainer.restore()
+        machine = {
+            "renderer": trainer.env.simulator.renderer(),
+            "hardware": hardware.describe(compute.device),
+            "device": str(compute.device),
+            "precision": str(compute.dtype).removeprefix("torch."),
+            "threads": torch.get_num_threads(),
+            "compiled": compute.compile,
+        }
+        record(folder, config, machine)
+        note(f"{config.agent} on {config.task} ({config.pixels}), {machine['device']}, {machine['precision']}: {folder.path}")
+        progress = trainer.run()
+    return Result(folder.path, progress.score, progress.frames, progress.seconds)
+
+
+def train(
+    task: str | Callable[[], Any] | None = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    config: str | os.PathLike[str] | None = None,
+    allow_imports: bool = False,
+    **settings: Any,
+) -> Result:
+    """Train one run. The keywords are the flags of `pixelrl train`, with underscores.
+
+    `task` may also be a function that makes a Gymnasium environment. Bad input raises `InputError`.
+    """
+    started = time.perf_counter()
+    function = task if callable(task) else None
+    if task is not None:
+        settings["task"] = FUNCTION_PREFIX + getattr(task, "__name__", type(task).__name__) if function else task
+    return launch(config, settings, out, resume, allow_imports, started, function)

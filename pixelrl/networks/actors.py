@@ -1,0 +1,40 @@
+"""Heads that choose continuous actions."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from pixelrl.losses import squashed_gaussian
+from pixelrl.networks.mlp import Head, Layout
+
+LOG_STD_MAX = 2.0
+
+
+class GaussianActor(nn.Module):
+    def __init__(self, layout: Layout, action_size: int, log_std_min: float) -> None:
+        super().__init__()
+        self.head = Head(layout, 2 * action_size)
+        self.log_std_centre = (LOG_STD_MAX + log_std_min) / 2
+        self.log_std_reach = (LOG_STD_MAX - log_std_min) / 2
+
+    def sample(self, features: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        mean, spread = self.head.forward(features).chunk(2, dim=-1)
+        return squashed_gaussian(mean, spread.tanh() * self.log_std_reach + self.log_std_centre, noise)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.head.forward(features).chunk(2, dim=-1)[0].tanh()
+
+
+class DeterministicActor(Head):
+    def forward(self, features: Tensor, action: Tensor | None = None) -> Tensor:
+        return super().forward(features).tanh()
+
+
+class Temperature(nn.Module):
+    def __init__(self, initial: float) -> None:
+        super().__init__()
+        self.log = nn.Parameter(torch.tensor(math.log(initial)))
+
+    def forward(self) -> Tensor:
+        return self.log.detach().exp()

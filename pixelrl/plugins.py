@@ -1,0 +1,34 @@
+"""Users' own classes and modules, named as `package.module:Name`."""
+
+import importlib.util
+import os
+import sys
+from types import ModuleType
+from typing import Any
+
+from pixelrl.errors import InputError, unknown
+
+
+def import_module(name: str) -> ModuleType:
+    # An installed command does not look in the current folder, where users keep their files.
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        return importlib.import_module(name)
+    except Exception as error:
+        raise InputError(
+            f"Cannot import {name!r}: {error}. Run from the folder that holds it, or install it."
+        ) from error
+
+
+def import_object(path: str) -> Any:
+    module_name, _, name = path.partition(":")
+    module = import_module(module_name)
+    if not hasattr(module, name):
+        raise unknown(f"name in {module_name}", name, (n for n in dir(module) if not n.startswith("_")))
+    return getattr(module, name)
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    if missing := [module for module in modules if not importlib.util.find_spec(module)]:
+        raise InputError(f"This needs pixelrl's {extra!r} extra. Run: pip install {' '.join(missing)}")

@@ -1,0 +1,1 @@
+"""Experience: each frame stored once, stacked and augmented when sampled."""

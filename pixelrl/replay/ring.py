@@ -1,0 +1,78 @@
+"""The storage under every replay: a slot for each frame, with the step that led to it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pixelrl.core import Array
+
+
+class Ring:
+    """Slots are numbered from the run's start, and slot `n` lies at `n % slots`.
+
+    `age` counts steps since the episode's first frame. It alone marks where stacks and returns stop.
+    """
+
+    def __init__(
+        self,
+        frame_shape: Sequence[int],
+        action_size: int,
+        *,
+        slots: int,
+        frame_stack: int,
+        reward_size: int = 1,
+        state_size: int = 0,
+        device: torch.device | str = "cpu",
+    ) -> None:
+        self.slots = slots
+        self.frame_stack = frame_stack
+        self.written = 0
+        # Left uninitialised, so that the system commits memory only as it fills.
+        dtype = torch.float32 if len(frame_shape) == 1 else torch.uint8
+        self.frames = torch.empty((slots, *frame_shape), dtype=dtype, device=device)
+        self.action = np.empty((slots, action_size), np.float32)
+        self.reward = np.empty((slots, reward_size), np.float32)
+        self.state = np.empty((slots, state_size), np.float32)
+        self.age = np.empty(slots, np.int32)
+        self.terminated = np.empty(slots, bool)
+
+    def columns(self) -> dict[str, Tensor]:
+        names = ("action", "reward", "state", "age", "terminated")
+        return {"frames": self.frames} | {name: torch.from_numpy(getattr(self, name)) for name in names}
+
+    @property
+    def oldest(self) -> int:
+        return max(self.written - self.slots, 0)
+
+    def write(
+        self, frame: Array, state: Array | None, action: Array | None, reward: float | Array, terminated: bool
+    ) -> None:
+        """Without an action, this is an episode's first frame."""
+        slot = self.written % self.slots
+        self.frames[slot] = torch.from_numpy(np.ascontiguousarray(frame))
+        self.age[slot] = 0 if action is None else self.age[slot - 1] + 1
+        self.action[slot] = 0 if action is None else action
+        self.reward[slot] = reward
+        self.terminated[slot] = terminated
+        if state is not None:
+            self.state[slot] = state
+        self.written += 1
+
+    def stacks(self, numbers: Array) -> Tensor:
+        """The observations that end at these slots. An episode's first frame stands in for earlier ones."""
+        back = np.minimum(np.arange(self.frame_stack)[::-1], self.age[numbers % self.slots, None])
+        index = torch.from_numpy(((numbers[:, None] - back) % self.slots).ravel()).to(self.frames.device)
+        return self.frames.index_select(0, index).view(len(numbers), -1, *self.frames.shape[1:][-3:])
+
+    def read(self, start: int, stop: int) -> dict[str, Tensor]:
+        index = torch.arange(start, stop) % self.slots
+        return {name: column.index_select(0, index.to(column.device)).cpu() for name, column in self.columns().items()}
+
+    def load(self, start: int, chunk: dict[str, Tensor]) -> None:
+        """Put back what `read` gave. Chunks must come oldest first."""
+        self.written = start + len(chunk["age"])
+        index = torch.arange(start, self.written) % self.slots
+        for name, column in self.columns().items():
+            column.index_copy_(0, index.to(column.device), chunk[name].to(column.device))

@@ -1,0 +1,35 @@
+"""An on-policy rollout is a replay that yields its newest steps, in order, whenever it is full."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from pixelrl.core import RolloutBatch
+from pixelrl.images import fit
+from pixelrl.replay.sampler import Sampler
+
+
+@dataclass
+class RolloutFeed:
+    sampler: Sampler
+    steps: int
+
+    def batches(self, agent_steps: int) -> Iterator[RolloutBatch]:
+        if agent_steps % self.steps:
+            return
+        sampler, ring, viewer = self.sampler, self.sampler.ring, self.sampler.viewer
+        held = np.arange(ring.oldest, ring.written)
+        numbers = held[ring.age[held % ring.slots] > 0][-self.steps :]
+        reward, discount, _ = sampler.returns(numbers)
+        obs, next_obs = (ring.stacks(ends).to(sampler.device) for ends in (numbers - 1, numbers))
+        views = viewer.augment(ring.stacks(np.tile(numbers - 1, viewer.count)).to(sampler.device), viewer.rng)
+        yield RolloutBatch(
+            obs=fit(obs, views.shape[-2]),
+            views=views.unflatten(0, (viewer.count, -1)),
+            action=sampler.tensor(ring.action[numbers % ring.slots]),
+            reward=sampler.tensor(reward[:, 0]),
+            discount=sampler.tensor(discount[:, 0]),
+            next_obs=fit(next_obs, views.shape[-2]),
+            continues=sampler.tensor(np.append(np.diff(numbers) == 1, False)),
+        )

@@ -1,0 +1,35 @@
+"""Which augmentation each observation of a batch gets."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pixelrl.core import Augment
+from pixelrl.images import fit
+
+
+@dataclass
+class Viewer:
+    count: int
+    augment: Augment
+    rng: np.random.Generator
+    next_obs: str = "independent"
+    strong: tuple[Augment, np.random.Generator] | None = None
+
+    def views(self, stacks: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        """From all `obs` followed by all `next_obs`: their weak views, and the strong view of `obs`."""
+        if self.next_obs == "independent":
+            obs, next_obs = self.augment(stacks, self.rng).chunk(2)
+        elif self.next_obs == "same":
+            # A stack's frames share a draw, so one long stack gives both the same.
+            obs, next_obs = self.augment(torch.cat(stacks.chunk(2), dim=1), self.rng).chunk(2, dim=1)
+        else:
+            obs, next_obs = stacks.chunk(2)
+            obs = self.augment(obs, self.rng)
+            next_obs = fit(next_obs, obs.shape[-2])
+        if self.strong is None:
+            return obs, next_obs, None
+        strong, rng = self.strong
+        return obs, next_obs, strong(obs.contiguous(), rng)

@@ -1,0 +1,1 @@
+"""Settings: their types, their presets, and reading them from files. Nothing here imports torch."""

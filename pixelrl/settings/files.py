@@ -1,0 +1,98 @@
+"""Reading and writing the YAML files that hold settings."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pixelrl.errors import InputError, shorten
+from pixelrl.settings.config import Config
+from pixelrl.settings.resolve import applicable, key_name, typed
+
+FORMAT_VERSION = 1
+MAX_BYTES = 100_000
+MAX_VALUES = 20_000
+MAX_DEPTH = 12
+
+
+def check_version(version: object, source: Path) -> None:
+    if str(version) == str(FORMAT_VERSION):
+        return
+    if str(version).isdecimal() and len(str(version)) < 9 and int(str(version)) > FORMAT_VERSION:
+        raise InputError(f"{source} has format {version}, newer than this pixelrl's {FORMAT_VERSION}. Upgrade pixelrl.")
+    raise InputError(f"{source} has format {shorten(version)}, which pixelrl never wrote. It should be {FORMAT_VERSION}.")
+
+
+class _Unpacker:
+    """Leaves every value as text, for a setting's own type to convert: YAML would read `no` as false."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.values = 0
+
+    def unpack(self, node: yaml.Node, depth: int = 0) -> Any:
+        self.values += 1
+        if self.values > MAX_VALUES or depth > MAX_DEPTH:
+            raise _too_big(self.path)
+        if isinstance(node, yaml.ScalarNode):
+            return node.value
+        if isinstance(node, yaml.SequenceNode):
+            return [self.unpack(item, depth + 1) for item in node.value]
+        mapping: dict[str, Any] = {}
+        inherited: dict[str, Any] = {}
+        lines: dict[str, int] = {}
+        for key_node, value_node in node.value:
+            key, value = str(self.unpack(key_node, depth + 1)), self.unpack(value_node, depth + 1)
+            name, line = key_name(key), key_node.start_mark.line + 1
+            if name in lines:
+                raise InputError(f"{self.path} has {shorten(key)} twice, on lines {lines[name]} and {line}. Keep one.")
+            lines[name] = line
+            if key == "<<" and isinstance(value, dict):
+                inherited = value
+            else:
+                mapping[key] = value
+        return {key: value for key, value in inherited.items() if key_name(key) not in lines} | mapping
+
+
+def _too_big(path: Path) -> InputError:
+    return InputError(
+        f"{path} is past the limits of {MAX_BYTES:,} bytes, {MAX_VALUES:,} values with aliases expanded,"
+        f" and {MAX_DEPTH} levels. Make it smaller."
+    )
+
+
+def read_mapping(path: Path) -> dict[str, Any]:
+    try:
+        with path.expanduser().open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise _too_big(path)
+        root = yaml.compose(data, Loader=yaml.BaseLoader)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except RecursionError:
+        raise _too_big(path) from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        raise InputError(
+            f"{path}, line {line}, is not valid YAML: {error.problem}. Write `name: value`, and indent with spaces."
+        ) from None
+    except yaml.YAMLError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    mapping = _Unpacker(path).unpack(root) if root else {}
+    if not isinstance(mapping, dict):
+        raise InputError(f"{path} must hold lines of `name: value`, with a space after the colon.")
+    check_version(mapping.pop("format_version", FORMAT_VERSION), path)
+    return mapping
+
+
+def read_config(path: Path) -> Config:
+    """A stored config, as it was resolved then: today's presets have no say."""
+    try:
+        return Config(**typed(read_mapping(path)))
+    except InputError as error:
+        raise error if str(path) in str(error) else InputError(f"{path}: {error}") from None
+
+
+def config_text(config: Config) -> str:
+    return yaml.safe_dump({"format_version": FORMAT_VERSION, **applicable(config)}, sort_keys=False)

@@ -1,0 +1,152 @@
+"""Presets are data: settings for all, then for some agents, then for some tasks (shell patterns)."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+Settings = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Preset:
+    summary: str
+    settings: Settings
+    agents: dict[str, Settings] = field(default_factory=dict)
+    tasks: dict[str, Settings] = field(default_factory=dict)
+
+
+def _budget(frames: int) -> Settings:
+    """A default budget, and a learning rate that finishes falling there."""
+    return {"frames": frames, "lr_decay_frames": frames}
+
+
+NOISY = {"explore_start": 0.8, "explore_end": 0.2, "explore_frames": 50_000}
+GREEDY = {"explore_end": 0.1, "explore_frames": 30_000}
+
+FAST = Preset(
+    "a result in minutes on a CPU: 32 px, lean rendering",
+    {
+        **_budget(200_000),
+        "render": "lean",
+        "image_size": 32,
+        "action_repeat": 4,
+        "average_reward": True,
+        "encoder": "small",
+        "encoder_tau": 0.2,
+        "prediction_weight": 1.0,
+        "trunk_size": 0,
+        "hidden_size": 256,
+        "layer_norm": True,
+        "batch_size": 64,
+        "lr": 2e-3,
+        "discount": 0.97,
+        "n_step": 3,
+        "replay_capacity": 200_000,
+        "updates_per_step": 0.25,
+        "tau": 0.2,
+        "actor_every": 2,
+        "quantiles": 16,
+        "drop_quantiles": 1,
+        "temperature_lr": 3e-3,
+        "log_std_min": -5.0,
+        "threads": 1,
+    },
+    agents={
+        **dict.fromkeys(("td3", "ddpg", "qr-td3", "qr-ddpg", "maddpg"), NOISY),
+        "qr-dqn": GREEDY,
+        "rbf-dqn": GREEDY | {"centroids": 30, "rbf_beta": 2.0},
+        "ppo": {"lr": 5e-4, "rollout_steps": 1024, "epochs": 4, "gae_lambda": 0.9},
+    },
+    tasks={
+        "cartpole-*": {**_budget(100_000)},
+        "gym:*": {**_budget(50_000), "action_repeat": 1},
+        "function:*": {**_budget(50_000), "action_repeat": 1},
+    },
+)
+
+# PlaNet's action repeats, which DrQ's table of the six tasks uses.
+PLANET_REPEATS: dict[str, Settings] = {
+    "cartpole-*": {"action_repeat": 8},
+    "reacher-easy": {"action_repeat": 4},
+    "cheetah-run": {"action_repeat": 4},
+    "ball_in_cup-catch": {"action_repeat": 4},
+    "gym:*": {"action_repeat": 1},
+    "function:*": {"action_repeat": 1},
+}
+USUAL = {"lr": 1e-3, "tau": 0.01, "orthogonal_init": True, "replay_capacity": 100_000, "actor_every": 2}
+
+STANDARD = Preset(
+    "comparable with papers: 84 px, stock rendering, the 4-layer encoder",
+    USUAL | {"temperature_lr": 1e-3},
+    agents={"ppo": {"lr": 3e-4}},
+    tasks=PLANET_REPEATS,
+)
+
+# From config.yaml of github.com/denisyarats/drq, at the batch size that it names for the paper.
+# Its 1,000 warm-up steps are agent steps.
+DRQ = Preset(
+    "DrQ (Kostrikov, Yarats and Fergus, 2020)",
+    USUAL
+    | {
+        "agent": "sac",
+        "batch_size": 512,
+        "temperature_lr": 1e-3,
+        "encoder_tau": 0.01,
+        "target_every": 2,
+        "online_next_action": True,
+        "warmup_frames": 2000,
+    },
+    tasks={task: each | {"warmup_frames": 1000 * each["action_repeat"]} for task, each in PLANET_REPEATS.items()},
+)
+
+# From cfgs/ of github.com/facebookresearch/drqv2. Its noise schedules count agent steps: these are doubled.
+EASY = {"explore_frames": 200_000, "frames": 1_100_000}
+EASY_TASKS = (
+    "cartpole-balance* cartpole-swingup ball_in_cup-catch finger-spin hopper-stand pendulum-swingup"
+    " walker-stand walker-walk"
+)
+DRQV2 = Preset(
+    "DrQ-v2 (Yarats, Fergus, Lazaric and Pinto, 2021)",
+    {
+        "agent": "ddpg",
+        "frames": 3_100_000,
+        "views": 1,
+        "critics": 2,
+        "n_step": 3,
+        "lr": 1e-4,
+        "tau": 0.01,
+        "max_grad_norm": 0.0,
+        "orthogonal_init": True,
+        "updates_per_step": 0.5,
+        "momentum_encoder": False,
+        "target_actor": False,
+        "scheduled_smoothing": True,
+        "noise_clip": 0.3,
+        "explore_start": 1.0,
+        "explore_frames": 1_000_000,
+    },
+    tasks={
+        **dict.fromkeys(EASY_TASKS.split(), EASY),
+        "walker-*": {"n_step": 1, "batch_size": 512},
+        "quadruped-run": {"replay_capacity": 100_000},
+        "humanoid-*": {"explore_frames": 4_000_000, "frames": 30_100_000, "lr": 8e-5, "trunk_size": 100},
+    },
+)
+
+PRESETS = {"fast": FAST, "standard": STANDARD, "drq": DRQ, "drqv2": DRQV2}
+
+# Applied after the preset, where the setting on the left has that value.
+IMPLIED: dict[tuple[str, Any], Settings] = {
+    ("obs", "state"): {
+        "aug": "none",
+        "strong_aug": "none",
+        "views": 1,
+        "frame_stack": 1,
+        "trunk_size": 0,
+        "prediction_weight": 0.0,
+        "state_critic": False,
+        "eval_shifts": "none",
+        "encoder_from": "",
+    },
+    ("state_critic", True): {"prediction_weight": 0.0, "strong_aug": "none", "freeze_encoder": False},
+    ("strong_aug", "none"): {"strong_on": "critic"},
+}

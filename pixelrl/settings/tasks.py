@@ -1,0 +1,51 @@
+"""Task names. The suite's are listed here so that a name is checked without loading MuJoCo."""
+
+import re
+
+from pixelrl.errors import InputError, shorten, unknown
+
+GYM_PREFIX = "gym:"
+FUNCTION_PREFIX = "function:"
+
+DOMAINS = {
+    "acrobot": "swingup swingup_sparse",
+    "ball_in_cup": "catch",
+    "cartpole": "balance balance_sparse swingup swingup_sparse two_poles three_poles",
+    "cheetah": "run",
+    "dog": "stand walk trot run fetch",
+    "finger": "spin turn_easy turn_hard",
+    "fish": "upright swim",
+    "hopper": "stand hop",
+    "humanoid": "stand walk run run_pure_state",
+    "humanoid_CMU": "stand walk run",
+    "lqr": "lqr_2_1 lqr_6_2",
+    "manipulator": "bring_ball bring_peg insert_ball insert_peg",
+    "pendulum": "swingup",
+    "point_mass": "easy hard",
+    "quadruped": "walk run escape fetch",
+    "reacher": "easy hard",
+    "stacker": "stack_2 stack_4",
+    "swimmer": "swimmer6 swimmer15",
+    "walker": "stand walk run",
+}
+SUITE_TASKS = [f"{domain}-{task}" for domain, tasks in DOMAINS.items() for task in tasks.split()]
+SIX_TASKS = ["cartpole-swingup", "ball_in_cup-catch", "finger-spin", "reacher-easy", "cheetah-run", "walker-walk"]
+
+
+def _spelling(name: str) -> str:
+    return re.sub(r"[-_/ ]", "", name).lower()
+
+
+def canonical_task(name: str) -> str:
+    if name.lower().startswith(GYM_PREFIX):
+        if not re.fullmatch(r"(\w+(\.\w+)*:)?[\w./-]+", name[len(GYM_PREFIX) :]):
+            raise InputError(f"{shorten(name)} is not a Gymnasium task. Write gym:ID or gym:MODULE:ID.")
+        return GYM_PREFIX + name[len(GYM_PREFIX) :]
+    if name.startswith(FUNCTION_PREFIX):
+        return name
+    for task in SUITE_TASKS:
+        if _spelling(task) == _spelling(name):
+            return task
+    if re.search(r"-v\d+$", name):
+        raise InputError(f"Unknown task {shorten(name)}. For a Gymnasium environment, write gym:{name[:60]}.")
+    raise unknown("task", name, SUITE_TASKS)

@@ -1,0 +1,1 @@
+"""Ablations: grids, executors, statistics and reports."""

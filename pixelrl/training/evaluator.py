@@ -1,0 +1,61 @@
+"""An evaluation during training. It has its own environments and random streams, so it changes no weight."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pixelrl.core import Agent, Array
+from pixelrl.envs.env import Env
+from pixelrl.replay.sampler import Sampler
+from pixelrl.settings.config import Config
+from pixelrl.settings.shifts import UNSHIFTED, Shift
+from pixelrl.streams import derive_seed
+from pixelrl.training import pictures
+from pixelrl.training.evaluation import episode_returns
+from pixelrl.training.logs import Logs
+
+
+@dataclass
+class Evaluator:
+    config: Config
+    agent: Agent
+    envs: dict[Shift, Env]
+    """The unshifted one comes last, as its row must in eval.csv."""
+    sampler: Sampler
+
+    def run(self, logs: Logs, frames: int, seconds: float, heartbeat: Callable[[], None]) -> float:
+        """Log an evaluation, and return the score. Nothing is written if `heartbeat` raises."""
+        shown = self.config.log_images and self.config.obs == "pixels"
+        returns: dict[Shift, list[float]] = {}
+        rollouts: dict[Shift, list[Array]] = {shift: [] for shift in self.envs}
+        for shift, env in self.envs.items():
+
+            def watch(episode: int, env: Env = env, rollout: list[Array] = rollouts[shift]) -> None:
+                heartbeat()
+                if shown and episode == 0:
+                    rollout.append(env.obs[-1])
+
+            returns[shift] = episode_returns(self.agent.policy, env, self.config.eval_episodes, watch)
+
+        for shift, each in returns.items():
+            mean, name = float(np.mean(each)), "" if shift == UNSHIFTED else f"_{shift}"
+            logs.rows("eval_episodes.csv", [(frames, shift, i, round(value, 4)) for i, value in enumerate(each)])
+            summary = (frames, round(seconds, 2), shift, round(mean, 4), round(float(np.std(each)), 4), len(each))
+            logs.rows("eval.csv", [summary])
+            logs.scalars({f"eval/return{name}": mean}, frames)
+            if shown:
+                logs.image(f"eval/rollout{name}", pictures.rollout_pictures(rollouts[shift]), frames)
+        if shown and self.agent.updates:
+            for tag, picture in self.pictures(frames).items():
+                logs.image(tag, [picture], frames)
+        return round(float(np.mean(returns[UNSHIFTED])), 4)
+
+    def pictures(self, frames: int) -> dict[str, Array]:
+        seed = derive_seed(self.config.seed, "images", frames)
+        rng, viewer = np.random.default_rng(seed), self.sampler.viewer
+        viewer = replace(viewer, rng=rng, strong=viewer.strong and (viewer.strong[0], rng))
+        batch = replace(self.sampler, rng=rng, viewer=viewer).sample(pictures.SAMPLES)
+        same_steps = replace(self.sampler, rng=np.random.default_rng(seed)).draw(pictures.SAMPLES)
+        raw = self.sampler.ring.stacks(same_steps - 1)
+        return pictures.view_pictures(batch) | pictures.agent_pictures(self.agent, raw, batch.obs.shape[-2])

@@ -1,0 +1,51 @@
+"""Whether a replay fits, checked before the run and not hours into it."""
+
+import math
+from pathlib import Path
+
+import psutil
+
+from pixelrl.errors import InputError
+from pixelrl.settings.config import Config
+
+PROCESS_BYTES = 10**9
+BYTES_BESIDE_FRAME = 200
+
+
+def memory_limit(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
+    """The machine's memory, or less where this process's control group or one above it says so."""
+    limits = [psutil.virtual_memory().total]
+    for line in membership.read_text().splitlines() if membership.exists() else []:
+        group = Path(line.split(":", 2)[2].lstrip("/"))
+        for folder in (group, *group.parents):
+            for file in (cgroups / folder / "memory.max", cgroups / "memory" / folder / "memory.limit_in_bytes"):
+                if file.exists() and (text := file.read_text().strip()).isdecimal():
+                    limits.append(int(text))
+    return min(limits)
+
+
+def ring_slots(config: Config) -> int:
+    """Slots to allocate. With one-frame episodes each frame takes two, so no budget can use more."""
+    capacity = 2 * config.rollout_steps if config.kind.on_policy else config.replay_capacity
+    return min(capacity, 2 * config.frames + 2) + config.frame_stack
+
+
+def slot_bytes(config: Config, private_views: int = 0) -> int:
+    return BYTES_BESIDE_FRAME + (config.obs == "pixels") * 3 * config.image_size**2 * max(private_views, 1)
+
+
+def replay_bytes(config: Config, private_views: int = 0) -> int:
+    """What the budget will fill."""
+    steps = math.ceil(1.01 * config.frames / config.action_repeat)
+    return min(ring_slots(config), steps) * slot_bytes(config, private_views)
+
+
+def refuse_oversized_replay(config: Config, private_views: int = 0) -> None:
+    need, room = replay_bytes(config, private_views), max(memory_limit() - PROCESS_BYTES, 0)
+    if need > room:
+        fits = int(0.9 * room / slot_bytes(config, private_views))
+        advice = f"--rollout-steps {fits // 2}" if config.kind.on_policy else f"--replay-capacity {fits}"
+        raise InputError(
+            f"The replay would take {need / 1e9:.1f} GB, and there is room for {room / 1e9:.1f} GB."
+            f" This would fit: {advice}. So would a smaller --image-size or --frames."
+        )
