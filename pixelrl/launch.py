@@ -60,7 +60,9 @@ def settle(given: Mapping[str, Any], folder: RunFolder, resume: bool, allow_impo
     stored = folder.config()
     if changes := differences(stored, given):
         listing = "\n".join(changes)
-        raise InputError(f"{folder.path} was started with other settings:\n{listing}\nRestore them, or use a new --out.")
+        raise InputError(
+            f"{folder.path} was started with other settings:\n{listing}\nRestore them, or use a new --out."
+        )
     if not allow_imports:
         refuse_imports(stored, *(imports(stored).keys() - given.keys()))
     return resolve(stored.model_dump() | dict(given))
@@ -126,7 +128,7 @@ def launch(
             "compiled": compute.compile,
         }
         record(folder, config, machine)
-        note(f"{config.agent} on {config.task} ({config.pixels}), {machine['device']}, {machine['precision']}: {folder.path}")
+        note(f"{config.agent} on {config.task} ({config.pixels}), {compute.device}: {folder.path}")
         progress = trainer.run()
     return Result(folder.path, progress.score, progress.frames, progress.seconds)
 

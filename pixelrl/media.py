@@ -25,7 +25,7 @@ def procedural_clip(rng: np.random.Generator, size: int, length: int) -> Array:
 
 
 def read_clip(path: Path, size: int) -> Array:
-    frames = []
+    frames: list[Array] = []
     if path.suffix.lower() in VIDEO_SUFFIXES:
         video = cv2.VideoCapture(str(path))
         while len(frames) < MAX_VIDEO_FRAMES and (frame := video.read()[1]) is not None:

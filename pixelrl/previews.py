@@ -1,27 +1,27 @@
 """Pictures of a task's frames, plain and augmented."""
 
 from contextlib import closing
-from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
 from pixelrl.augment.compose import augmentation, output_size
 from pixelrl.core import Array
-from pixelrl.envs.make import EnvFunction, make_env
+from pixelrl.envs.make import make_env
 from pixelrl.images import contact_sheet
-from pixelrl.run_folder import write_atomically
 from pixelrl.settings.config import Config
 
 STEPS_INTO_EPISODE = 5
 
 
-def sample_stacks(config: Config, count: int, function: EnvFunction | None = None) -> Tensor:
+def sample_stacks(
+    config: Config,
+    count: int,
+) -> Tensor:
     """A stack from each of `count` episodes of random play."""
     rng, stacks = np.random.default_rng(config.seed), []
-    with closing(make_env(config, "evaluation", function=function)) as env:
+    with closing(make_env(config, "evaluation")) as env:
         for episode in range(count):
             env.reset(episode)
             for _ in range(STEPS_INTO_EPISODE):
@@ -38,7 +38,3 @@ def augmented_sheet(config: Config, rows: int = 4, draws: int = 8) -> Array:
     stacks = sample_stacks(config, rows)
     columns = [stacks, *(augment(stacks, rng) for _ in range(draws))]
     return contact_sheet([[column[row, -1].numpy() for column in columns] for row in range(rows)])
-
-
-def write_png(path: Path, image: Array) -> None:
-    write_atomically(path, cv2.imencode(".png", image[..., ::-1])[1].tobytes())

@@ -28,7 +28,9 @@ CODECS = {".mp4": "mp4v", ".avi": "MJPG"}
 def remember(folder: RunFolder, frames: int, shift: Shift, returns: Sequence[float]) -> None:
     """Keep the returns for reports. They are not in eval.csv, whose last row is the run's score."""
     path = folder / "later_episodes.csv"
-    others = [list(row.values()) for row in read_rows(path) if (row["frames"], row["shift"]) != (str(frames), str(shift))]
+    others = [
+        list(row.values()) for row in read_rows(path) if (row["frames"], row["shift"]) != (str(frames), str(shift))
+    ]
     rows = [(frames, shift, episode, round(value, 4)) for episode, value in enumerate(returns)]
     try:
         write_atomically(path, csv_text([EPISODE_COLUMNS, *others, *rows]))
@@ -75,7 +77,9 @@ def video_frames(policy: nn.Module, config: Config, shift: Shift) -> Iterator[Ar
 def write_video(path: Path, frames: Iterator[Array]) -> None:
     first = next(frames)
     path.parent.mkdir(parents=True, exist_ok=True)
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*CODECS[path.suffix.lower()]), VIDEO_FPS, first.shape[1::-1])
+    writer = cv2.VideoWriter(
+        str(path), cv2.VideoWriter.fourcc(*CODECS[path.suffix.lower()]), VIDEO_FPS, first.shape[1::-1]
+    )
     if not writer.isOpened():
         raise InputError(f"Cannot write {path}. Choose another --video.")
     try:

@@ -17,7 +17,7 @@ class Captured:
 
     def __init__(self, step: Callable[[Batch, Tensor, Any], Metrics]) -> None:
         self.step = step
-        self.stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+        self.stream = torch.cuda.Stream()
         self.calls: Counter[Hashable] = Counter()
         self.graphs: dict[Hashable, tuple[torch.cuda.CUDAGraph, Metrics]] = {}
         self.inputs: list[Any] = []

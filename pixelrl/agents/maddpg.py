@@ -28,7 +28,7 @@ class TeamActor(nn.Module):
         layout = replace(layout, features=layout.features // views)
         self.trunk = layout.trunk()
         self.mlp = MLP(layout, layout.trunk_features, sum(member_sizes), members=len(member_sizes))
-        owns = torch.block_diag(*(torch.ones(1, size) for size in member_sizes))  # type: ignore[no-untyped-call]
+        owns = torch.block_diag(*(torch.ones(1, size) for size in member_sizes))
         self.register_buffer("owns", owns.bool().unsqueeze(1), persistent=False)
 
     def forward(self, features: Tensor) -> Tensor:

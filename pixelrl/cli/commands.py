@@ -14,7 +14,9 @@ def train(options: Namespace) -> None:
     """Train an agent."""
     from pixelrl.launch import launch
 
-    result = launch(options.config, options.settings, options.out, options.resume, options.allow_imports, options.started)
+    result = launch(
+        options.config, options.settings, options.out, options.resume, options.allow_imports, options.started
+    )
     print(f"score {result.score:.1f} at {result.frames:,} frames, in {result.seconds:.0f} seconds: {result.out}")
 
 
@@ -73,7 +75,8 @@ def augment(options: Namespace) -> None:
     """Draw a contact sheet of an augmentation."""
     config, out = resolve(options.settings), _suffixed(options.out, ".png")
 
-    from pixelrl.previews import augmented_sheet, write_png
+    from pixelrl.previews import augmented_sheet
+    from pixelrl.training.pictures import write_png
 
     write_png(out, augmented_sheet(config))
     print(out)
@@ -98,8 +101,8 @@ def doctor(options: Namespace) -> None:
 
     from pixelrl.envs.make import make_env, refuse_blank_frames
     from pixelrl.images import enlarge
-    from pixelrl.previews import write_png
     from pixelrl.training import hardware, memory
+    from pixelrl.training.pictures import write_png
 
     compute = hardware.choose_compute(config)
     print(f"torch       {torch.__version__}")

@@ -23,7 +23,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         return 1
     except OSError as error:
-        print(f"pixelrl: {error}. What was saved is intact: fix this, and run again (train: --resume).", file=sys.stderr)
+        print(
+            f"pixelrl: {error}. What was saved is intact: fix this, and run again (train: --resume).", file=sys.stderr
+        )
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

@@ -117,12 +117,16 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     if arguments and not arguments[0].startswith("-") and arguments[0] not in parsers:
         raise unknown("command", arguments[0], parsers)
     split = (argument.partition("=") for argument in arguments)
-    spelt = [(name.replace("_", "-") if name.startswith("--") else name) + equals + value for name, equals, value in split]
+    spelt = [
+        (name.replace("_", "-") if name.startswith("--") else name) + equals + value for name, equals, value in split
+    ]
     options, extra = top.parse_known_args(spelt)
     if extra and extra[0].startswith("--"):
         raise unknown("flag", extra[0].partition("=")[0], parsers.get(arguments[0], top)._option_string_actions)
     if extra:
         raise InputError(f"{shorten(extra[0])} is not expected here. A setting needs its flag, as in --task NAME.")
     prefix = "setting_"
-    options.settings = {key.removeprefix(prefix): value for key, value in vars(options).items() if key.startswith(prefix)}
+    options.settings = {
+        key.removeprefix(prefix): value for key, value in vars(options).items() if key.startswith(prefix)
+    }
     return options

@@ -81,7 +81,7 @@ class Env:
 
     def reset(self, episode: int) -> Step:
         """Start this episode, or the next one whose reset does not diverge."""
-        for self.episode in range(episode, episode + RESET_TRIES):  # noqa: B020
+        for self.episode in range(episode, episode + RESET_TRIES):
             try:
                 self.simulator.reset(derive_seed(self.config.seed, self.stream, self.episode))
             except SimulationError:
@@ -90,7 +90,9 @@ class Env:
             frame, state = self._observe()
             self.stack.extend([frame] * self.config.frame_stack)
             return Step(frame, state)
-        raise TrainingError(f"The physics diverged in {RESET_TRIES} resets in a row. Check the task with `pixelrl doctor`.")
+        raise TrainingError(
+            f"The physics diverged in {RESET_TRIES} resets in a row. Check the task with `pixelrl doctor`."
+        )
 
     def _repeat(self, action: Array) -> tuple[float | Array, bool, bool]:
         self.actions.append(action)

@@ -29,7 +29,9 @@ def make_simulator(config: Config, shift: Shift, function: EnvFunction | None, c
         except (ImportError, AttributeError, RuntimeError) as error:  # PyOpenGL raises each for a missing library
             raise cannot_render(error) from error
         scene = scene_shift(shift, config.image_size, config.backgrounds)
-        return SuiteSimulator(config.task, config.seed, config.image_size, config.render == "lean", config.camera, scene)
+        return SuiteSimulator(
+            config.task, config.seed, config.image_size, config.render == "lean", config.camera, scene
+        )
 
     from pixelrl.envs.gym import GymSimulator, registered
 
@@ -67,5 +69,5 @@ def refuse_blank_frames(env: Env) -> None:
             return
         step = env.reset(env.episode + 1) if step.last else env.step(env.spec.random_action(rng))
     raise TrainingError(
-        f"The renderer ({env.simulator.renderer()}) returns blank frames. See `pixelrl doctor`, or try MUJOCO_GL=osmesa."
+        f"The renderer ({env.simulator.renderer()}) returns blank frames. Run `pixelrl doctor`; try MUJOCO_GL=osmesa."
     )

@@ -35,7 +35,9 @@ class FrameReplay:
     ) -> None:
         if min(capacity - 1, frame_stack, n_step, views) < 1:
             raise InputError("capacity must be at least 2, and frame_stack, n_step and views at least 1.")
-        self._ring = Ring(frame_shape, action_size, slots=capacity + frame_stack, frame_stack=frame_stack, device=device)
+        self._ring = Ring(
+            frame_shape, action_size, slots=capacity + frame_stack, frame_stack=frame_stack, device=device
+        )
         rng, augment_rng = np.random.default_rng(seed).spawn(2)
         viewer = Viewer(views, augment or (lambda stacks, _: stacks), augment_rng)
         self._sampler = Sampler(self._ring, n_step, np.atleast_1d(discount), viewer, rng, torch.device(device))

@@ -96,13 +96,16 @@ class Experiment(BaseModel):
 
     batch_size: Count = setting(256, "Transitions in an update.", 1, 65_536)
     lr: float = setting(3e-4, "Adam's learning rate.", high=1, gt=0)
-    lr_decay_frames: Count = setting(0, "The rate falls to a tenth over the second half of these; 0: never.", 0, BILLION)
+    lr_decay_frames: Count = setting(
+        0, "The rate falls to a tenth over the second half of these; 0: never.", 0, BILLION
+    )
     max_grad_norm: float = setting(0.0, "Clips the critic loss's gradient (all of PPO's); 0 for no clipping.", 0)
     discount: float = setting(0.99, "Gamma, for each agent step.", gt=0, lt=1)
     n_step: Count = setting(1, "Rewards summed before bootstrapping.", 1, 100)
     discount_heads: Count = setting(1, "Learn values for this many discounts, up to gamma.", 1, 32)
     discount_k: float = setting(1.0, "Spaces those discounts: the smaller, the closer to gamma.", 1e-4, 1)
     replay_capacity: Count = setting(1_000_000, "Transitions kept. An episode's first frame counts as one.", 2, BILLION)
+    recency: float = setting(1.0, "Favours new transitions: half the samples come from the newest 2^-this.", 1, 10)
     warmup_frames: Count = setting(4000, "Frames of random actions before the first update.", 0, BILLION)
     updates_per_step: float = setting(1.0, "Updates for each agent step.", high=100, gt=0)
     tau: float = setting(0.005, "How far target networks move at each step.", high=1, gt=0)

@@ -1,8 +1,8 @@
 """The grammar of `--aug`. An expression is parsed and never evaluated.
 
-    chain    = call { "+" call }
-    call     = name [ "(" [ argument { "," argument } ] ")" ]
-    argument = key "=" value | chain
+chain    = call { "+" call }
+call     = name [ "(" [ argument { "," argument } ] ")" ]
+argument = key "=" value | chain
 """
 
 import re

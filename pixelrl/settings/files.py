@@ -20,7 +20,9 @@ def check_version(version: object, source: Path) -> None:
         return
     if str(version).isdecimal() and len(str(version)) < 9 and int(str(version)) > FORMAT_VERSION:
         raise InputError(f"{source} has format {version}, newer than this pixelrl's {FORMAT_VERSION}. Upgrade pixelrl.")
-    raise InputError(f"{source} has format {shorten(version)}, which pixelrl never wrote. It should be {FORMAT_VERSION}.")
+    raise InputError(
+        f"{source} has format {shorten(version)}, which pixelrl never wrote. It should be {FORMAT_VERSION}."
+    )
 
 
 class _Unpacker:

@@ -75,7 +75,7 @@ def resolve(given: Mapping[str, Any]) -> Config:
     given = typed(given)
     plain = Config()
     preset = PRESETS[given.get("preset", plain.preset)]
-    agent = given.get("agent", preset.settings.get("agent", plain.agent))
+    agent: str = given.get("agent") or preset.settings.get("agent", plain.agent)
     values = AGENTS[agent].defaults | preset.settings | preset.agents.get(agent, {})
     for pattern, settings in preset.tasks.items():
         if fnmatchcase(given.get("task", plain.task), pattern):
@@ -91,7 +91,9 @@ def resolve(given: Mapping[str, Any]) -> Config:
         if values[cause] == trigger:
             for name, value in implied.items():
                 if given.get(name, value) != value:
-                    raise InputError(f"{flag(name)} {given[name]} does not go with {flag(cause)} {trigger}. Change one.")
+                    raise InputError(
+                        f"{flag(name)} {given[name]} does not go with {flag(cause)} {trigger}. Change one."
+                    )
             values |= implied
 
     config = Config(**values)

@@ -50,7 +50,11 @@ class Checkpoints:
     @staticmethod
     def _files(manifest: dict[str, Any]) -> set[str]:
         number = manifest["number"]
-        return {f"manifest-{number:06}.json", f"agent-{number:06}.safetensors", *(c["file"] for c in manifest["chunks"])}
+        return {
+            f"manifest-{number:06}.json",
+            f"agent-{number:06}.safetensors",
+            *(c["file"] for c in manifest["chunks"]),
+        }
 
     def save(self, agent: dict[str, Tensor], loop: dict[str, Any]) -> None:
         ring, before = self.ring, self.manifest

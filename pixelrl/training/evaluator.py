@@ -47,8 +47,10 @@ class Evaluator:
             if shown:
                 logs.image(f"eval/rollout{name}", pictures.rollout_pictures(rollouts[shift]), frames)
         if shown and self.agent.updates:
-            for tag, picture in self.pictures(frames).items():
+            drawn = self.pictures(frames)
+            for tag, picture in drawn.items():
                 logs.image(tag, [picture], frames)
+            pictures.write_png(logs.folder / "samples.png", drawn.get("views/strong", drawn["views/weak"]))
         return round(float(np.mean(returns[UNSHIFTED])), 4)
 
     def pictures(self, frames: int) -> dict[str, Array]:

@@ -68,7 +68,9 @@ def choose_compute(config: Config) -> Compute:
     device = choose_device(config.device)
     reduced = config.precision == "bfloat16" or (config.precision == "auto" and has_bfloat16(device))
     compiled = config.compile == "on" or (config.compile == "auto" and device.type == "cuda")
-    if compiled and not any(map(shutil.which, [os.environ["CXX"]] if "CXX" in os.environ else ["g++", "clang++", "cl"])):
+    if compiled and not any(
+        map(shutil.which, [os.environ["CXX"]] if "CXX" in os.environ else ["g++", "clang++", "cl"])
+    ):
         note("There is no C++ compiler, so updates run uncompiled, which may be slower.")
         compiled = False
     if device.type == "cuda":

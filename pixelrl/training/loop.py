@@ -68,7 +68,9 @@ class Trainer:
         """One agent step and its updates. True if it ended the episode."""
         config, env, progress = self.config, self.env, self.progress
         warming_up = progress.frames < config.warmup_frames and not config.kind.on_policy
-        action = env.spec.random_action(self.streams["warmup"]) if warming_up else self.agent.act(env.obs, progress.frames)
+        action = (
+            env.spec.random_action(self.streams["warmup"]) if warming_up else self.agent.act(env.obs, progress.frames)
+        )
         step = env.step(action)
         progress.frames += step.frames
         if step.diverged:

@@ -1,5 +1,7 @@
 """The images that show what an agent sees and attends to."""
 
+from pathlib import Path
+
 import cv2
 import numpy as np
 import torch
@@ -7,6 +9,7 @@ from torch import Tensor
 
 from pixelrl.core import Agent, Array, Batch
 from pixelrl.images import contact_sheet, enlarge, fit
+from pixelrl.run_folder import write_atomically
 
 SAMPLES = 4
 SHOWN_MAPS = 16
@@ -37,7 +40,9 @@ def agent_pictures(agent: Agent, stacks: Tensor, input_size: int) -> dict[str, A
     stacks = fit(stacks, input_size)
     maps, gradient = agent.inspect(stacks)
     if maps is not None:
-        pictures["encoder/feature_maps"] = contact_sheet([list(map(heat, m[:SHOWN_MAPS].cpu().numpy())) for m in maps], 48)
+        pictures["encoder/feature_maps"] = contact_sheet(
+            [list(map(heat, m[:SHOWN_MAPS].cpu().numpy())) for m in maps], 48
+        )
     newest, saliency = stacks[:, -1].cpu().numpy(), gradient.abs().sum((1, 4)).cpu().numpy()
     overlaid = [frame // 3 + heat(values) // 3 * 2 for frame, values in zip(newest, saliency, strict=True)]
     pictures["critic/saliency"] = contact_sheet([list(newest), overlaid])
@@ -47,3 +52,7 @@ def agent_pictures(agent: Agent, stacks: Tensor, input_size: int) -> dict[str, A
 def rollout_pictures(frames: list[Array]) -> list[Array]:
     stride = -(-len(frames) // ROLLOUT_PICTURES)
     return [enlarge(frame, max(len(frame), 64)) for frame in frames[::stride]]
+
+
+def write_png(path: Path, image: Array) -> None:
+    write_atomically(path, cv2.imencode(".png", image[..., ::-1])[1].tobytes())

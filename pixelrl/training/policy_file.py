@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from pydantic import TypeAdapter, ValidationError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
@@ -40,7 +41,9 @@ def save_policy(path: Path, policy: nn.Module, config: Config, spec: EnvSpec, fr
 def read_policy(path: Path) -> StoredPolicy:
     header = policy_header(path)
     try:
-        spec = EnvSpec(**{k: tuple(v) if isinstance(v, list) else v for k, v in header["spec"].items()})
-        return StoredPolicy(Config(**typed(header["config"])), spec, header["input_size"], header["frames"], load_file(path))
-    except (KeyError, TypeError, AttributeError) as error:
+        spec = TypeAdapter(EnvSpec).validate_python(header["spec"])
+        return StoredPolicy(
+            Config(**typed(header["config"])), spec, header["input_size"], header["frames"], load_file(path)
+        )
+    except (KeyError, ValidationError, AttributeError) as error:
         raise InputError(f"{path} is damaged ({error!r}). Copy it again.") from None

@@ -1,0 +1,91 @@
+"""pixelrl under the stopwatch, with its time split by part."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from pixelrl.augment.compose import CATALOGUE, augmentation
+from pixelrl.build import make_trainer
+from pixelrl.run_folder import RunFolder
+from pixelrl.settings.config import Config
+from pixelrl.training.hardware import choose_compute
+from pixelrl.training.timing import frames_per_second, train_cycle, wait_for_device
+
+PRODUCT_SIDE = 1024
+FILL_CHUNK = 100
+
+
+def calls_per_second(work: Callable[[], object], seconds: float) -> float:
+    def cycle() -> int:
+        work()
+        return 1
+
+    cycle()
+    return frames_per_second(cycle, seconds)
+
+
+class Ours:
+    def __init__(self, config: Config) -> None:
+        self.compute = choose_compute(config)
+        self.cleanup = ExitStack()
+        self.trainer = trainer = make_trainer(config, self.compute, RunFolder(Path("bench")), self.cleanup)
+        self.cycle = partial(train_cycle, trainer)
+        self.cycle()
+        # A full replay, of repeats of the first steps: only its size matters here.
+        start = trainer.ring.read(0, trainer.ring.written)
+        chunk = {name: torch.cat([column] * FILL_CHUNK) for name, column in start.items()}
+        while trainer.ring.written < config.replay_capacity:
+            trainer.ring.load(trainer.ring.written, chunk)
+
+    def profile(self, seconds: float) -> dict[str, float]:
+        """Microseconds a frame in each part, and the update's share of this machine's matrix-product rate."""
+        trainer, spent = self.trainer, defaultdict[str, float](float)
+        sampler = trainer.evaluator.sampler
+        batch = sampler.sample(trainer.config.batch_size)
+        with FlopCounterMode(display=False) as counter:
+            for _ in range(trainer.config.actor_every):
+                trainer.agent.update(batch, 0)
+
+        def timed(part: str, work: Callable[..., Any], *arguments: Any) -> Any:
+            start = time.perf_counter()
+            result = work(*arguments)
+            wait_for_device()
+            spent[part] += time.perf_counter() - start
+            return result
+
+        for part, owner, method in (
+            ("physics", trainer.env.simulator, "step"),
+            ("rendering", trainer.env.simulator, "pixels"),
+            ("acting", trainer.agent, "act"),
+            ("sampling", sampler, "sample"),
+            ("augmentation", sampler.viewer, "views"),
+            ("update", trainer.agent, "update"),
+        ):
+            setattr(owner, method, partial(timed, part, getattr(owner, method)))
+        frames, updates = trainer.progress.frames, trainer.agent.updates
+        speed = frames_per_second(self.cycle, seconds)
+        frames, updates = trainer.progress.frames - frames, trainer.agent.updates - updates
+        spent["sampling"] -= spent["augmentation"]
+        spent["other"] = frames / speed - sum(spent.values())
+
+        matrix = torch.randn(PRODUCT_SIDE, PRODUCT_SIDE).to(self.compute.device, self.compute.dtype)
+        peak = 2 * PRODUCT_SIDE**3 * calls_per_second(lambda: matrix @ matrix, 0.3)
+        rate = counter.get_total_flops() / trainer.config.actor_every * updates / spent["update"]
+        parts = {f"{part}_us": 1e6 * total / frames for part, total in spent.items()}
+        return parts | {"product_gflops": peak / 1e9, "update_share_of_product_rate": rate / peak}
+
+
+def augmentation_costs(config: Config, seconds: float) -> dict[str, float]:
+    """Milliseconds for one update's views of obs and next_obs, at each augmentation's default p."""
+    shape = (2 * config.views * config.batch_size, config.frame_stack, config.image_size, config.image_size, 3)
+    stacks = torch.randint(256, shape, dtype=torch.uint8, device=choose_compute(config).device)
+    rng = np.random.default_rng(0)
+    return {name: 1000 / calls_per_second(partial(augmentation(name), stacks, rng), seconds) for name in CATALOGUE}
