@@ -1,17 +1,21 @@
 """What the parts hand to each other. B is the batch, K the views, H the discount heads."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor, nn
+
+if TYPE_CHECKING:  # a report needs no torch
+    from torch import Tensor, nn
 
 Array = NDArray[Any]
-Metrics = dict[str, Tensor]
+Metrics = dict[str, "Tensor"]
 
 
 @dataclass(frozen=True)

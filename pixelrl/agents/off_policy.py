@@ -116,7 +116,7 @@ class OffPolicy(Learner):
 
     def prediction_loss(self, batch: Batch, features: Tensor, action: Tensor, next_features: Tensor) -> Tensor:
         """A denser signal for the encoder than values alone: predict the reward and the next latent."""
-        assert self.predictor
+        assert self.predictor is not None
         if self.spec.actions != "continuous":
             action = action == torch.arange(len(self.spec.choices), device=action.device)
         size = len(batch.action)

@@ -27,6 +27,7 @@ class Camera:
         visual.global_.offwidth = visual.global_.offheight = size
         for name, value in LEAN_QUALITY.items() if lean else ():
             setattr(visual.quality, name, value)
+        self.index = index
         self.edit: Callable[[Any], None] | None = None
         try:
             self.gl = physics.contexts.gl

@@ -1,0 +1,42 @@
+import os
+
+import pytest
+import torch
+from hypothesis import settings
+
+from pixelrl.cli.main import main
+from pixelrl.envs.gl import choose_backend
+from toys import CARTPOLE
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("quick")
+torch.set_num_threads(1)
+os.environ["LP_NUM_THREADS"] = "0"
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.path.dirname(__file__), os.environ.get("PYTHONPATH")]))
+choose_backend()
+
+
+@pytest.fixture(autouse=True)
+def scratch_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, and returns its status and all that it printed."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def cartpole_run(tmp_path_factory):
+    """A finished run on real MuJoCo. Copy it before changing it."""
+    import pixelrl
+
+    settings = CARTPOLE | {"log_images": True, "strong_aug": "cutout", "eval_shifts": "none,colour"}
+    return pixelrl.train(out=tmp_path_factory.mktemp("runs") / "cartpole", **settings).out

@@ -1,0 +1,127 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from pytest import approx
+
+import pixelrl
+from pixelrl.replay.ring import Ring
+from pixelrl.replay.rollout import RolloutFeed
+from pixelrl.replay.sampler import Sampler
+from pixelrl.replay.views import Viewer
+
+EPISODES = st.lists(st.tuples(st.integers(1, 7), st.booleans()), min_size=1, max_size=9)
+
+
+def frame(number):
+    return np.full((2, 2, 3), number, np.uint8)
+
+
+def numbers(stack):
+    return stack[:, 0, 0, 0].tolist()
+
+
+@given(EPISODES, st.integers(2, 30), st.integers(1, 4), st.integers(1, 5))
+def test_samples_equal_a_plain_list_across_resets_and_the_seam(episodes, capacity, stack, n_step):
+    gammas = [0.5, 0.9]
+    replay = pixelrl.FrameReplay((2, 2, 3), 1, capacity=capacity, frame_stack=stack, n_step=n_step, discount=gammas)
+    expected, count = {}, 0
+    for length, terminates in episodes:
+        frames = list(range(count, count + length + 1))
+        count += length + 1
+        replay.start(frame(frames[0]))
+        for t in range(1, length + 1):
+            replay.add(np.array([frames[t]]), 10.0 + frames[t], frame(frames[t]), terminates and t == length)
+        padded = frames[:1] * (stack - 1) + frames
+        for t in range(length):
+            k = min(n_step, length - t)
+            reward = [sum(gamma**i * (10 + frames[t + 1 + i]) for i in range(k)) for gamma in gammas]
+            discount = [0 if terminates and t + k == length else gamma**k for gamma in gammas]
+            expected[frames[t + 1]] = (padded[t : t + stack], padded[t + k : t + k + stack], reward, discount)
+
+    batch = replay.sample(400)
+    for row in np.unique(batch.action.numpy(), return_index=True)[1]:
+        obs, next_obs, reward, discount = expected[int(batch.action[row])]
+        assert (numbers(batch.obs[1, row]), numbers(batch.next_obs[0, row])) == (obs, next_obs)
+        assert (batch.reward[row].tolist(), batch.discount[row].tolist()) == (approx(reward), approx(discount))
+    held = {number for number in expected if number >= count - capacity or count <= capacity + stack}
+    assert set(batch.action.flatten().tolist()) == held
+
+
+def test_each_discount_head_has_its_own_return():
+    replay = pixelrl.FrameReplay((2, 2, 3), 1, capacity=9, n_step=5, discount=[0.68377, 0.99])
+    replay.start(frame(0))
+    for _ in range(5):
+        replay.add(np.zeros(1), 1.0, frame(0))
+    assert replay.sample(50).reward.amax(0).tolist() == approx([2.690, 4.901], abs=1e-3)
+
+
+def test_an_empty_replay_says_so():
+    replay = pixelrl.FrameReplay((2, 2, 3), 1, capacity=9)
+    replay.start(frame(0))
+    with pytest.raises(pixelrl.InputError, match="no transition"):
+        replay.sample(1)
+
+
+def test_each_frame_is_stored_once():
+    ring = Ring((32, 32, 3), 6, slots=10_003, frame_stack=3)
+    total = sum(column.nbytes for column in ring.columns().values())
+    assert total - ring.action.nbytes - ring.reward.nbytes < 1.01 * 10_000 * 32 * 32 * 3
+
+
+def filled_sampler(slots, episode, **options):
+    ring = Ring((2, 2, 3), 1, slots=slots, frame_stack=2)
+    index = torch.arange(slots)
+    columns = {name: torch.zeros_like(column) for name, column in ring.columns().items()}
+    ring.load(0, columns | {"age": (index % (episode + 1)).int(), "action": index[:, None].float()})
+    viewer = Viewer(1, pixelrl.augmentation("none"), np.random.default_rng(0))
+    return Sampler(ring, 1, np.array([0.9]), viewer, np.random.default_rng(0), torch.device("cpu"), **options)
+
+
+def test_sampling_touches_no_more_memory_in_a_large_replay():
+    import tracemalloc
+
+    def peak(slots):
+        sampler = filled_sampler(slots, 250)
+        tracemalloc.start()
+        sampler.sample(64)
+        used = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return used
+
+    assert peak(1_000_000) < 1.5 * peak(10_000)
+
+
+@pytest.mark.parametrize("recency", [1, 3])
+def test_half_of_the_samples_come_from_the_newest_share(recency):
+    drawn = filled_sampler(8000, 250, recency=recency).draw(20_000)
+    assert np.median(8000 - drawn) == approx(8000 / 2**recency, rel=0.1)
+
+
+def test_a_rollout_is_the_newest_steps_in_order():
+    feed = RolloutFeed(filled_sampler(12, 3), steps=5)
+    assert list(feed.batches(9)) == []
+    (rollout,) = feed.batches(10)
+    assert rollout.action.flatten().tolist() == [6, 7, 9, 10, 11]
+    assert rollout.continues.tolist() == [1, 0, 1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("mode", "same", "clean"), [("independent", False, False), ("same", True, False), ("clean", False, True)]
+)
+def test_what_next_obs_gets(mode, same, clean):
+    stacks = torch.randint(256, (16, 3, 16, 16, 3), dtype=torch.uint8)
+    viewer = Viewer(1, pixelrl.augmentation("shift(pad=3)"), np.random.default_rng(0), mode)
+    obs, next_obs, _ = viewer.views(torch.cat([stacks, stacks]))
+    assert not torch.equal(obs, stacks)
+    assert (torch.equal(next_obs, obs), torch.equal(next_obs, stacks)) == (same, clean)
+
+
+def test_views_are_drawn_independently():
+    replay = pixelrl.FrameReplay((16, 16, 3), 1, capacity=9, augment=pixelrl.augmentation("shift(pad=3)"))
+    image = np.random.default_rng(0).integers(256, size=(16, 16, 3), dtype=np.uint8)
+    replay.start(image)
+    replay.add(np.zeros(1), 0.0, image)
+    batch = replay.sample(8)
+    assert len({view.numpy().tobytes() for view in (*batch.obs, *batch.next_obs)}) == 4

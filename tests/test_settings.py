@@ -1,0 +1,182 @@
+from typing import get_args
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pixelrl.errors import InputError
+from pixelrl.settings.agents import AGENTS, OPTIONS
+from pixelrl.settings.config import Config
+from pixelrl.settings.files import config_text, read_config, read_mapping
+from pixelrl.settings.presets import PRESETS
+from pixelrl.settings.resolve import resolve, typed
+from pixelrl.training import memory
+
+NUMBERS = [name for name, field in Config.model_fields.items() if field.annotation in (int, float)]
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("mes réglages") / "a b.yaml"
+
+    def read(data):
+        path.write_bytes(data.encode() if isinstance(data, str) else data)
+        return typed(read_mapping(path))
+
+    return read
+
+
+def test_later_wins():
+    assert resolve({"preset": "standard", "agent": "td3"}).target_noise == 0.2, "the agent"
+    assert resolve({"agent": "tqc"}).quantiles == 16, "the preset"
+    assert resolve({"agent": "ppo"}).lr != resolve({}).lr, "the preset for the agent"
+    assert resolve({"preset": "drqv2", "task": "walker-walk"}).n_step == 1, "the preset for the task"
+    assert resolve({"preset": "drqv2", "task": "walker-walk", "n_step": 5}).n_step == 5
+
+
+def test_no_experiment_setting_depends_on_the_budget():
+    assert resolve({"frames": 7}).model_dump(exclude={"frames"}) == resolve({}).model_dump(exclude={"frames"})
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("agent", AGENTS)
+def test_a_written_config_reads_back_and_resolves_to_itself(tmp_path, preset, agent):
+    config = resolve({"preset": preset, "agent": agent, "aug": "oneof(cutout, overlay(folder='a, b'))"})
+    (path := tmp_path / "config.yaml").write_text(config_text(config))
+    assert read_config(path) == config == resolve(read_mapping(path))
+
+
+def test_the_tables_name_only_real_settings():
+    assert Config.model_fields.keys() >= OPTIONS
+    for preset in PRESETS.values():
+        for settings in (preset.settings, *preset.agents.values(), *preset.tasks.values()):
+            assert typed(settings) == settings
+
+
+@pytest.mark.parametrize("name", NUMBERS)
+@pytest.mark.parametrize("value", ["-99", "nan", "inf", "", "many", "true"])
+def test_every_number_has_a_range(name, value):
+    with pytest.raises(InputError, match=name):
+        resolve({name: value})
+
+
+@pytest.mark.parametrize(
+    "text", ["100000", "1e5", "1E+05", "100_000", "100k", "100K", "0.1M", "100,000", "100000.0", "'100 000'"]
+)
+def test_counts_as_people_type_them(read, text):
+    assert read(f"frames: {text}") == {"frames": 100_000}
+
+
+@pytest.mark.parametrize("name", ["ball_in_cup-catch", "ball_in_cup_catch", "Ball-In-Cup/Catch", "BALL_IN_CUP catch"])
+def test_task_names_as_people_type_them(name):
+    assert resolve({"task": name}).task == "ball_in_cup-catch"
+    assert resolve({"task": "humanoid_cmu_run"}).task == "humanoid_CMU-run"
+
+
+@given(
+    st.integers(1, 10**6),
+    st.floats(1e-9, 1),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    st.sampled_from(["\n", "\r\n", "  # é\n"]),
+    st.sampled_from("-_"),
+    st.sampled_from(["no", "false", "Off"]),
+)
+def test_files_as_people_save_them(read, frames, lr, encoding, newline, joiner, no):
+    lines = [f"eval{joiner}every: {frames:_}", f"LR: {lr!r}", f"layer{joiner}norm: {no}", "eval_shifts: [none, Color]"]
+    expected = {"eval_every": frames, "lr": lr, "layer_norm": False, "eval_shifts": "none,colour"}
+    assert read(newline.join(lines).encode(encoding)) == expected
+
+
+@given(st.binary(max_size=30) | st.text("seed:-[]{}&*!|>? \n\t1a,<'", max_size=30))
+def test_any_file_is_read_or_refused(read, data):
+    try:
+        assert read(data).keys() <= Config.model_fields.keys()
+    except InputError as error:
+        assert str(error)
+
+
+BOMB = "a0: &a0 [x, x, x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n" for i in range(1, 11))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("eval-every: 1\nseed: 2\neval_every: 3", "'eval_every' twice, on lines 1 and 3"),
+        ("seed: [1, 2]", "pixelrl ablate"),
+        ("seed:1", "space after the colon"),
+        ("a: 1\n\tb: 2", "line 2"),
+        ("frames: 100.000", "decimal or thousands"),
+        ("frames: 2.5", "whole number"),
+        ("format_version: 2", "Upgrade pixelrl"),
+        ("seed: !!python/object/apply:os.getpid []", "one value"),
+        (b"backgrounds: caf\xe9", "UTF-8"),
+        (BOMB, "past the limits"),
+        ("a: &a [*a]", "past the limits"),
+        ("a: " + "[" * 600, "past the limits"),
+        ("#" * 200_000, "past the limits"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_bad_files(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train --task cheeta-run", "'cheetah-run'"),
+        ("train --agent tcq", "'tqc'"),
+        ("train --preset fats", "'fast'"),
+        ("train --aug jiter", "'jitter'"),
+        ("train --bach-size 3", "'--batch-size'"),
+        ("train --render stok", "'stock'"),
+        ("train --eval-shifts ligth", "'light'"),
+        ("train --eval-shifts light:2", "from 0 to 1"),
+        ("train --eval-shifts background --backgrounds nowhere", "no images"),
+        ("train --drop-quantiles -1", "greater than or equal to 0"),
+        ("train --drop-quantiles 16", "less than --quantiles"),
+        ("train --agent sac --quantiles 8", "tqc, qr-sac"),
+        ("train --agent ppo --n-step 3", "not an option of ppo"),
+        ("train --obs state --aug jitter", "does not go with --obs state"),
+        ("train --strong-aug crop", "keep the image's size"),
+        ("train --device cuda:9", "no device cuda:9"),
+        ("train --camera 7", "cameras 0 to"),
+        ("train --config nothing.yaml", "Cannot read nothing.yaml"),
+        ("train --encoder-from nothing", "no policy"),
+        ("train --frames 1e9 --replay-capacity 1e9 --image-size 512", "would fit: --replay-capacity"),
+        ("train cheetah-run", "--task"),
+        ("trian", "'train'"),
+        ("eval nothing", "no policy"),
+        ("report nothing", "no runs"),
+    ],
+)
+def test_a_slip_exits_2_and_leaves_nothing_behind(cli, tmp_path, arguments, message):
+    status, text = cli(*arguments.split())
+    assert status == 2 and message in text
+    assert not list(tmp_path.iterdir())
+
+
+def test_every_choice_is_accepted_in_any_case():
+    for name, field in Config.model_fields.items():
+        for choice in get_args(field.annotation):
+            assert typed({name: choice.upper()}) == {name: choice}
+
+
+@pytest.mark.parametrize(
+    ("line", "file"), [("0::/jobs/7", "jobs/memory.max"), ("4:memory:/a", "memory/a/memory.limit_in_bytes")]
+)
+def test_a_containers_limit_counts(tmp_path, line, file):
+    (tmp_path / file).parent.mkdir(parents=True)
+    (tmp_path / file).write_text("12345\n")
+    (tmp_path / "memory.max").write_text("max\n")
+    (tmp_path / "cgroup").write_text(line + "\n")
+    assert memory.memory_limit(tmp_path, tmp_path / "cgroup") == 12345
+
+
+def test_the_capacity_that_is_advised_does_fit(monkeypatch):
+    monkeypatch.setattr(memory, "memory_limit", lambda: 4 * 10**9)
+    with pytest.raises(InputError) as refusal:
+        memory.refuse_oversized_replay(resolve({"preset": "drqv2"}))
+    advised = str(refusal.value).split("--replay-capacity ")[1].split(".")[0]
+    assert 2e9 < memory.replay_bytes(resolve({"preset": "drqv2", "replay_capacity": advised})) < 3e9

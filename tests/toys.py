@@ -1,0 +1,152 @@
+"""Small environments, settings and helpers that the tests share."""
+
+import sys
+
+import gymnasium
+import numpy as np
+import torch
+from gymnasium import spaces
+from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from pixelrl.agents.learner import Compute
+from pixelrl.build import input_size, make_agent
+from pixelrl.core import Batch, EnvSpec
+from pixelrl.run_folder import read_rows
+from pixelrl.settings.agents import AGENTS, OPTIONS
+from pixelrl.settings.resolve import resolve
+from pixelrl.streams import Streams
+
+PIXELRL = [sys.executable, "-m", "pixelrl"]
+TINY = {"image_size": 16, "hidden_size": 16, "batch_size": 8, "eval_episodes": 1, "log_images": False, "device": "cpu"}
+CARTPOLE = TINY | {"task": "cartpole-swingup", "frames": 400, "warmup_frames": 200, "max_episode_frames": 120}
+
+
+class Spot(gymnasium.Env):
+    """A dot is on the left or on the right, among clutter. An action towards it earns up to 1."""
+
+    def __init__(self, steps=5, discrete=False, clutter=0, low=-1.0, high=1.0):
+        self.observation_space = spaces.Box(0, 255, (16, 16, 3), np.uint8)
+        self.action_space = spaces.Discrete(2, start=3) if discrete else spaces.Box(low, high, (1,))
+        self.steps, self.discrete, self.clutter = steps, discrete, clutter
+        self.image = np.zeros((16, 16, 3), np.uint8)  # reused on purpose
+        self.count = 0
+
+    def draw(self):
+        self.side = self.np_random.choice([-1, 1])
+        self.image[:] = 0
+        self.image[..., 1:] = self.np_random.integers(0, self.clutter + 1, (16, 16, 2))
+        self.image[6:9, 7 + 4 * self.side : 10 + 4 * self.side, 0] = 255 - self.clutter // 2
+        return self.image
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.count = 0
+        return self.draw(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        space = self.action_space
+        move = 2 * (action - 3) - 1 if self.discrete else (2 * (action - space.low) / (space.high - space.low) - 1)[0]
+        reward = float(move * self.side)
+        self.count += 1
+        return self.draw(), reward, False, self.count >= self.steps, {}
+
+
+class Team(gymnasium.Env):
+    """Two members, each with a dot that only it sees. The second is paid for moving away from its own."""
+
+    def __init__(self):
+        self.members = [Spot(), Spot()]
+        self.observation_space = spaces.Tuple([member.observation_space for member in self.members])
+        self.action_space = spaces.Tuple([member.action_space for member in self.members])
+
+    def reset(self, seed=None, options=None):
+        return tuple(member.reset(seed=seed + i)[0] for i, member in enumerate(self.members)), {}
+
+    def step(self, action):
+        first, second = (member.step(own) for member, own in zip(self.members, action, strict=True))
+        return (first[0], second[0]), 0.0, False, first[3], {"rewards": [first[1], -second[1]]}
+
+
+gymnasium.register("Spot-v0", Spot)
+gymnasium.register("DiscreteSpot-v0", Spot, kwargs={"discrete": True})
+gymnasium.register("Team-v0", Team)
+
+
+def for_agent(agent, **settings):
+    """A toy task that suits the agent, and those of the settings that it has."""
+    kind = AGENTS[agent]
+    task = "DiscreteSpot-v0" if kind.discrete else "Team-v0" if kind.team else "Spot-v0"
+    own = {name: value for name, value in settings.items() if name not in OPTIONS - kind.options}
+    return {"agent": agent, "task": f"gym:toys:{task}"} | own
+
+
+def flags(settings):
+    return [text for name, value in settings.items() for text in (f"--{name}", str(value))]
+
+
+def weights(run):
+    return load_file(run / "policy.safetensors")
+
+
+def same_weights(one, other):
+    first, second = weights(one), weights(other)
+    return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
+
+
+def events(run):
+    return EventAccumulator(str(run / "tb"), size_guidance={"scalars": 0, "images": 0}).Reload()
+
+
+def history(run):
+    """All that a run logged, but for times."""
+    tables = {name: read_rows(run / name) for name in ("train.csv", "eval.csv", "eval_episodes.csv")}
+    logged = {name: [row | {"seconds": None} for row in rows] for name, rows in tables.items()}
+    board = events(run)
+    for tag in board.Tags()["scalars"]:
+        logged[tag] = [(event.step, None if "speed" in tag else event.value) for event in board.Scalars(tag)]
+    return logged
+
+
+def toy_agent(agent="tqc", actuators=1, dtype=torch.float32, spec=None, **settings):
+    config = resolve(TINY | {"agent": agent} | settings)
+    shape = (3,) if config.obs == "state" else (config.image_size, config.image_size, 3)
+    fields = {
+        "frame_shape": shape,
+        "frame_stack": config.frame_stack,
+        "low": (-1,) * actuators,
+        "high": (1,) * actuators,
+    }
+    fields |= {"actions": "grid" if config.kind.discrete else "continuous", "state_size": 4 * config.state_critic}
+    fields |= {"member_sizes": (1,) * actuators if config.kind.team else ()} | (spec or {})
+    return make_agent(config, EnvSpec(**fields), input_size(config), Compute(torch.device("cpu"), dtype), Streams(1))
+
+
+def toy_batch(agent, size=4, seed=0):
+    config, generator = agent.config, torch.Generator().manual_seed(seed)
+
+    def views():
+        shape = (config.views, size, *agent.spec.obs_shape)
+        stacks = torch.randint(256, shape, generator=generator, dtype=torch.uint8)
+        return stacks / 255 if config.obs == "state" else stacks
+
+    action = torch.rand(size, agent.spec.action_size, generator=generator)
+    states = [torch.rand(size, 4, generator=generator) if config.state_critic else None for _ in range(2)]
+    return Batch(
+        views(),
+        action.round() if config.kind.discrete else action,
+        torch.ones(size, config.discount_heads),
+        torch.full((size, config.discount_heads), 0.5),
+        views(),
+        None if config.strong_aug == "none" else views(),
+        *states,
+    )
+
+
+def answer(network, outputs):
+    """Make a head give these outputs, whatever its input."""
+    (layer,) = (module.output for module in network.module.modules() if hasattr(module, "output"))
+    layer.weight.data.zero_()
+    layer.bias.data.copy_(torch.tensor(outputs, dtype=torch.float32).view_as(layer.bias))
+    network.publish()
