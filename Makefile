@@ -1,0 +1,41 @@
+PYTHON ?= $(shell command -v python3.12 || command -v python3.11 || command -v python3)
+# PyPI's Linux torch brings gigabytes of CUDA. Without an NVIDIA driver, PyTorch's CPU build is tried first.
+CPU_TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+TORCH := $(shell grep '^torch==' requirements.lock)
+
+.PHONY: train test figures
+
+train: .venv/installed
+	@sh scripts/system_packages.sh libegl1 libgl1-mesa-dri libopengl0
+	$(BIN)/python train.py $(ARGS)
+
+test: .venv/installed-dev
+	@sh scripts/system_packages.sh libegl1 libgl1-mesa-dri libopengl0 libosmesa6
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+
+figures: .venv/installed-dev
+	$(BIN)/pixelrl bench --out results/bench.json
+	$(BIN)/pixelrl ablate results/six_tasks/grid.yaml --out runs/six_tasks
+	$(BIN)/python scripts/publish.py runs/six_tasks results/six_tasks
+
+.venv/created:
+	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 13) or sys.exit("pixelrl needs Python 3.11 or 3.12, and this is %d.%d. Run make with PYTHON=/path/to/python3.12, or use environment.yml." % sys.version_info[:2])'
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || sh scripts/system_packages.sh python3-venv
+	$(PYTHON) -m venv .venv
+	@if [ -n "$(CPU_TORCH_INDEX)" ] && [ "$$(uname)" = Linux ] && ! command -v nvidia-smi >/dev/null; then \
+		$(PIP) --no-deps --retries 1 --index-url $(CPU_TORCH_INDEX) $(TORCH) || echo "Taking torch from PyPI instead."; fi
+	@touch $@
+
+.venv/installed: .venv/created pyproject.toml requirements.lock
+	$(PIP) --constraint requirements.lock --editable .
+	@touch $@
+
+.venv/installed-dev: .venv/created pyproject.toml requirements.lock
+	$(PIP) --constraint requirements.lock --editable '.[dev]'
+	@touch $@ .venv/installed

@@ -1,0 +1,121 @@
+"""What a stranger meets: the public names, the examples, the docs and the benchmark."""
+
+import inspect
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+import pixelrl
+from pixelrl.cli.parser import parse
+from toys import CARTPOLE, TINY, flags
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True).stdout
+
+
+def test_the_public_names_are_promised():
+    def arguments(thing):
+        return " ".join(inspect.signature(thing).parameters)
+
+    assert {
+        name: arguments(getattr(pixelrl, name))
+        for name in set(pixelrl.__all__) - {"InputError", "TrainingError", "Policy"}
+    } == {
+        "train": "task out resume config allow_imports settings",
+        "Result": "out score frames seconds",
+        "load": "run allow_imports",
+        "augmentation": "expression",
+        "FrameReplay": "frame_shape action_size capacity frame_stack n_step discount views augment seed device",
+        "Batch": "obs action reward discount next_obs strong_obs state next_state",
+    }
+    methods = {
+        f"{kind.__name__}.{name}": arguments(method)
+        for kind in (pixelrl.Policy, pixelrl.FrameReplay)
+        for name, method in vars(kind).items()
+        if not name.startswith("_")
+    }
+    assert methods == {
+        "Policy.reset": "self",
+        "Policy.act": "self pixels",
+        "FrameReplay.start": "self frame",
+        "FrameReplay.add": "self action reward next_frame terminated",
+        "FrameReplay.sample": "self batch_size",
+    }
+    assert issubclass(pixelrl.InputError, ValueError) and issubclass(pixelrl.TrainingError, RuntimeError)
+
+
+@pytest.mark.parametrize("arguments", ["--help", "train --help", "train --task nope", "list tasks"])
+def test_help_and_slips_do_not_wait_for_torch(arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "pixelrl", *arguments.split()]
+    imported = subprocess.run(command, capture_output=True, text=True).stderr
+    assert "pixelrl.cli.parser" in imported and not re.search(r"\| +torch$", imported, re.MULTILINE)
+
+
+def test_train_py_works_beside_a_users_encoders_py():
+    Path("encoders.py").write_text("raise SystemExit('imported')")
+    assert "at 400 frames" in python(ROOT / "train.py", *flags(CARTPOLE))
+
+
+@pytest.mark.parametrize("example", ["own_augmentation", "own_encoder"])
+def test_the_plug_in_examples(cli, example):
+    text = Path(shutil.copy(ROOT / f"examples/{example}.py", ".")).read_text()
+    command = shlex.split(re.search(r'pixelrl (train .*)"""', text)[1])
+    assert cli(*command, *flags(CARTPOLE | {"log_images": True}))[0] == 0
+
+
+def test_the_script_examples():
+    assert re.match(r"score [\d.]+ of 30", python(ROOT / "examples/own_environment.py", "330"))
+    assert python(ROOT / "examples/own_loop.py") == "[2, 64, 3, 32, 32, 3] torch.uint8 [64, 1]\n"
+
+
+def test_the_settings_page_is_made_from_the_code():
+    assert (ROOT / "docs/settings.md").read_text() == python(ROOT / "scripts/write_settings_doc.py")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_commands_run_and_its_links_lead_somewhere(cli, page):
+    """With tiny budgets. Commands for a cluster, and the benchmark, are only parsed: they have tests of their own."""
+    text, tiny = page.read_text(), TINY | {"max_episode_frames": 40}
+    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / link).exists(), link
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
+        if language == "yaml":
+            Path(block.split()[1]).write_text(block)
+        elif language == "python":
+            exec(re.sub(r"frames=[\d_]+", f"frames=80, **{tiny}", block), {})
+        for line in re.findall(r"^pixelrl (.*)", block, re.MULTILINE):
+            command = shlex.split(line, comments=True)
+            options = parse(command)
+            if command[0] == "train":
+                command += flags(tiny | {"frames": 80})
+            if command[0] == "ablate" and options.grid.exists():
+                assert cli("ablate", options.grid, "--dry-run")[0] == 0
+                grid = {"base": tiny | {"frames": 80}, "grid": {"aug": ["none", "shift"]}}
+                options.grid.write_text(yaml.safe_dump(grid))
+            if command[0] != "bench" and "--executor" not in command and "results/" not in line:
+                status, printed = cli(*command)
+                assert status == 0, f"{line}: {printed}"
+
+
+def test_the_benchmark_reports_every_part(cli):
+    status, text = cli("bench", "--rounds", 1, "--seconds", 0.01, "--threads", 1)
+    assert status == 0 and "T, the baseline's seconds" in text
+    figures = json.loads(Path("bench.json").read_text())
+    results = figures["contestants"]
+    assert len(results) == 6 and all(result["frames_per_second"][0] > 0 for result in results.values())
+    speeds = [results[name]["frames_per_second"][0] for name in ("pixelrl drqv2", "plain DrQ-v2")]
+    assert results["pixelrl drqv2"]["times_rival"] == [speeds[0] / speeds[1]]
+    profile = results["pixelrl fast, 200k replay"]["profile"]
+    assert all(profile[f"{part}_us"] > 0 for part in ("physics", "rendering", "sampling", "augmentation", "update"))
+    assert len(figures["augmentation_ms"]["32 px lean"]) == 17
