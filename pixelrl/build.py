@@ -125,7 +125,7 @@ def make_sampler(config: Config, spec: EnvSpec, device: torch.device, streams: S
     strong = None if config.strong_aug == "none" else (augmentation(config.strong_aug), streams["strong_augmentation"])
     viewer = Viewer(config.views, augmentation(config.aug), streams["augmentation"], config.next_obs_aug, strong)
     discounts = np.array(head_discounts(config.discount, config.discount_heads, config.discount_k))
-    return Sampler(ring, config.n_step, discounts, viewer, streams["replay"], device, config.recency)
+    return Sampler(ring, config.n_step, discounts, viewer, streams["replay"], device)
 
 
 def make_feed(config: Config, sampler: Sampler) -> Feed:

@@ -70,13 +70,13 @@ def test_each_frame_is_stored_once():
     assert total - ring.action.nbytes - ring.reward.nbytes < 1.01 * 10_000 * 32 * 32 * 3
 
 
-def filled_sampler(slots, episode, **options):
+def filled_sampler(slots, episode):
     ring = Ring((2, 2, 3), 1, slots=slots, frame_stack=2)
     index = torch.arange(slots)
     columns = {name: torch.zeros_like(column) for name, column in ring.columns().items()}
     ring.load(0, columns | {"age": (index % (episode + 1)).int(), "action": index[:, None].float()})
     viewer = Viewer(1, pixelrl.augmentation("none"), np.random.default_rng(0))
-    return Sampler(ring, 1, np.array([0.9]), viewer, np.random.default_rng(0), torch.device("cpu"), **options)
+    return Sampler(ring, 1, np.array([0.9]), viewer, np.random.default_rng(0), torch.device("cpu"))
 
 
 def test_sampling_touches_no_more_memory_in_a_large_replay():
@@ -91,12 +91,6 @@ def test_sampling_touches_no_more_memory_in_a_large_replay():
         return used
 
     assert peak(1_000_000) < 1.5 * peak(10_000)
-
-
-@pytest.mark.parametrize("recency", [1, 3])
-def test_half_of_the_samples_come_from_the_newest_share(recency):
-    drawn = filled_sampler(8000, 250, recency=recency).draw(20_000)
-    assert np.median(8000 - drawn) == approx(8000 / 2**recency, rel=0.1)
 
 
 def test_a_rollout_is_the_newest_steps_in_order():

@@ -1,4 +1,4 @@
-"""Random batches from the ring, at a cost that does not depend on its size."""
+"""Uniform batches from the ring, at a cost that does not depend on its size."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,8 +23,6 @@ class Sampler:
     viewer: Viewer
     rng: np.random.Generator
     device: torch.device
-    recency: float = 1.0
-    """A sample lies a uniform number to this power back in the ring: 1 is uniform."""
 
     def draw(self, count: int) -> Array:
         """Slots that a step arrived at, whose earlier stack is still whole."""
@@ -33,8 +31,7 @@ class Sampler:
         numbers = np.zeros(count, np.int64)
         unfilled = np.arange(count)
         for _ in range(REDRAWS if ring.written else 0):
-            back = (ring.written - first) * self.rng.random(len(unfilled)) ** self.recency
-            numbers[unfilled] = ring.written - 1 - back.astype(np.int64)
+            numbers[unfilled] = self.rng.integers(first, ring.written, len(unfilled))
             unfilled = unfilled[ring.age[numbers[unfilled] % ring.slots] == 0]
             if not len(unfilled):
                 return numbers

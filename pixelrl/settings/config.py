@@ -105,7 +105,6 @@ class Experiment(BaseModel):
     discount_heads: Count = setting(1, "Learn values for this many discounts, up to gamma.", 1, 32)
     discount_k: float = setting(1.0, "Spaces those discounts: the smaller, the closer to gamma.", 1e-4, 1)
     replay_capacity: Count = setting(1_000_000, "Transitions kept. An episode's first frame counts as one.", 2, BILLION)
-    recency: float = setting(1.0, "Favours new transitions: half the samples come from the newest 2^-this.", 1, 10)
     warmup_frames: Count = setting(4000, "Frames of random actions before the first update.", 0, BILLION)
     updates_per_step: float = setting(1.0, "Updates for each agent step.", high=100, gt=0)
     tau: float = setting(0.005, "How far target networks move at each step.", high=1, gt=0)

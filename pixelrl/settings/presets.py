@@ -14,9 +14,9 @@ class Preset:
     tasks: dict[str, Settings] = field(default_factory=dict)
 
 
-def _budget(frames: int) -> Settings:
-    """A default budget, and a learning rate that finishes falling there."""
-    return {"frames": frames, "lr_decay_frames": frames}
+def _repeat(frames: int) -> Settings:
+    """An action repeat, at the fast preset's one update for ten frames."""
+    return {"action_repeat": frames, "updates_per_step": frames / 10}
 
 
 NOISY = {"explore_start": 0.8, "explore_end": 0.2, "explore_frames": 50_000}
@@ -25,10 +25,12 @@ GREEDY = {"explore_end": 0.1, "explore_frames": 30_000}
 FAST = Preset(
     "a result in minutes on a CPU: 32 px, lean rendering",
     {
-        **_budget(200_000),
+        **_repeat(4),
+        "frames": 100_000,
+        "lr_decay_frames": 100_000,
+        "eval_every": 25_000,
         "render": "lean",
         "image_size": 32,
-        "action_repeat": 4,
         "average_reward": True,
         "encoder": "small",
         "encoder_tau": 0.2,
@@ -38,15 +40,15 @@ FAST = Preset(
         "layer_norm": True,
         "batch_size": 64,
         "lr": 2e-3,
-        "discount": 0.97,
+        "discount": 0.95,
         "n_step": 3,
         "replay_capacity": 200_000,
-        "updates_per_step": 0.25,
         "tau": 0.2,
         "actor_every": 2,
         "quantiles": 16,
         "drop_quantiles": 1,
         "temperature_lr": 3e-3,
+        "target_entropy": -2.0,
         "log_std_min": -5.0,
         "threads": 1,
     },
@@ -57,9 +59,10 @@ FAST = Preset(
         "ppo": {"lr": 5e-4, "rollout_steps": 1024, "epochs": 4, "gae_lambda": 0.9},
     },
     tasks={
-        "cartpole-*": {**_budget(100_000)},
-        "gym:*": {**_budget(50_000), "action_repeat": 1},
-        "function:*": {**_budget(50_000), "action_repeat": 1},
+        "cartpole-*": _repeat(8),
+        "finger-spin": _repeat(2),
+        "gym:*": {"action_repeat": 1},
+        "function:*": {"action_repeat": 1},
     },
 )
 
