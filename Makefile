@@ -23,6 +23,7 @@ figures: .venv/installed-dev
 	$(BIN)/pixelrl bench --out results/bench.json
 	$(BIN)/pixelrl ablate results/six_tasks/grid.yaml --out runs/six_tasks
 	$(BIN)/python scripts/publish.py runs/six_tasks results/six_tasks
+	$(BIN)/python scripts/plot_six_tasks.py
 
 .venv/created:
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 13) or sys.exit("pixelrl needs Python 3.11 or 3.12, and this is %d.%d. Run make with PYTHON=/path/to/python3.12, or use environment.yml." % sys.version_info[:2])'

@@ -82,6 +82,11 @@ def test_the_whole_grid_is_checked_before_any_run(cli, text, message):
     assert not Path("study").exists()
 
 
+def test_an_arm_from_state_leaves_out_the_studys_pixels():
+    cells = read_grid(grid_file(base={"aug": "crop", "eval_shifts": "light"}, grid={"obs": ["pixels", "state"]})).cells
+    assert [(cell.config.aug, cell.config.eval_shifts) for cell in cells] == [("crop", "light"), ("none", "none")]
+
+
 def test_an_arms_name_cannot_leave_the_study(tmp_path):
     (job,) = plan(read_grid(grid_file(arms={"../../x": {}})), tmp_path / "study")
     assert job.folder.path.resolve().is_relative_to(tmp_path / "study/runs/cartpole-swingup")
@@ -194,12 +199,12 @@ def test_a_preempted_submitit_job_saves_and_is_requeued(tmp_path):
     assert_was_cut_and_ended_the_same()
 
 
-@pytest.mark.skipif(not os.environ.get("PIXELRL_TEST_PARTITION"), reason="needs a Slurm partition to submit to")
+@pytest.mark.skipif(not os.environ.get("PIXELRL_TEST_PARTITION"), reason="needs Slurm: see scripts/start_slurm.sh")
 def test_slurm_requeues_a_preempted_run(cli):
     def preempt():
         wait_for_checkpoint()
-        (submission,) = Path("study/slurm").glob("*_submission.sh")
-        subprocess.run(["scontrol", "requeue", submission.name.partition("_")[0]], check=True)
+        (submission,) = Path("study/slurm").rglob("*_submission.sh")
+        subprocess.run(["scancel", "--signal=USR2", submission.name.partition("_")[0]], check=True)
 
     preempter = in_background(preempt)
     options = ["--executor", "slurm", "--partition", os.environ["PIXELRL_TEST_PARTITION"], "--minutes", 10]

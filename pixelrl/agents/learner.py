@@ -16,6 +16,7 @@ from pixelrl.networks.optimiser import Trained
 from pixelrl.networks.policy import PolicyNetwork
 from pixelrl.settings.config import Config
 from pixelrl.streams import Streams
+from pixelrl.tensors import to_device
 
 Net = TypeVar("Net", bound=nn.Module)
 FINAL_LR_SHARE = 0.1
@@ -60,8 +61,7 @@ class Learner(ABC):
         return Trained(module, self.compute.device, self.compute.dtype, self.lr if rate is None else rate)
 
     def noise(self, stream: str, *shape: int) -> Tensor:
-        draws = self.streams[stream].standard_normal(shape, dtype=np.float32)
-        return torch.from_numpy(draws).to(self.compute.device, non_blocking=True)
+        return to_device(self.streams[stream].standard_normal(shape, dtype=np.float32), self.compute.device)
 
     def exploration(self, frames: int) -> float:
         """The noise's standard deviation, or the chance of a random action."""
@@ -79,7 +79,7 @@ class Learner(ABC):
 
     @torch.inference_mode()
     def act(self, obs: Array, frames: int) -> Array:
-        features = self.policy.features(torch.from_numpy(obs[None]).to(self.compute.device))
+        features = self.policy.features(to_device(obs[None], self.compute.device))
         return self.explore(features, frames)[0].float().cpu().numpy()
 
     def inspect(self, stacks: Tensor) -> tuple[Tensor | None, Tensor]:

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from torch import Tensor
 
 from pixelrl.core import Array
+from pixelrl.tensors import to_device
 
 REFERENCE_SIZE = 84
 
@@ -30,7 +31,7 @@ def scaled(pixels: int, stacks: Tensor) -> int:
 
 def beside(stacks: Tensor, values: Array) -> Tensor:
     """Drawn values as a tensor on the images' device."""
-    return torch.from_numpy(values.astype(np.float32) if values.dtype.kind == "f" else values).to(stacks.device)
+    return to_device(values, stacks.device)
 
 
 def per_sample(stacks: Tensor, values: Array) -> Tensor:

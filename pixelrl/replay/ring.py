@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from pixelrl.core import Array
+from pixelrl.tensors import to_device
 
 
 class Ring:
@@ -63,7 +64,7 @@ class Ring:
     def stacks(self, numbers: Array) -> Tensor:
         """The observations that end at these slots. An episode's first frame stands in for earlier ones."""
         back = np.minimum(np.arange(self.frame_stack)[::-1], self.age[numbers % self.slots, None])
-        index = torch.from_numpy(((numbers[:, None] - back) % self.slots).ravel()).to(self.frames.device)
+        index = to_device(((numbers[:, None] - back) % self.slots).ravel(), self.frames.device)
         return self.frames.index_select(0, index).view(len(numbers), -1, *self.frames.shape[1:][-3:])
 
     def read(self, start: int, stop: int) -> dict[str, Tensor]:

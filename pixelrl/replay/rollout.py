@@ -23,13 +23,13 @@ class RolloutFeed:
         numbers = held[ring.age[held % ring.slots] > 0][-self.steps :]
         reward, discount, _ = sampler.returns(numbers)
         obs, next_obs = (ring.stacks(ends).to(sampler.device) for ends in (numbers - 1, numbers))
-        views = viewer.augment(ring.stacks(np.tile(numbers - 1, viewer.count)).to(sampler.device), viewer.rng)
+        views = viewer.augment(sampler.stacks(np.tile(numbers - 1, viewer.count)), viewer.rng)
         yield RolloutBatch(
             obs=fit(obs, views.shape[-2]),
-            views=views.unflatten(0, (viewer.count, -1)),
+            views=sampler.by_view(views),
             action=sampler.tensor(ring.action[numbers % ring.slots]),
             reward=sampler.tensor(reward[:, 0]),
             discount=sampler.tensor(discount[:, 0]),
             next_obs=fit(next_obs, views.shape[-2]),
-            continues=sampler.tensor(np.append(np.diff(numbers) == 1, False)),
+            continues=sampler.tensor(np.append(np.diff(numbers) == 1, 0.0)),
         )

@@ -11,6 +11,7 @@ from pixelrl.core import Array, Batch
 from pixelrl.errors import InputError
 from pixelrl.replay.ring import Ring
 from pixelrl.replay.views import Viewer
+from pixelrl.tensors import to_device
 
 REDRAWS = 30
 
@@ -55,23 +56,30 @@ class Sampler:
         return reward, powers[steps] * ~ring.terminated[reached % ring.slots, None], reached
 
     def tensor(self, values: Array) -> Tensor:
-        return torch.from_numpy(values.astype(np.float32, copy=False)).to(self.device, non_blocking=True)
+        return to_device(values, self.device)
+
+    def stacks(self, numbers: Array) -> Tensor:
+        """On the device that augments them. That is never MPS, which copies strided views in full."""
+        stacks = self.ring.stacks(numbers)
+        return stacks.to(self.device) if self.device.type == "cuda" else stacks
+
+    def by_view(self, stacks: Tensor) -> Tensor:
+        return stacks.unflatten(0, (self.viewer.count, -1)).to(self.device)
 
     def sample(self, count: int) -> Batch:
         ring = self.ring
         numbers = self.draw(count)
         reward, discount, reached = self.returns(numbers)
         ends = np.stack([numbers - 1, reached])
-        stacks = ring.stacks(np.tile(ends, self.viewer.count).ravel()).to(self.device)
-        obs, next_obs, strong = self.viewer.views(stacks)
+        obs, next_obs, strong = self.viewer.views(self.stacks(np.tile(ends, self.viewer.count).ravel()))
         states = self.tensor(ring.state[ends % ring.slots]) if ring.state.shape[1] else (None, None)
         return Batch(
-            obs=obs.unflatten(0, (-1, count)),
+            obs=self.by_view(obs),
             action=self.tensor(ring.action[numbers % ring.slots]),
             reward=self.tensor(reward),
             discount=self.tensor(discount),
-            next_obs=next_obs.unflatten(0, (-1, count)),
-            strong_obs=None if strong is None else strong.unflatten(0, (-1, count)),
+            next_obs=self.by_view(next_obs),
+            strong_obs=None if strong is None else self.by_view(strong),
             state=states[0],
             next_state=states[1],
         )

@@ -19,8 +19,8 @@ def _repeat(frames: int) -> Settings:
     return {"action_repeat": frames, "updates_per_step": frames / 10}
 
 
-NOISY = {"explore_start": 0.8, "explore_end": 0.2, "explore_frames": 50_000}
-GREEDY = {"explore_end": 0.1, "explore_frames": 30_000}
+NOISY = {"explore_start": 0.8, "explore_end": 0.2, "explore_frames": 20_000}
+GREEDY = {"explore_end": 0.1, "explore_frames": 15_000}
 
 FAST = Preset(
     "a result in minutes on a CPU: 32 px, lean rendering",
@@ -56,7 +56,7 @@ FAST = Preset(
         **dict.fromkeys(("td3", "ddpg", "qr-td3", "qr-ddpg", "maddpg"), NOISY),
         "qr-dqn": GREEDY,
         "rbf-dqn": GREEDY | {"centroids": 30, "rbf_beta": 2.0},
-        "ppo": {"lr": 5e-4, "rollout_steps": 1024, "epochs": 4, "gae_lambda": 0.9},
+        "ppo": {"lr": 5e-4, "rollout_steps": 512, "epochs": 4, "gae_lambda": 0.9},
     },
     tasks={
         "cartpole-*": _repeat(8),

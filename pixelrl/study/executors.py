@@ -6,6 +6,7 @@ import os
 import queue
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
@@ -106,7 +107,8 @@ def slurm(jobs: Sequence[Job], resources: Resources, out: Path) -> Iterator[Sequ
     import submitit
 
     try:
-        executor = submitit.SlurmExecutor(out / "slurm", max_num_timeout=SLURM_REQUEUES)
+        # A new folder each time: submitit unpickles the results that it finds there.
+        executor = submitit.SlurmExecutor(out / "slurm" / str(time.time_ns()), max_num_timeout=SLURM_REQUEUES)
     except RuntimeError:
         raise InputError("Slurm's commands are not on this machine. Use a login node, or --executor local.") from None
     executor.update_parameters(

@@ -10,7 +10,7 @@ from typing import Any
 from pixelrl.errors import InputError, shorten, unknown
 from pixelrl.settings.config import Config, Experiment
 from pixelrl.settings.files import read_mapping
-from pixelrl.settings.presets import Settings
+from pixelrl.settings.presets import IMPLIED, Settings
 from pixelrl.settings.resolve import key_name, resolve, typed
 from pixelrl.settings.tasks import canonical_task
 
@@ -93,7 +93,10 @@ def _cells(sections: dict[str, Any], axes: dict[str, list[Any]], arms: dict[str,
     for (name, arm), point in product(arms.items(), product(*axes.values())):
         values = dict(zip(axes, point, strict=True))
         task = (base | values | arm).get("task", Config().task)
-        given = base | tasks.get(task, {}) | values | arm
+        shared = base | tasks.get(task, {})
+        if (values | arm).get("obs") == "state":  # a reference arm takes no part in the study's pixels
+            shared = {key: value for key, value in shared.items() if key not in IMPLIED["obs", "state"]}
+        given = shared | values | arm
         facts = Config().model_dump() | given | {"arm": name}
         matching = {i for i, rule in enumerate(exclusions) if all(facts[k] in listed for k, listed in rule.items())}
         unused.discard(task)

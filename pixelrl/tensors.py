@@ -1,0 +1,13 @@
+"""From NumPy to a device."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pixelrl.core import Array
+
+
+def to_device(values: Array, device: torch.device) -> Tensor:
+    """Floats become float32. Only CUDA copies a temporary array safely without being waited for."""
+    tensor = torch.from_numpy(values.astype(np.float32, copy=False) if values.dtype.kind == "f" else values)
+    return tensor.to(device, non_blocking=device.type == "cuda")

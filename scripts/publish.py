@@ -1,0 +1,26 @@
+"""Copy what is worth keeping of a study: its per-seed figures, and with --figures its plots and tables.
+
+python scripts/publish.py STUDY DESTINATION [--figures]
+"""
+
+import shutil
+import sys
+from pathlib import Path
+
+from pixelrl.run_folder import csv_text
+from pixelrl.study.report import report
+from pixelrl.study.results import read_study
+
+study, destination = map(Path, sys.argv[1:3])
+destination.mkdir(parents=True, exist_ok=True)
+report(study)
+wanted = ("tables/*.csv", "figures/*.png") if "--figures" in sys.argv else ("tables/seeds.csv",)
+for path in (path for pattern in wanted for path in study.glob(pattern)):
+    shutil.copy(path, destination)
+rows = [
+    (run.task, run.arm, run.seed, run.pixels, run.hardware, int(frames), round(60 * minutes), round(score, 1))
+    for run in read_study(study)
+    for frames, minutes, score in run.evaluations
+]
+columns = ("task", "arm", "seed", "pixels", "hardware", "frames", "seconds", "score")
+(destination / "evaluations.csv").write_text(csv_text([columns, *rows]))
