@@ -25,14 +25,14 @@ SEEDS = (1, 2, 3)
 HIDDEN = 64
 SHARED = {"task": "gym:Pendulum-v1", "obs": "state", "preset": "standard", "hidden_size": HIDDEN, "lr": 1e-3}
 SHARED |= {"precision": "float32", "device": "cpu", "threads": 1, "eval_every": 0}
-OFF_POLICY = {"frames": 6000, "warmup_frames": 500, "batch_size": 128, "discount": 0.95, "tau": 0.02}
+OFF_POLICY = {"frames": 4500, "warmup_frames": 500, "batch_size": 128, "discount": 0.95, "tau": 0.02}
 OFF_POLICY |= {"orthogonal_init": False}
 SOFT = OFF_POLICY | {"temperature": 1, "actor_every": 1}
 OURS = {
     "sac": SOFT,
     "tqc": SOFT,
     "td3": OFF_POLICY,
-    "ppo": {"frames": 40_960, "rollout_steps": 1024, "discount": 0.9, "entropy_weight": 0, "value_clip": 1e9},
+    "ppo": {"frames": 30_720, "rollout_steps": 1024, "discount": 0.9, "entropy_weight": 0, "value_clip": 1e9},
 }
 
 

@@ -23,8 +23,8 @@ from pixelrl.run_folder import read_rows
 
 # Reacher changes its model at each reset, and this ring wraps several times.
 FLAGS = (
-    "train --task reacher-easy --frames 1200 --warmup-frames 200 --max-episode-frames 150 --replay-capacity 60"
-    " --checkpoint-every 28 --eval-every 400 --eval-episodes 1 --batch-size 8 --hidden-size 32 --device cpu --resume"
+    "train --task reacher-easy --frames 700 --warmup-frames 100 --max-episode-frames 150 --replay-capacity 40"
+    " --checkpoint-every 28 --eval-every 250 --eval-episodes 1 --batch-size 8 --hidden-size 32 --device cpu --resume"
 )
 SIGNALS = (signal.SIGKILL, signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGINT)
 

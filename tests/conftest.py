@@ -3,10 +3,10 @@ import os
 import pytest
 import torch
 from hypothesis import settings
+from toys import CARTPOLE
 
 from pixelrl.cli.main import main
 from pixelrl.envs.gl import choose_backend
-from toys import CARTPOLE
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")

@@ -7,11 +7,11 @@ import pytest
 import torch
 from pytest import approx
 from torch import tensor
+from toys import answer, toy_agent, toy_batch
 
 from pixelrl.agents.ppo import Minibatch
 from pixelrl.core import RolloutBatch
 from pixelrl.settings.agents import AGENTS
-from toys import answer, toy_agent, toy_batch
 
 # A Gaussian actor that answers (0, 0) has mean 0 and, between the bounds -2 and 2, deviation 1.
 SOFT = {"log_std_min": -2, "temperature": 0.5}

@@ -4,12 +4,12 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
+from toys import TINY, Spot
 
 import pixelrl
 from pixelrl.envs.make import make_env
 from pixelrl.run_folder import read_rows
 from pixelrl.settings.resolve import resolve
-from toys import TINY, Spot
 
 
 def open_env(function, **settings):

@@ -1,8 +1,8 @@
 import pytest
+from toys import TINY, Spot, for_agent
 
 import pixelrl
 from pixelrl.settings.agents import AGENTS
-from toys import TINY, Spot, for_agent
 
 # Five steps an episode: the best score is 5, and a blind policy's is 0.
 QUICK = TINY | {

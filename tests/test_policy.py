@@ -10,12 +10,12 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from toys import CARTPOLE, TINY, for_agent, weights
 
 import pixelrl
 from pixelrl.envs.make import make_env
 from pixelrl.images import enlarge
 from pixelrl.run_folder import RunFolder, read_rows
-from toys import CARTPOLE, TINY, for_agent, weights
 
 TOY = TINY | {"frames": 24, "warmup_frames": 8, "rollout_steps": 8}
 

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 import yaml
+from toys import CARTPOLE, TINY, flags
 
 import pixelrl
 from pixelrl.cli.parser import parse
-from toys import CARTPOLE, TINY, flags
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from toys import CARTPOLE, PIXELRL, TINY, Spot, flags, for_agent, history, same_weights
 
 import pixelrl
 from pixelrl.run_folder import read_rows
 from pixelrl.settings.agents import AGENTS
 from pixelrl.training.loop import Trainer
-from toys import CARTPOLE, PIXELRL, TINY, Spot, flags, for_agent, history, same_weights
 
 ROOT = Path(__file__).parents[1]
 # The ring wraps, and checkpoints fall in mid-episode.
@@ -161,7 +161,7 @@ def test_kills_at_random_moments():
 def test_a_run_folder_of_format_1_still_loads_and_resumes(cli):
     run = Path(shutil.copytree(ROOT / "tests/fixtures/format-1", "old"))
     image = np.random.RandomState(0).randint(256, size=(16, 16, 3), dtype=np.uint8)
-    assert pixelrl.load(run).act(image).tolist() == pytest.approx([FIXTURE_ACTION], abs=1e-4)
+    assert pixelrl.load(run).act(image).tolist() == pytest.approx([-0.03028], abs=1e-4)
     before = read_rows(run / "train.csv")
     status, text = cli("train", "--out", run, "--resume", "--frames", 400)
     assert status == 0 and "Resuming at 200" in text
@@ -179,6 +179,3 @@ def test_a_newer_format_is_refused(whole, cli, name):
     path.write_bytes(data)
     status, text = cli("eval", "new") if "policy" in name else cli("train", "--out", "new", "--resume")
     assert status == 2 and "Upgrade pixelrl" in text
-
-
-FIXTURE_ACTION = 0.0

@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 import yaml
+from toys import CARTPOLE, history, same_weights
 
 import pixelrl
 from pixelrl.errors import InputError
@@ -17,7 +18,6 @@ from pixelrl.run_folder import find_runs, read_rows
 from pixelrl.study.executors import Requeued
 from pixelrl.study.grid import read_grid
 from pixelrl.study.jobs import plan
-from toys import CARTPOLE, history, same_weights
 
 LONG = CARTPOLE | {"frames": 4000, "checkpoint_every": 200}
 

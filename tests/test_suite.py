@@ -8,13 +8,13 @@ from contextlib import closing
 import cv2
 import numpy as np
 import pytest
+from toys import PIXELRL
 
 from pixelrl.envs.gl import candidates
 from pixelrl.envs.make import make_env
 from pixelrl.settings.resolve import resolve
 from pixelrl.settings.shifts import Shift
 from pixelrl.settings.tasks import SUITE_TASKS
-from toys import PIXELRL
 
 CHANGE_THEIR_MODEL = "reacher-easy finger-turn_hard fish-swim swimmer-swimmer6 manipulator-insert_ball stacker-stack_2 point_mass-hard quadruped-escape"  # noqa: E501
 

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from toys import CARTPOLE, TINY, Spot, events, flags, history, same_weights, toy_agent
 
 import pixelrl
 from pixelrl.agents.off_policy import OffPolicy
 from pixelrl.envs.suite import SuiteSimulator
 from pixelrl.run_folder import RunFolder, read_rows
 from pixelrl.training.hardware import choose_compute
-from toys import CARTPOLE, TINY, Spot, events, flags, history, same_weights, toy_agent
 
 
 def test_the_folder_follows_the_contract(cartpole_run):

@@ -20,22 +20,19 @@ def candidates(platform: str) -> tuple[str, ...]:
 def choose_backend(cuda_index: int | None = None) -> str:
     """Set MUJOCO_GL, unless the user has. A backend is tried in a child: a broken one can abort."""
     os.environ.setdefault("DISABLE_RENDER_THREAD_OFFLOADING", "1")
-    if asked := os.environ.get("MUJOCO_GL"):
-        if asked not in BACKENDS:
-            raise InputError(f"MUJOCO_GL is {asked!r}. Unset it, or choose from: {', '.join(BACKENDS)}.")
-        return asked
-    options = candidates(sys.platform)
+    asked = os.environ.get("MUJOCO_GL")
+    if asked and asked not in BACKENDS:
+        raise InputError(f"MUJOCO_GL is {asked!r}. Unset it, or choose from: {', '.join(BACKENDS)}.")
+    options = (asked,) if asked else candidates(sys.platform)
+    command = [sys.executable, "-P", str(Path(__file__).with_name("gl_probe.py")), str(cuda_index)]
     for backend in options:
-        if len(options) > 1:
-            command = [sys.executable, "-P", str(Path(__file__).with_name("gl_probe.py")), str(cuda_index)]
-            trial = subprocess.run(command, env=os.environ | {"MUJOCO_GL": backend}, capture_output=True, text=True)
-            if trial.returncode:
-                continue
+        trial = subprocess.run(command, env=os.environ | {"MUJOCO_GL": backend}, capture_output=True, text=True)
+        if trial.returncode == 0:
+            os.environ["MUJOCO_GL"] = backend
             if trial.stdout.strip().isdecimal():
                 os.environ.setdefault("MUJOCO_EGL_DEVICE_ID", trial.stdout.strip())
-        os.environ["MUJOCO_GL"] = backend
-        return backend
-    raise cannot_render("none of EGL, OSMesa and GLFW works")
+            return backend
+    raise cannot_render(f"no OpenGL backend works (tried {', '.join(options)})")
 
 
 def cannot_render(cause: object) -> TrainingError:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pixelrl.envs.env import Env
-from pixelrl.envs.gl import cannot_render, choose_backend
+from pixelrl.envs.gl import choose_backend
 from pixelrl.envs.simulator import Simulator
 from pixelrl.errors import InputError, TrainingError
 from pixelrl.settings.config import Config
@@ -23,11 +23,9 @@ def make_simulator(config: Config, shift: Shift, function: EnvFunction | None, c
         if config.render == "lean":  # a small image is drawn faster than threads can share it
             os.environ.setdefault("LP_NUM_THREADS", "0")
         choose_backend(cuda_index)
-        try:
-            from pixelrl.envs.shifts import scene_shift
-            from pixelrl.envs.suite import SuiteSimulator
-        except (ImportError, AttributeError, RuntimeError) as error:  # PyOpenGL raises each for a missing library
-            raise cannot_render(error) from error
+        from pixelrl.envs.shifts import scene_shift
+        from pixelrl.envs.suite import SuiteSimulator
+
         scene = scene_shift(shift, config.image_size, config.backgrounds)
         return SuiteSimulator(
             config.task, config.seed, config.image_size, config.render == "lean", config.camera, scene

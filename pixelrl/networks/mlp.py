@@ -25,7 +25,10 @@ class Layout:
     def trunk(self) -> nn.Module:
         if not self.trunk_size:
             return nn.Identity()
-        projection = Dense(self.features, self.trunk_size, 0, self.orthogonal)
+        projection = nn.Linear(self.features, self.trunk_size)  # its layout is the quicker for a long input
+        nn.init.zeros_(projection.bias)
+        if self.orthogonal:
+            nn.init.orthogonal_(projection.weight)
         return nn.Sequential(projection, nn.LayerNorm(self.trunk_size), nn.Tanh())
 
 
