@@ -31,7 +31,7 @@ from pixelrl.streams import Streams, derive_seed
 from pixelrl.targets import head_discounts
 from pixelrl.training.evaluator import Evaluator
 from pixelrl.training.loop import Trainer
-from pixelrl.training.memory import refuse_oversized_replay, ring_slots, slot_bytes
+from pixelrl.training.memory import filled_slots, refuse_oversized_replay, replay_bytes, ring_slots
 from pixelrl.training.policy_file import read_policy
 
 RULES: dict[str, type[Learner]] = {
@@ -108,15 +108,15 @@ def make_agent(
 
 
 def make_sampler(config: Config, spec: EnvSpec, device: torch.device, streams: Streams) -> Sampler:
-    slots = ring_slots(config)
-    need = slots * slot_bytes(config, spec.private_views)
+    need = replay_bytes(config, spec.private_views)
     on_device = device.type == "cuda" and need < REPLAY_SHARE_OF_GPU * torch.cuda.mem_get_info(device)[0]
     if not on_device:
         refuse_oversized_replay(config, spec.private_views)
     ring = Ring(
         spec.frame_shape,
         spec.action_size,
-        slots=slots,
+        slots=ring_slots(config),
+        reserved=filled_slots(config),
         frame_stack=spec.frame_stack,
         reward_size=max(len(spec.member_sizes), 1),
         state_size=spec.state_size,

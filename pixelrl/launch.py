@@ -20,7 +20,7 @@ from pixelrl.errors import InputError
 from pixelrl.run_folder import RunFolder, write_atomically
 from pixelrl.settings.config import Config
 from pixelrl.settings.files import FORMAT_VERSION, config_text, read_mapping
-from pixelrl.settings.resolve import differences, explain, imports, key_name, refuse_imports, resolve, typed
+from pixelrl.settings.resolve import explain, imports, key_name, refuse_changes, refuse_imports, resolve, typed
 from pixelrl.settings.tasks import FUNCTION_PREFIX
 from pixelrl.terminal import note
 
@@ -58,11 +58,7 @@ def settle(given: Mapping[str, Any], folder: RunFolder, resume: bool, allow_impo
     if not resume:
         raise InputError(f"{folder.path} already holds a run. Add --resume to go on with it, or choose another --out.")
     stored = folder.config()
-    if changes := differences(stored, given):
-        listing = "\n".join(changes)
-        raise InputError(
-            f"{folder.path} was started with other settings:\n{listing}\nRestore them, or use a new --out."
-        )
+    refuse_changes(stored.model_dump(), given, folder.path)
     if not allow_imports:
         refuse_imports(stored, *(imports(stored).keys() - given.keys()))
     return resolve(stored.model_dump() | dict(given))

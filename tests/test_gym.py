@@ -73,7 +73,7 @@ def test_a_function_with_lopsided_bounds_one_step_episodes_and_no_warm_up(cli):
         ("--task gym:CartPole-v1", "--agent qr-dqn"),
         ("--task gym:Pendulum-v1 --agent qr-dqn", "Use one of: tqc, sac"),
         ("--task humanoid-walk --agent qr-dqn", "at most 6 actuators"),
-        ("--task cartpole-swingup --agent maddpg", "--members 1"),
+        ("--task cartpole-swingup --agent maddpg --members 2", "--members 1"),
         ("--task gym:toys:Team-v0", "--agent maddpg"),
         ("--task gym:toys:Spot-v0 --obs state", "has no state"),
         ("--task gym:Pendulm-v1", "Pendulum"),

@@ -70,6 +70,15 @@ def test_each_frame_is_stored_once():
     assert total - ring.action.nbytes - ring.reward.nbytes < 1.01 * 10_000 * 32 * 32 * 3
 
 
+def test_a_ring_that_reserved_too_little_grows_and_then_wraps():
+    small, whole = (Ring((2, 2, 3), 1, slots=20, frame_stack=2, reserved=size) for size in (3, 0))
+    for number in range(45):
+        for ring in (small, whole):
+            ring.write(frame(number), None, np.ones(1) if number % 7 else None, number, False)
+        torch.testing.assert_close(small.read(small.oldest, number + 1), whole.read(whole.oldest, number + 1))
+    assert len(small.frames) == 20
+
+
 def filled_sampler(slots, episode):
     ring = Ring((2, 2, 3), 1, slots=slots, frame_stack=2)
     index = torch.arange(slots)

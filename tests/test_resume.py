@@ -1,5 +1,6 @@
 import errno
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -118,6 +119,14 @@ def test_a_larger_budget_is_honoured_and_other_changes_are_refused(whole, cli):
     finished = history(run)
     assert cli("train", "--out", run, "--resume")[0] == 0
     assert history(run) == finished and finished["train.csv"] == history(whole)["train.csv"]
+
+
+@pytest.mark.parametrize("name", ["n_step", "image_size"])
+def test_an_edited_config_yaml_is_refused_too(whole, cli, name):
+    path = Path(shutil.copytree(whole, "run")) / "config.yaml"
+    path.write_text(re.sub(rf"{name}: \d+", f"{name}: 24", path.read_text()))
+    status, text = cli("train", "--out", "run", "--resume")
+    assert status == 2 and re.search(rf"{name}: \d+ -> 24", text)
 
 
 def test_an_environment_that_cannot_be_restored_starts_a_new_episode(monkeypatch, capsys):

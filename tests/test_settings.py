@@ -95,6 +95,10 @@ def test_any_file_is_read_or_refused(read, data):
         assert str(error)
 
 
+def test_a_pasted_no_break_space_is_a_space(read):
+    assert read("seed:\N{NO-BREAK SPACE}3") == {"seed": 3}
+
+
 BOMB = "a0: &a0 [x, x, x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n" for i in range(1, 11))
 
 
@@ -103,6 +107,7 @@ BOMB = "a0: &a0 [x, x, x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n
     [
         ("eval-every: 1\nseed: 2\neval_every: 3", "'eval_every' twice, on lines 1 and 3"),
         ("seed: [1, 2]", "pixelrl ablate"),
+        ("", "is empty"),
         ("seed:1", "space after the colon"),
         ("a: 1\n\tb: 2", "line 2"),
         ("frames: 100.000", "decimal or thousands"),

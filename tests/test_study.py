@@ -65,7 +65,7 @@ def test_arms_axes_overrides_and_exclusions():
         ("grid: {seed: [1, 1]}", "the same run"),
         ("grid: [1, 2]", "name: value"),
         ("grid: {aug: [shift, jiter]}", "Did you mean 'jitter'"),
-        ("grid: {agent: [tqc, maddpg]}", "--members 1"),
+        ("base: {agent: maddpg}\ngrid: {members: [1, 2]}", "--members 1"),
         ("base: {quantiles: 8}\ngrid: {agent: [tqc, sac]}", "In the arm 'sac'"),
         ("grid: {lr: [0.1]}\narms: {a: {lr: 0.2}}", "both by an arm"),
         ("grid: {seed: [1]}\nexclude: [{seed: 2}]", "matches no run"),

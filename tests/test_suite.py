@@ -146,9 +146,12 @@ def without_backend(**more):
 @pytest.mark.skipif(sys.platform != "linux", reason="EGL and OSMesa are Linux's")
 @pytest.mark.parametrize(("backend", "first"), [("", "torch"), ("osmesa", "torch"), ("osmesa", "dm_control.suite")])
 def test_the_process_exits_without_noise_in_either_order_of_imports(backend, first):
-    script = f"import {first}; from pixelrl.cli.main import main; raise SystemExit(main(['doctor', '--task', 'cheetah-run']))"
+    script = f"import {first}, pixelrl.__main__"
     done = subprocess.run(
-        [sys.executable, "-c", script], env=without_backend(MUJOCO_GL=backend), capture_output=True, text=True
+        [sys.executable, "-c", script, "doctor", "--task", "cheetah-run"],
+        env=without_backend(MUJOCO_GL=backend),
+        capture_output=True,
+        text=True,
     )
     assert (done.returncode, done.stderr) == (0, "")
     assert f"renderer    {backend or 'egl'}: " in done.stdout

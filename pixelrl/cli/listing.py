@@ -21,7 +21,7 @@ def setting_rows() -> list[tuple[str, ...]]:
         owners = [agent for agent, kind in AGENTS.items() if name not in OPTIONS or name in kind.options]
         defaults = [getattr(resolve({"preset": preset, "agent": owners[0]}), name) for preset in ("fast", "standard")]
         limits = [(sign, getattr(rule, key, None)) for rule in field.metadata for key, sign in BOUNDS.items()]
-        values = get_args(field.annotation) or [f"{sign} {limit:g}" for sign, limit in limits if limit is not None]
+        values = get_args(field.annotation) or [f"{sign} {limit:,}" for sign, limit in limits if limit is not None]
         others = [agent for agent in AGENTS if agent not in owners]
         scope = f" For {', '.join(owners)}." if len(owners) <= len(others) else f" Not for {', '.join(others)}."
         meaning = f"{field.description}{scope * bool(others)}{' Operational.' * (name not in Experiment.model_fields)}"

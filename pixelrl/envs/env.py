@@ -35,12 +35,13 @@ def action_kind(simulator: Simulator, config: Config) -> str:
 
 
 def member_sizes(simulator: Simulator, config: Config) -> tuple[int, ...]:
-    actuators = len(simulator.low)
-    if not config.kind.team or simulator.member_sizes:
-        return simulator.member_sizes if config.kind.team else ()
-    if config.members > actuators:
-        raise InputError(f"{config.members} members cannot share {actuators} actuator(s). Use --members {actuators}.")
-    return tuple(map(len, np.array_split(range(actuators), config.members)))
+    actuators, own = len(simulator.low), simulator.member_sizes
+    if not config.kind.team:
+        return ()
+    members = config.members or len(own) or min(2, actuators)
+    if members > actuators or (own and members != len(own)):
+        raise InputError(f"{config.task} cannot be shared by {members} members. Use --members {len(own) or actuators}.")
+    return own or tuple(map(len, np.array_split(range(actuators), members)))
 
 
 class Env:

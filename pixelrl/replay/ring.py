@@ -9,6 +9,8 @@ from torch import Tensor
 from pixelrl.core import Array
 from pixelrl.tensors import to_device
 
+BESIDE_FRAMES = ("action", "reward", "state", "age", "terminated")
+
 
 class Ring:
     """Slots are numbered from the run's start, and slot `n` lies at `n % slots`.
@@ -26,22 +28,33 @@ class Ring:
         reward_size: int = 1,
         state_size: int = 0,
         device: torch.device | str = "cpu",
+        reserved: int = 0,
     ) -> None:
+        """A short run can reserve fewer than `slots`. The ring then grows if it has to."""
+        size = reserved or slots
         self.slots = slots
         self.frame_stack = frame_stack
         self.written = 0
         # Left uninitialised, so that the system commits memory only as it fills.
         dtype = torch.float32 if len(frame_shape) == 1 else torch.uint8
-        self.frames = torch.empty((slots, *frame_shape), dtype=dtype, device=device)
-        self.action = np.empty((slots, action_size), np.float32)
-        self.reward = np.empty((slots, reward_size), np.float32)
-        self.state = np.empty((slots, state_size), np.float32)
-        self.age = np.empty(slots, np.int32)
-        self.terminated = np.empty(slots, bool)
+        self.frames = torch.empty((size, *frame_shape), dtype=dtype, device=device)
+        self.action = np.empty((size, action_size), np.float32)
+        self.reward = np.empty((size, reward_size), np.float32)
+        self.state = np.empty((size, state_size), np.float32)
+        self.age = np.empty(size, np.int32)
+        self.terminated = np.empty(size, bool)
 
     def columns(self) -> dict[str, Tensor]:
-        names = ("action", "reward", "state", "age", "terminated")
-        return {"frames": self.frames} | {name: torch.from_numpy(getattr(self, name)) for name in names}
+        return {"frames": self.frames} | {name: torch.from_numpy(getattr(self, name)) for name in BESIDE_FRAMES}
+
+    def _make_room(self, written: int) -> None:
+        held = len(self.age)
+        if held < min(written, self.slots):
+            more = min(2 * written, self.slots) - held
+            for name, column in self.columns().items():
+                grown = column.new_empty(held + more, *column.shape[1:])
+                grown[:held] = column
+                setattr(self, name, grown.numpy() if name in BESIDE_FRAMES else grown)
 
     @property
     def oldest(self) -> int:
@@ -51,6 +64,7 @@ class Ring:
         self, frame: Array, state: Array | None, action: Array | None, reward: float | Array, terminated: bool
     ) -> None:
         """Without an action, this is an episode's first frame."""
+        self._make_room(self.written + 1)
         slot = self.written % self.slots
         self.frames[slot] = torch.from_numpy(np.ascontiguousarray(frame))
         self.age[slot] = 0 if action is None else self.age[slot - 1] + 1
@@ -74,6 +88,7 @@ class Ring:
     def load(self, start: int, chunk: dict[str, Tensor]) -> None:
         """Put back what `read` gave. Chunks must come oldest first."""
         self.written = start + len(chunk["age"])
+        self._make_room(self.written)
         index = torch.arange(start, self.written) % self.slots
         for name, column in self.columns().items():
             column.index_copy_(0, index.to(column.device), chunk[name].to(column.device))

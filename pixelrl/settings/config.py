@@ -131,7 +131,7 @@ class Experiment(BaseModel):
     scheduled_smoothing: bool = setting(False, "Use the exploration noise in the target and the actor loss (DrQ-v2).")
     centroids: Count = setting(100, "Centroids of the radial basis.", 2, 1000)
     rbf_beta: float = setting(1.0, "How sharply a centroid's weight falls with distance.", high=1000, gt=0)
-    members: Count = setting(2, "Members that share the actuators, unless the environment has its own.", 1, 64)
+    members: Count = setting(0, "Members that share the actuators; 0 for two, or a team's own number.", 0, 64)
 
     rollout_steps: Count = setting(2048, "Agent steps between rounds of learning.", 2, 1_000_000)
     epochs: Count = setting(10, "Passes over each rollout.", 1, 100)

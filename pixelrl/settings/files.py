@@ -13,6 +13,7 @@ FORMAT_VERSION = 1
 MAX_BYTES = 100_000
 MAX_VALUES = 20_000
 MAX_DEPTH = 12
+NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()  # comes with text pasted from a page
 
 
 def check_version(version: object, source: Path) -> None:
@@ -69,7 +70,7 @@ def read_mapping(path: Path) -> dict[str, Any]:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise _too_big(path)
-        root = yaml.compose(data, Loader=yaml.BaseLoader)
+        root = yaml.compose(data.replace(NO_BREAK_SPACE, b" "), Loader=yaml.BaseLoader)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except RecursionError:
@@ -81,7 +82,9 @@ def read_mapping(path: Path) -> dict[str, Any]:
         ) from None
     except yaml.YAMLError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    mapping = _Unpacker(path).unpack(root) if root else {}
+    if root is None:
+        raise InputError(f"{path} is empty. It should hold lines of `name: value`.")
+    mapping = _Unpacker(path).unpack(root)
     if not isinstance(mapping, dict):
         raise InputError(f"{path} must hold lines of `name: value`, with a space after the colon.")
     check_version(mapping.pop("format_version", FORMAT_VERSION), path)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any, get_args
 
 from pydantic import ValidationError
@@ -113,10 +114,10 @@ def applicable(config: Config) -> Settings:
     return config.model_dump(exclude=set(OPTIONS - config.kind.options))
 
 
-def differences(old: Config, new: Mapping[str, Any]) -> list[str]:
-    """A line for each experiment setting that `new` changes."""
-    changed = (name for name in Experiment.model_fields if name in new and new[name] != getattr(old, name))
-    return [f"  {name}: {getattr(old, name)} -> {new[name]}" for name in changed]
+def refuse_changes(old: Mapping[str, Any], new: Mapping[str, Any], run: Path) -> None:
+    shared = (name for name in Experiment.model_fields if name in old and name in new)
+    if changes := "".join(f"  {name}: {old[name]} -> {new[name]}\n" for name in shared if old[name] != new[name]):
+        raise InputError(f"{run} was started with other settings:\n{changes}Restore them, or use a new --out.")
 
 
 def imports(config: Config) -> dict[str, str]:

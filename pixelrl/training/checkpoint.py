@@ -17,6 +17,7 @@ from pixelrl.errors import InputError
 from pixelrl.replay.ring import Ring
 from pixelrl.run_folder import write_atomically
 from pixelrl.settings.files import FORMAT_VERSION, check_version
+from pixelrl.settings.resolve import refuse_changes
 from pixelrl.terminal import note
 
 CHUNK_BYTES = 32 * 2**20
@@ -34,6 +35,7 @@ def _checksum(body: dict[str, Any]) -> int:
 class Checkpoints:
     folder: Path
     ring: Ring
+    settings: dict[str, Any]
     manifest: dict[str, Any] = field(default_factory=lambda: {"number": 0, "chunks": [], "written": 0})
 
     def _write(self, name: str, tensors: dict[str, Tensor]) -> dict[str, Any]:
@@ -68,6 +70,7 @@ class Checkpoints:
         manifest = {
             "format_version": FORMAT_VERSION,
             "number": number,
+            "settings": self.settings,
             "written": ring.written,
             "chunks": chunks,
             "agent": self._write(f"agent-{number:06}.safetensors", {k: v.cpu() for k, v in agent.items()}),
@@ -91,6 +94,7 @@ class Checkpoints:
         if checksum != _checksum(manifest):
             raise DamagedError(path.name)
         check_version(version, path)
+        refuse_changes(manifest["settings"], self.settings, self.folder.parent)  # config.yaml may have been edited
         agent = self._read(manifest["agent"])
         for chunk in manifest["chunks"]:
             self.ring.load(chunk["start"], self._read(chunk))

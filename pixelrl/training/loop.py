@@ -55,7 +55,7 @@ class Trainer:
 
     def __post_init__(self) -> None:
         self.progress = Progress()
-        self.checkpoints = Checkpoints(self.folder / "checkpoint", self.ring)
+        self.checkpoints = Checkpoints(self.folder / "checkpoint", self.ring, self.config.model_dump())
         self.watch = FiniteWatch()
         self.signals = DeferredSignals()
         self.saved_at = 0

@@ -25,9 +25,13 @@ def memory_limit(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path
 
 
 def ring_slots(config: Config) -> int:
-    """Slots to allocate. With one-frame episodes each frame takes two, so no budget can use more."""
-    capacity = 2 * config.rollout_steps if config.kind.on_policy else config.replay_capacity
-    return min(capacity, 2 * config.frames + 2) + config.frame_stack
+    """A rollout of one-step episodes takes two slots a step."""
+    return (2 * config.rollout_steps if config.kind.on_policy else config.replay_capacity) + config.frame_stack
+
+
+def filled_slots(config: Config) -> int:
+    """What the budget will fill, unless episodes are under 20 steps long."""
+    return min(ring_slots(config), math.ceil(1.05 * config.frames / config.action_repeat))
 
 
 def slot_bytes(config: Config, private_views: int = 0) -> int:
@@ -35,9 +39,7 @@ def slot_bytes(config: Config, private_views: int = 0) -> int:
 
 
 def replay_bytes(config: Config, private_views: int = 0) -> int:
-    """What the budget will fill."""
-    steps = math.ceil(1.01 * config.frames / config.action_repeat)
-    return min(ring_slots(config), steps) * slot_bytes(config, private_views)
+    return filled_slots(config) * slot_bytes(config, private_views)
 
 
 def refuse_oversized_replay(config: Config, private_views: int = 0) -> None:
