@@ -46,6 +46,11 @@ def smoothed_action(action: Tensor, noise: Tensor, clip: float) -> Tensor:
     return noisy + (noisy.clamp(-1, 1) - noisy).detach()
 
 
+def saturation(unsquashed: Tensor) -> Tensor:
+    """How far actions are into tanh's flat ends, from which no critic's gradient would bring them back."""
+    return F.softshrink(unsquashed, 2.0).square().mean()
+
+
 def temperature_loss(log_temperature: Tensor, log_prob: Tensor, target_entropy: float) -> Tensor:
     return -log_temperature * (log_prob.detach().mean() + target_entropy)
 

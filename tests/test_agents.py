@@ -92,6 +92,17 @@ def test_td3_smooths_the_target_actors_action():
     assert actions[0].flatten().tolist() == approx([0.2, -0.2, 0.5, -0.5])
 
 
+@pytest.mark.parametrize("name", ["td3", "maddpg"])
+def test_a_saturated_actor_is_drawn_back(name):
+    agent, batch = from_state(name)
+    answer(agent.actor, [-12])
+    agent.critic.master.zero_()
+    agent.critic.publish()
+    before = agent.actor.master.clone()
+    assert agent.improve_policy(batch, torch.zeros(4, 3), torch.zeros(2, 4, 1))["actor_loss"] == approx(0.1 * 10**2)
+    assert agent.actor.master[-1] > before[-1]
+
+
 def test_ddpg_clips_the_critics_gradient():
     agent, batch = from_state("ddpg")
     agent.update(batch._replace(reward=1000 * batch.reward), 0)

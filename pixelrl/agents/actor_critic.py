@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from pixelrl.agents.off_policy import OffPolicy
 from pixelrl.core import Batch, Metrics
 from pixelrl.encoders.momentum import MomentumCopy
-from pixelrl.losses import smoothed_action, temperature_loss
+from pixelrl.losses import saturation, smoothed_action, temperature_loss
 from pixelrl.networks.actors import DeterministicActor, GaussianActor, Temperature
 from pixelrl.networks.mlp import Head
 from pixelrl.networks.optimiser import Trained, descend
@@ -81,10 +81,17 @@ class ActorCritic(OffPolicy):
             seen = self.encode(self.encoder.working, batch.obs[:1])
         elif config.strong_on == "actor+critic":
             seen, judged = torch.cat([seen, features[-size:]]), judged.repeat(2, 1)
-        std = self.noise_std if config.scheduled_smoothing else 0.0
-        action, log_prob = self.propose(self.actor.working, seen, noise.flatten(0, 1)[: len(seen)], std)
-        log_prob = log_prob.mean()
-        loss = self.entropy_cost(log_prob) - self.judge(self.quantiles(self.critic.working, judged, action))
+        actor, noise = self.actor.working, noise.flatten(0, 1)[: len(seen)]
+        if isinstance(actor, DeterministicActor):
+            unsquashed = actor.unsquashed(seen)
+            std = self.noise_std if config.scheduled_smoothing else 0.0
+            action = smoothed_action(unsquashed.tanh(), std * noise, config.noise_clip)
+            cost = config.saturation_weight * saturation(unsquashed)
+        else:
+            action, log_prob = self.propose(actor, seen, noise, 0.0)
+            log_prob = log_prob.mean()
+            cost = self.entropy_cost(log_prob)
+        loss = cost - self.judge(self.quantiles(self.critic.working, judged, action))
         metrics = {"actor_loss": loss.detach()}
         if self.temperature:
             metrics |= {"entropy": -log_prob.detach(), "temperature": self.temperature.working()}

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from pixelrl.agents.off_policy import OffPolicy
 from pixelrl.core import Batch, Metrics
 from pixelrl.encoders.momentum import MomentumCopy
+from pixelrl.losses import saturation
 from pixelrl.networks.mlp import MLP, Head, Layout
 from pixelrl.networks.optimiser import descend
 from pixelrl.targets import bootstrap
@@ -31,11 +32,14 @@ class TeamActor(nn.Module):
         owns = torch.block_diag(*(torch.ones(1, size) for size in member_sizes))
         self.register_buffer("owns", owns.bool().unsqueeze(1), persistent=False)
 
-    def forward(self, features: Tensor) -> Tensor:
+    def unsquashed(self, features: Tensor) -> Tensor:
         """The joint action: each member fills in its own actuators."""
         own = self.trunk(features.unflatten(-1, (self.views, -1)).flatten(0, 1))
         own = own.unflatten(0, (-1, self.views)).transpose(0, 1)
-        return (self.mlp.forward(own).tanh() * self.owns).sum(0)
+        return (self.mlp.forward(own) * self.owns).sum(0)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.unsquashed(features).tanh()
 
 
 class MADDPG(OffPolicy):
@@ -60,10 +64,12 @@ class MADDPG(OffPolicy):
 
     def actor_loss(self, batch: Batch, features: Tensor) -> Tensor:
         actor, critic = self.actor.working, self.critic.working
+        unsquashed = actor.unsquashed(features)
         # Row i is the stored joint action with member i's part replaced.
-        actions = torch.where(actor.owns, actor(features), batch.action)
+        actions = torch.where(actor.owns, unsquashed.tanh(), batch.action)
         seen = critic.trunk(features).expand(len(actions), -1, -1)
-        return -critic.mlp.forward(torch.cat([seen, actions.to(seen.dtype)], dim=-1)).mean()
+        value = critic.mlp.forward(torch.cat([seen, actions.to(seen.dtype)], dim=-1)).mean()
+        return self.config.saturation_weight * saturation(unsquashed) - value
 
     def improve_policy(self, batch: Batch, features: Tensor, noise: Tensor) -> Metrics:
         loss = self.compiled_actor_loss(batch, features[: len(batch.action)])

@@ -26,9 +26,13 @@ class GaussianActor(nn.Module):
         return self.head.forward(features).chunk(2, dim=-1)[0].tanh()
 
 
-class DeterministicActor(Head):
-    def forward(self, features: Tensor, action: Tensor | None = None) -> Tensor:
-        return super().forward(features).tanh()
+class DeterministicActor(nn.Module):
+    def __init__(self, layout: Layout, action_size: int) -> None:
+        super().__init__()
+        self.unsquashed = Head(layout, action_size)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.unsquashed.forward(features).tanh()
 
 
 class Temperature(nn.Module):

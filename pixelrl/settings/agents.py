@@ -32,7 +32,9 @@ EXPLORING = _names("explore_start explore_end explore_frames")
 ACTOR_CRITIC = OFF_POLICY | HEADS | _names("critics actor_every strong_on")
 ENTROPY = ACTOR_CRITIC | _names("temperature temperature_lr target_entropy log_std_min")
 SOFT = ENTROPY | _names("state_critic online_next_action")
-DETERMINISTIC = ACTOR_CRITIC | EXPLORING | _names("target_actor target_noise noise_clip scheduled_smoothing")
+DETERMINISTIC = (
+    ACTOR_CRITIC | EXPLORING | _names("target_actor target_noise noise_clip scheduled_smoothing saturation_weight")
+)
 QUANTILES = _names("quantiles")
 PPO = _names("rollout_steps epochs gae_lambda ratio_clip value_clip entropy_weight consistency_weight")
 
@@ -83,7 +85,7 @@ AGENTS = {
     "maddpg": AgentKind(
         "maddpg",
         "a team of actors, each with a central critic",
-        OFF_POLICY | EXPLORING | _names("members actor_every"),
+        OFF_POLICY | EXPLORING | _names("members actor_every saturation_weight"),
         {"explore_start": 0.3},
         team=True,
     ),

@@ -129,6 +129,7 @@ class Experiment(BaseModel):
     target_noise: float = setting(0.0, "Noise on the next action.", 0, 2)
     noise_clip: float = setting(0.5, "The largest that noise may be.", 0, 2)
     scheduled_smoothing: bool = setting(False, "Use the exploration noise in the target and the actor loss (DrQ-v2).")
+    saturation_weight: float = setting(0.0, "Weight of keeping a deterministic actor out of tanh's flat ends.", 0, 1000)
     centroids: Count = setting(100, "Centroids of the radial basis.", 2, 1000)
     rbf_beta: float = setting(1.0, "How sharply a centroid's weight falls with distance.", high=1000, gt=0)
     members: Count = setting(0, "Members that share the actuators; 0 for two, or a team's own number.", 0, 64)

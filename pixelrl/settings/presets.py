@@ -19,7 +19,7 @@ def _repeat(frames: int) -> Settings:
     return {"action_repeat": frames, "updates_per_step": frames / 10}
 
 
-NOISY = {"explore_start": 0.8, "explore_end": 0.2, "explore_frames": 20_000}
+NOISY = {"explore_start": 0.8, "explore_end": 0.2, "explore_frames": 20_000, "saturation_weight": 0.1}
 GREEDY = {"explore_end": 0.1, "explore_frames": 15_000}
 
 FAST = Preset(
