@@ -1,4 +1,4 @@
-PYTHON ?= $(shell command -v python3.12 || command -v python3.11 || command -v python3)
+PYTHON ?= $(shell command -v python3.11 || command -v python3.12 || command -v python3)
 # PyPI's Linux torch brings gigabytes of CUDA. Without an NVIDIA driver, PyTorch's CPU build is tried first.
 CPU_TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin

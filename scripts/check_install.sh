@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the last commit as a stranger would, and trains outside the checkout, beside an encoders.py of their own.
 #   scripts/check_install.sh [wheel] [git] [conda] [lowest]
-# `lowest` installs every dependency at its lower bound, and runs the tests.
+# `lowest` installs every dependency at its lower bound, and runs the tests, or the files that TESTS names.
 set -euo pipefail
 repository=$(git -C "$(dirname "$0")" rev-parse --show-toplevel)
 work=$(mktemp -d)
@@ -37,7 +37,7 @@ for way in "$@"; do
         lowest)
             sed -nE 's/^    "([A-Za-z0-9_-]+)>=([0-9.]+).*/\1==\2/p' "$work/clone/pyproject.toml" > "$work/lowest.txt"
             install --constraint "$work/lowest.txt" "$work/clone[dev]"
-            (cd "$work/clone" && "$work/$way/bin/pytest" -q -n auto ${TESTS:-}) ;;
+            (cd "$work/clone" && "$work/$way/bin/pytest" -q ${TESTS:-}) ;;
         *) echo "Choose from: wheel, git, conda, lowest." >&2; exit 2 ;;
     esac
     (train_as_a_user)

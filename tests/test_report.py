@@ -30,7 +30,7 @@ def fake_run(path, score, **settings):
 def test_statistics_by_hand():
     assert statistics.interquartile_mean([np.array([0.0, 1, 2, 3]), np.array([4.0, 5, 6, 100])]).value == 3.5
     assert statistics.probability_of_improvement([np.array([1.0, 3])], [np.array([1.0, 2])]).value == 0.625
-    assert statistics.mean([np.array([1.0])]).text() == "1", "one seed has no interval"
+    assert statistics.mean([np.array([1.0]), np.array([2.0, 4])]).text() == "2", "one seed has no interval"
 
 
 def test_the_bootstrap_resamples_seeds_and_not_tasks():

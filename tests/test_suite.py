@@ -65,6 +65,12 @@ def test_an_episode_is_1000_real_frames_and_ends_without_terminating(task, repea
     assert [step.last for step in steps[-2:]] == [False, True] and not steps[-1].terminated
 
 
+def test_evaluation_does_not_start_where_training_does():
+    config = resolve({"task": "reacher-easy"})
+    with closing(make_env(config, "training")) as training, closing(make_env(config, "evaluation")) as evaluation:
+        assert not np.array_equal(training.obs, evaluation.obs)
+
+
 def test_lopsided_and_unbounded_actions():
     with open_env("quadruped-walk") as env:
         assert env.spec.to_env_units(np.full(12, 5.0))[:3].tolist() == pytest.approx([1, 1.1, 0.8])

@@ -27,7 +27,7 @@ class Estimate(NamedTuple):
 
 def _bootstrap(statistic: Callable[[Sequence[Array]], Array], strata: Sequence[Array]) -> Estimate:
     value = float(statistic(strata))
-    if all(len(scores) == 1 for scores in strata):  # one seed says nothing about the spread
+    if any(len(scores) == 1 for scores in strata):  # one seed says nothing about its task's spread
         return Estimate(value, math.nan, math.nan)
     rng = np.random.default_rng(0)
     low, high = np.percentile(statistic([rng.choice(s, (RESAMPLES, len(s))) for s in strata]), [2.5, 97.5])
