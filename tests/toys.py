@@ -20,6 +20,7 @@ from pixelrl.streams import Streams
 PIXELRL = [sys.executable, "-m", "pixelrl"]
 TINY = {"image_size": 16, "hidden_size": 16, "batch_size": 8, "eval_episodes": 1, "log_images": False, "device": "cpu"}
 CARTPOLE = TINY | {"task": "cartpole-swingup", "frames": 400, "warmup_frames": 200, "max_episode_frames": 120}
+CARTPOLE |= {"action_repeat": 4, "updates_per_step": 0.25}  # so that retuning the preset moves no count
 
 
 class Spot(gymnasium.Env):
