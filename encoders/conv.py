@@ -46,9 +46,14 @@ class DeepEncoder(Encoder):
         self.rest.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def maps(self, stacks: Tensor) -> Tensor:
-        # Whole numbers up to 256 are exact in bfloat16, so the scale goes into the weights.
-        centred = (stacks.to(self.probe.dtype) - 127.5).permute(0, 4, 1, 2, 3)
-        maps = F.conv3d(centred, self.first.weight / 255, self.first.bias, self.first.stride).relu_()
+        # Levels and their halves are exact in bfloat16 once centred, so the scale goes into the weights.
+        even = F.pad(stacks, (0, 0, 0, 1)) if stacks.shape[-2] % 2 else stacks
+        centred = even.to(self.probe.dtype, copy=True).sub_(127.5)
+        # Pairs of pixels as channels halve the inner loop. The kernel gets a fourth column, of zeros.
+        pairs = centred.flatten(-2).unflatten(-1, (-1, 2 * stacks.shape[-1])).permute(0, 4, 1, 2, 3)
+        kernel = F.pad(self.first.weight.permute(0, 2, 3, 4, 1) / 255, (0, 0, 0, 1))
+        kernel = kernel.flatten(-2).unflatten(-1, (2, -1)).permute(0, 4, 1, 2, 3)
+        maps = F.conv3d(pairs, kernel, self.first.bias, stride=(1, 2, 1)).relu_()
         maps = maps.permute(0, 2, 3, 4, 1).squeeze(1).permute(0, 3, 1, 2)
         for conv in self.rest:
             maps = conv(maps).relu_()

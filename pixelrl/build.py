@@ -11,9 +11,11 @@ from pixelrl.agents.actor_critic import ActorCritic
 from pixelrl.agents.greedy import QuantileDQN, RadialDQN
 from pixelrl.agents.learner import Compute, Learner
 from pixelrl.agents.maddpg import MADDPG
+from pixelrl.agents.native_tqc import NativeTQC
 from pixelrl.agents.ppo import PPO
 from pixelrl.agents.sac_v import ValueSAC
 from pixelrl.augment.compose import augmentation, output_size
+from pixelrl.augment.windows import Shift
 from pixelrl.core import EnvSpec, Feed
 from pixelrl.encoders.conv import DeepEncoder, Encoder, PerView, UserEncoder
 from pixelrl.encoders.small import SmallEncoder
@@ -23,6 +25,7 @@ from pixelrl.plugins import import_object
 from pixelrl.replay.ring import Ring
 from pixelrl.replay.rollout import RolloutFeed
 from pixelrl.replay.sampler import ReplayFeed, Sampler
+from pixelrl.replay.shifting import ShiftingSampler
 from pixelrl.replay.views import Viewer
 from pixelrl.run_folder import RunFolder, policy_path
 from pixelrl.settings.config import Config
@@ -78,7 +81,7 @@ def make_encoder(config: Config, spec: EnvSpec, size: int) -> Encoder:
     if ":" in config.encoder:
         encoder = user_encoder(config.encoder, shape)
     else:
-        encoder = SmallEncoder(shape) if config.encoder == "small" else DeepEncoder(shape)
+        encoder = SmallEncoder(shape, config.encoder_channels) if config.encoder == "small" else DeepEncoder(shape)
     return PerView(encoder, spec.private_views) if spec.private_views else encoder
 
 
@@ -89,6 +92,7 @@ def copy_encoder(run: str, encoder: Encoder) -> None:
         old = stored.config
         raise InputError(
             f"The encoder of {run} has another shape. It was trained with --obs {old.obs} --encoder {old.encoder}"
+            f" --encoder-channels {old.encoder_channels}"
             f" --image-size {old.image_size} --frame-stack {old.frame_stack} --aug '{old.aug}': use the same."
         )
     encoder.load_state_dict(weights)
@@ -104,11 +108,12 @@ def make_agent(
             copy_encoder(encoder_from, encoder)
         if config.freeze_encoder:
             encoder.requires_grad_(False)
-        return RULES[config.kind.rule](config, spec, encoder, size, compute, streams)
+        rule = NativeTQC if compute.native_update else RULES[config.kind.rule]
+        return rule(config, spec, encoder, size, compute, streams)
 
 
-def make_sampler(config: Config, spec: EnvSpec, device: torch.device, streams: Streams) -> Sampler:
-    need = replay_bytes(config, spec.private_views)
+def make_sampler(config: Config, spec: EnvSpec, compute: Compute, streams: Streams) -> Sampler:
+    device, need = compute.device, replay_bytes(config, spec.private_views)
     on_device = device.type == "cuda" and need < REPLAY_SHARE_OF_GPU * torch.cuda.mem_get_info(device)[0]
     if not on_device:
         refuse_oversized_replay(config, spec.private_views)
@@ -125,13 +130,16 @@ def make_sampler(config: Config, spec: EnvSpec, device: torch.device, streams: S
     strong = None if config.strong_aug == "none" else (augmentation(config.strong_aug), streams["strong_augmentation"])
     viewer = Viewer(config.views, augmentation(config.aug), streams["augmentation"], config.next_obs_aug, strong)
     discounts = np.array(head_discounts(config.discount, config.discount_heads, config.discount_k))
-    return Sampler(ring, config.n_step, discounts, viewer, streams["replay"], device)
+    parts = (ring, config.n_step, discounts, viewer, streams["replay"], device)
+    if compute.library and isinstance(viewer.augment, Shift) and viewer.next_obs == "independent":
+        return ShiftingSampler(*parts, compute.library, viewer.augment.reach(ring.frames))
+    return Sampler(*parts)
 
 
 def make_feed(config: Config, sampler: Sampler) -> Feed:
     if config.kind.on_policy:
         return RolloutFeed(sampler, config.rollout_steps)
-    return ReplayFeed(sampler, config.batch_size, config.updates_per_step)
+    return ReplayFeed(sampler, config.batch_size, config.updates_per_step, config.update_every)
 
 
 def make_trainer(
@@ -151,7 +159,7 @@ def make_trainer(
     eval_envs = {shift: cleanup.enter_context(closing(open_env("evaluation", shift))) for shift in shifts}
     refuse_blank_frames(eval_envs[UNSHIFTED])
 
-    sampler = make_sampler(config, env.spec, compute.device, streams)
+    sampler = make_sampler(config, env.spec, compute, streams)
     agent = make_agent(config, env.spec, size, compute, streams, "" if folder.policy.exists() else config.encoder_from)
     evaluator = Evaluator(config, agent, eval_envs, sampler)
     feed = make_feed(config, sampler)

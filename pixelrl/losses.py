@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 LOG_SQRT_TWO_PI = 0.5 * math.log(2 * math.pi)
+NCE_TEMPERATURE = 0.1
 
 
 def quantile_huber(quantiles: Tensor, atoms: Tensor) -> Tensor:
@@ -55,7 +56,7 @@ def temperature_loss(log_temperature: Tensor, log_prob: Tensor, target_entropy: 
     return -log_temperature * (log_prob.detach().mean() + target_entropy)
 
 
-def info_nce(predicted: Tensor, actual: Tensor, temperature: float = 0.1) -> Tensor:
+def info_nce(predicted: Tensor, actual: Tensor, temperature: float = NCE_TEMPERATURE) -> Tensor:
     """Each row of `predicted[K, B, D]` must pick its own row of `actual` out of the batch."""
     keys = F.normalize(actual - actual.mean(1, keepdim=True), dim=-1)
     logits = F.normalize(predicted, dim=-1) @ (keys / temperature).mT

@@ -38,9 +38,10 @@ def test_flat_adam_equals_torchs():
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
-def test_the_deep_encoder_is_the_usual_one():
-    encoder = DeepEncoder((3, 84, 84, 3))
-    stacks = torch.randint(256, (2, 3, 84, 84, 3), dtype=torch.uint8)
+@pytest.mark.parametrize("size", [83, 84])
+def test_the_deep_encoder_is_the_usual_one(size):
+    encoder = DeepEncoder((3, size, size, 3))
+    stacks = torch.randint(256, (2, 3, size, size, 3), dtype=torch.uint8)
     images = stacks.permute(0, 1, 4, 2, 3).flatten(1, 2) / 255 - 0.5
     maps = F.conv2d(images, encoder.first.weight.transpose(1, 2).flatten(1, 2), encoder.first.bias, stride=2).relu()
     for conv in encoder.rest:
@@ -52,7 +53,7 @@ def test_the_deep_encoder_is_the_usual_one():
 
 @pytest.mark.parametrize(("frames", "size"), [(1, 16), (3, 27), (4, 35), (3, 84)])
 def test_the_small_encoder_takes_any_shape_and_ignores_a_uniform_colour(frames, size):
-    encoder = SmallEncoder((frames, size, size, 3))
+    encoder = SmallEncoder((frames, size, size, 3), 16)
     stacks = torch.randint(200, (2, frames, size, size, 3), dtype=torch.uint8)
     assert encoder(stacks).shape == (2, 96)
     torch.testing.assert_close(encoder.maps(stacks + 50), encoder.maps(stacks), atol=1e-3, rtol=0)

@@ -8,7 +8,7 @@ from pytest import approx
 import pixelrl
 from pixelrl.replay.ring import Ring
 from pixelrl.replay.rollout import RolloutFeed
-from pixelrl.replay.sampler import Sampler
+from pixelrl.replay.sampler import ReplayFeed, Sampler
 from pixelrl.replay.views import Viewer
 
 EPISODES = st.lists(st.tuples(st.integers(1, 7), st.booleans()), min_size=1, max_size=9)
@@ -128,3 +128,20 @@ def test_views_are_drawn_independently():
     replay.add(np.zeros(1), 0.0, image)
     batch = replay.sample(8)
     assert len({view.numpy().tobytes() for view in (*batch.obs, *batch.next_obs)}) == 4
+
+
+@given(st.integers(1, 9), st.sampled_from([0.1, 0.5, 0.8, 1, 2.5]))
+def test_bursts_keep_the_number_of_updates_and_each_batchs_rows_together(every, per_step):
+    ring = Ring((2, 2, 3), 1, slots=40, frame_stack=1, state_size=1)
+    for number in range(40):
+        ring.write(frame(number), np.array([number]), np.array([number]) if number else None, number, False)
+    rng = np.random.default_rng(0)
+    sampler = Sampler(ring, 1, np.array([0.9]), Viewer(2, lambda stacks, _: stacks, rng), rng, torch.device("cpu"))
+    bursts = [list(ReplayFeed(sampler, 3, per_step, every).batches(step)) for step in range(1, 10 * every + 1)]
+    assert sum(map(len, bursts)) == round(10 * every * per_step)
+    assert all(step % every == 0 for step, burst in enumerate(bursts, 1) if burst)
+    for batch in (batch for burst in bursts for batch in burst):
+        arrived = numbers(batch.next_obs[1, :, 0])
+        assert [number + 1 for number in numbers(batch.obs[0, :, 0])] == arrived
+        for column in (batch.action, batch.reward, batch.next_state, batch.state + 1):
+            assert column.flatten().tolist() == arrived

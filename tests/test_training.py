@@ -2,19 +2,17 @@
 
 import io
 import json
-import shutil
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
-from toys import CARTPOLE, TINY, Spot, events, flags, history, same_weights, toy_agent
+from toys import CARTPOLE, TINY, Spot, events, flags, history, same_weights
 
 import pixelrl
 from pixelrl.agents.off_policy import OffPolicy
 from pixelrl.envs.suite import SuiteSimulator
 from pixelrl.run_folder import RunFolder, read_rows
-from pixelrl.training.hardware import choose_compute
 
 
 def test_the_folder_follows_the_contract(cartpole_run):
@@ -153,25 +151,3 @@ def test_blank_frames_are_caught_at_the_start(monkeypatch, tmp_path):
     with pytest.raises(pixelrl.TrainingError, match="blank frames"):
         pixelrl.train(Spot, **TINY)
     assert not list(tmp_path.iterdir())
-
-
-def test_without_a_compiler_one_line_says_so(monkeypatch, capsys):
-    monkeypatch.setattr(shutil, "which", lambda name: None)
-    assert not choose_compute(toy_agent(compile="on").config).compile
-    assert capsys.readouterr().err.count("\n") == 1
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("precision", ["float32", "auto"])
-def test_a_captured_update_on_cuda_learns_and_resumes(precision):
-    from test_learning import QUICK
-
-    settings = QUICK | {
-        "task": Spot,
-        "device": "cuda",
-        "precision": precision,
-        "rollout_steps": 2048,
-        "explore_frames": 10**5,
-    }
-    run = pixelrl.train(**settings | {"frames": 200}).out
-    assert pixelrl.train(**settings, out=run, resume=True).score > 3.5

@@ -110,7 +110,7 @@ def history(run):
     return logged
 
 
-def toy_agent(agent="tqc", actuators=1, dtype=torch.float32, spec=None, **settings):
+def toy_agent(agent="tqc", actuators=1, dtype=torch.float32, spec=None, library=None, **settings):
     config = resolve(TINY | {"agent": agent} | settings)
     shape = (3,) if config.obs == "state" else (config.image_size, config.image_size, 3)
     fields = {
@@ -121,7 +121,8 @@ def toy_agent(agent="tqc", actuators=1, dtype=torch.float32, spec=None, **settin
     }
     fields |= {"actions": "grid" if config.kind.discrete else "continuous", "state_size": 4 * config.state_critic}
     fields |= {"member_sizes": (1,) * actuators if config.kind.team else ()} | (spec or {})
-    return make_agent(config, EnvSpec(**fields), input_size(config), Compute(torch.device("cpu"), dtype), Streams(1))
+    compute = Compute(torch.device("cpu"), dtype, library=library, native_update=bool(library))
+    return make_agent(config, EnvSpec(**fields), input_size(config), compute, Streams(1))
 
 
 def toy_batch(agent, size=4, seed=0):

@@ -1,18 +1,21 @@
 """TQC, SAC, TD3, DDPG and their quantile forms: one update with different parts plugged in."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 
+from pixelrl.agents.cuda_graph import Captured
 from pixelrl.agents.off_policy import OffPolicy
-from pixelrl.core import Batch, Metrics
+from pixelrl.core import Array, Batch, Metrics
 from pixelrl.encoders.momentum import MomentumCopy
 from pixelrl.losses import saturation, smoothed_action, temperature_loss
 from pixelrl.networks.actors import DeterministicActor, GaussianActor, Temperature
 from pixelrl.networks.mlp import Head
 from pixelrl.networks.optimiser import Trained, descend
 from pixelrl.targets import bootstrap, lowest_atoms, truncated_atoms
+from pixelrl.tensors import to_device
 
 
 class ActorCritic(OffPolicy):
@@ -104,12 +107,29 @@ class ActorCritic(OffPolicy):
         descend(loss, [self.actor, self.temperature, self.encoder if self.config.state_critic else None])
         return metrics
 
-    def explore(self, features: Tensor, frames: int) -> Tensor:
-        actor, noise = self.actor.module, self.noise("exploration", 1, self.spec.action_size)
+    def exploring_noise(self, frames: int) -> Tensor:
+        noise = self.noise("exploration", 1, self.spec.action_size)
+        return noise if self.config.kind.stochastic else self.exploration(frames) * noise
+
+    def perturbed(self, features: Tensor, noise: Tensor) -> Tensor:
+        actor = self.actor.module
         if isinstance(actor, GaussianActor):
             return actor.sample(features, noise)[0]
-        action: Tensor = actor(features) + self.exploration(frames) * noise
+        action: Tensor = actor(features) + noise
         return action.clamp(-1, 1)
+
+    def explore(self, features: Tensor, frames: int) -> Tensor:
+        return self.perturbed(features, self.exploring_noise(frames))
+
+    @cached_property
+    def captured_action(self) -> Captured[Tensor]:
+        return Captured(torch.no_grad()(lambda obs, noise: self.perturbed(self.policy.features(obs), noise)))
+
+    def act(self, obs: Array, frames: int) -> Array:
+        if not self.compute.captures:
+            return super().act(obs, frames)
+        action = self.captured_action(to_device(obs[None], self.compute.device), self.exploring_noise(frames))
+        return action.cpu().numpy()[0]
 
     def value(self, features: Tensor) -> Tensor:
         action: Tensor = self.actor.module(features)

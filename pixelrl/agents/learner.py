@@ -1,6 +1,7 @@
 """What every agent shares: an encoder, optimisers, schedules, acting and saving."""
 
 from abc import ABC, abstractmethod
+from ctypes import CDLL
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -27,6 +28,14 @@ class Compute:
     device: torch.device
     dtype: torch.dtype = torch.float32
     compile: bool = False
+    """With torch.compile."""
+    library: CDLL | None = None
+    """The code in native/, which shifts for any agent, and with `native_update` also learns."""
+    native_update: bool = False
+
+    @property
+    def captures(self) -> bool:
+        return self.compile and self.device.type == "cuda"
 
 
 class Learner(ABC):

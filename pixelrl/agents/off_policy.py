@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import torch
@@ -39,6 +38,7 @@ class OffPolicy(Learner):
             inputs = self.spec.action_size if self.spec.actions == "continuous" else len(self.spec.choices)
             self.predictor = self.trained(Head(self.layout, 1 + self.layout.features, inputs, depth=1))
         self.copies = [part for part in self._networks().values() if isinstance(part, MomentumCopy)]
+        self.graphs: dict[Due, Captured[Metrics]] = {}
         self.compiled_critic_loss = self.compiled(self.critic_loss)
 
     @abstractmethod
@@ -64,11 +64,12 @@ class OffPolicy(Learner):
         noise = self.noise("update", len(batch.next_obs) + 2, len(batch.action), self.spec.action_size)
         due = Due(self.updates % config.actor_every == 0, self.updates % config.target_every == 0)
         self.updates += 1
-        return self._step(batch, noise, due)
-
-    @cached_property
-    def _step(self) -> Callable[[Batch, Tensor, Due], Metrics]:
-        return Captured(self.step) if self.compute.compile and self.compute.device.type == "cuda" else self.step
+        if not self.compute.captures:
+            return self.step(batch, noise, due)
+        if due not in self.graphs:
+            self.graphs[due] = Captured(lambda noise, *batch: self.step(Batch(*batch), noise, due))
+        metrics = self.graphs[due](noise, *batch)
+        return dict(zip(metrics, torch.stack(list(metrics.values())).unbind(), strict=True))  # a copy that lasts
 
     def step(self, batch: Batch, noise: Tensor, due: Due) -> Metrics:
         loss, features, metrics = self.compiled_critic_loss(batch, noise[:-2].flatten(0, 1))

@@ -133,4 +133,5 @@ def augmentation(expression: str) -> Augment:
 
     `stacks` is a uint8 tensor `[batch, frames, height, width, 3]`, and `rng` a NumPy generator.
     """
-    return Chain(list(map(_build_call, parse(expression))))
+    steps = list(map(_build_call, parse(expression)))
+    return steps[0] if len(steps) == 1 else Chain(steps)

@@ -14,11 +14,12 @@ from pixelrl.images import fit
 def windows(stacks: Tensor, top: Array, left: Array, size: int) -> Tensor:
     """Each sample's square at (top, left), as one gather of rows. Rows outside repeat the edge."""
     count, frames, height, width, colours = stacks.shape
-    rows = (top[:, None, None] + np.arange(size)).clip(0, height - 1)
-    rows = rows + height * np.arange(count * frames).reshape(count, frames, 1)
-    starts = (rows * width + left[:, None, None]) * colours
+    line, first = width * colours, np.arange(count)[:, None] * frames + np.arange(frames)
+    corners = beside(stacks, first * height * line + left[:, None] * colours)
+    rows = (beside(stacks, top)[:, None] + torch.arange(size, device=stacks.device)).clamp_(0, height - 1)
+    starts = torch.add(corners[:, :, None], rows[:, None], alpha=line)
     every_row = stacks.reshape(-1).unfold(0, size * colours, 1)
-    return every_row.index_select(0, beside(stacks, starts.ravel())).view(count, frames, size, size, colours)
+    return every_row.index_select(0, starts.view(-1)).view(count, frames, size, size, colours)
 
 
 def random_windows(stacks: Tensor, size: int, rng: np.random.Generator) -> Tensor:
@@ -31,8 +32,11 @@ class Shift(Builtin):
 
     pad: int | None = Field(None, ge=1, le=256)
 
+    def reach(self, stacks: Tensor) -> int:
+        return self.pad or scaled(4, stacks)
+
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
-        pad = self.pad or scaled(4, stacks)
+        pad = self.reach(stacks)
         wide = torch.cat([stacks[..., :1, :]] * pad + [stacks] + [stacks[..., -1:, :]] * pad, dim=-2)
         top, left = rng.integers(0, 2 * pad + 1, (2, len(stacks)))
         return windows(wide, top - pad, left, stacks.shape[-2])

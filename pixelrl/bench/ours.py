@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -12,14 +12,17 @@ import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from pixelrl.agents.learner import Compute
 from pixelrl.augment.compose import CATALOGUE, augmentation
-from pixelrl.build import make_trainer
+from pixelrl.build import input_size, make_agent, make_trainer
+from pixelrl.core import Batch
 from pixelrl.run_folder import RunFolder
 from pixelrl.settings.config import Config
+from pixelrl.streams import Streams
 from pixelrl.training.hardware import choose_compute
 from pixelrl.training.timing import frames_per_second, train_cycle, wait_for_device
 
-PRODUCT_SIDE = 1024
+PRODUCT_SIDES = {"cpu": 1024, "cuda": 4096}
 FILL_CHUNK = 100
 
 
@@ -50,9 +53,12 @@ class Ours:
         trainer, spent = self.trainer, defaultdict[str, float](float)
         sampler = trainer.evaluator.sampler
         batch = sampler.sample(trainer.config.batch_size)
+        # Compiled code hides its operations from the counter, so a plain twin does the same updates.
+        config, plain = trainer.config, Compute(self.compute.device, self.compute.dtype)
+        twin = make_agent(config, trainer.env.spec, input_size(config), plain, Streams(0))
         with FlopCounterMode(display=False) as counter:
-            for _ in range(trainer.config.actor_every):
-                trainer.agent.update(batch, 0)
+            for _ in range(config.actor_every):
+                twin.update(batch, 0)
 
         def timed(part: str, work: Callable[..., Any], *arguments: Any) -> Any:
             start = time.perf_counter()
@@ -61,23 +67,27 @@ class Ours:
             spent[part] += time.perf_counter() - start
             return result
 
+        def timed_samples(samples: Callable[..., Iterator[Batch]], *sizes: int) -> Iterator[Batch]:
+            return iter(partial(timed, "sampling", next, samples(*sizes), None), None)
+
         for part, owner, method in (
             ("physics", trainer.env.simulator, "step"),
             ("rendering", trainer.env.simulator, "pixels"),
             ("acting", trainer.agent, "act"),
-            ("sampling", sampler, "sample"),
-            ("augmentation", sampler.viewer, "views"),
+            ("augmentation", *((sampler, "shifted") if hasattr(sampler, "shifted") else (sampler.viewer, "views"))),
             ("update", trainer.agent, "update"),
         ):
             setattr(owner, method, partial(timed, part, getattr(owner, method)))
+        sampler.samples = partial(timed_samples, sampler.samples)  # type: ignore[method-assign]
         frames, updates = trainer.progress.frames, trainer.agent.updates
         speed = frames_per_second(self.cycle, seconds)
         frames, updates = trainer.progress.frames - frames, trainer.agent.updates - updates
         spent["sampling"] -= spent["augmentation"]
         spent["other"] = frames / speed - sum(spent.values())
 
-        matrix = torch.randn(PRODUCT_SIDE, PRODUCT_SIDE).to(self.compute.device, self.compute.dtype)
-        peak = 2 * PRODUCT_SIDE**3 * calls_per_second(lambda: matrix @ matrix, 0.3)
+        side = PRODUCT_SIDES.get(self.compute.device.type, PRODUCT_SIDES["cpu"])
+        matrix = torch.randn(side, side).to(self.compute.device, self.compute.dtype)
+        peak = 2 * side**3 * calls_per_second(lambda: matrix @ matrix, 0.3)
         rate = counter.get_total_flops() / trainer.config.actor_every * updates / spent["update"]
         parts = {f"{part}_us": 1e6 * total / frames for part, total in spent.items()}
         return parts | {"product_gflops": peak / 1e9, "update_share_of_product_rate": rate / peak}

@@ -75,10 +75,13 @@ class Ring:
             self.state[slot] = state
         self.written += 1
 
-    def stacks(self, numbers: Array) -> Tensor:
-        """The observations that end at these slots. An episode's first frame stands in for earlier ones."""
+    def stack_slots(self, numbers: Array) -> Array:
+        """Where the frames lie of the observations that end at these. An episode's first stands in for earlier ones."""
         back = np.minimum(np.arange(self.frame_stack)[::-1], self.age[numbers % self.slots, None])
-        index = to_device(((numbers[:, None] - back) % self.slots).ravel(), self.frames.device)
+        return np.ascontiguousarray((numbers[:, None] - back) % self.slots, np.int64)
+
+    def stacks(self, numbers: Array) -> Tensor:
+        index = to_device(self.stack_slots(numbers).ravel(), self.frames.device)
         return self.frames.index_select(0, index).view(len(numbers), -1, *self.frames.shape[1:][-3:])
 
     def read(self, start: int, stop: int) -> dict[str, Tensor]:

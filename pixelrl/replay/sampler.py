@@ -63,26 +63,27 @@ class Sampler:
         stacks = self.ring.stacks(numbers)
         return stacks.to(self.device) if self.device.type == "cuda" else stacks
 
+    def views(self, numbers: Array) -> tuple[Tensor, Tensor, Tensor | None]:
+        return self.viewer.views(self.stacks(numbers))
+
     def by_view(self, stacks: Tensor) -> Tensor:
         return stacks.unflatten(0, (self.viewer.count, -1)).to(self.device)
 
-    def sample(self, count: int) -> Batch:
+    def samples(self, size: int, batches: int) -> Iterator[Batch]:
+        """All the batches' steps are drawn at once. Their images follow a batch at a time, to stay in the cache."""
         ring = self.ring
-        numbers = self.draw(count)
+        numbers = self.draw(size * batches)
         reward, discount, reached = self.returns(numbers)
         ends = np.stack([numbers - 1, reached])
-        obs, next_obs, strong = self.viewer.views(self.stacks(np.tile(ends, self.viewer.count).ravel()))
-        states = self.tensor(ring.state[ends % ring.slots]) if ring.state.shape[1] else (None, None)
-        return Batch(
-            obs=self.by_view(obs),
-            action=self.tensor(ring.action[numbers % ring.slots]),
-            reward=self.tensor(reward),
-            discount=self.tensor(discount),
-            next_obs=self.by_view(next_obs),
-            strong_obs=None if strong is None else self.by_view(strong),
-            state=states[0],
-            next_state=states[1],
-        )
+        rows = (ring.action[numbers % ring.slots], reward, discount, *ring.state[ends % ring.slots])
+        columns = [self.tensor(column).split(size) if column.size else [None] * batches for column in rows]
+        for each, action, total, share, *states in zip(np.split(ends, batches, axis=1), *columns, strict=True):
+            obs, next_obs, strong = self.views(np.tile(each, self.viewer.count).ravel())
+            strong_obs = None if strong is None else self.by_view(strong)
+            yield Batch(self.by_view(obs), action, total, share, self.by_view(next_obs), strong_obs, *states)
+
+    def sample(self, count: int) -> Batch:
+        return next(self.samples(count, 1))
 
 
 @dataclass
@@ -90,7 +91,9 @@ class ReplayFeed:
     sampler: Sampler
     batch_size: int
     updates_per_step: float
+    update_every: int
 
     def batches(self, agent_steps: int) -> Iterator[Batch]:
-        for _ in range(int((agent_steps - 1) * self.updates_per_step), int(agent_steps * self.updates_per_step)):
-            yield self.sampler.sample(self.batch_size)
+        done = int((agent_steps - self.update_every) * self.updates_per_step)
+        if agent_steps % self.update_every == 0 and (due := int(agent_steps * self.updates_per_step) - done):
+            yield from self.sampler.samples(self.batch_size, due)

@@ -29,6 +29,9 @@ class Viewer:
             obs, next_obs = stacks.chunk(2)
             obs = self.augment(obs, self.rng)
             next_obs = fit(next_obs, obs.shape[-2])
+        return self.with_strong(obs, next_obs)
+
+    def with_strong(self, obs: Tensor, next_obs: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         if self.strong is None:
             return obs, next_obs, None
         strong, rng = self.strong

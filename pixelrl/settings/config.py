@@ -84,6 +84,7 @@ class Experiment(BaseModel):
     strong_on: Annotated[Literal["critic", "actor+critic"], Lower] = setting("critic", "Who learns on the strong view.")
 
     encoder: Annotated[str, AfterValidator(read_encoder)] = setting("deep", "small, deep or your own MODULE:CLASS.")
+    encoder_channels: Count = setting(16, "Maps of the small encoder's convolution.", 16, 256, multiple_of=16)
     encoder_from: str = setting("", "A run or a policy file whose encoder this run starts from.")
     freeze_encoder: bool = setting(False, "Leave the encoder as it starts.")
     momentum_encoder: bool = setting(True, "Encode next_obs with a slowly following copy.")
@@ -107,6 +108,7 @@ class Experiment(BaseModel):
     replay_capacity: Count = setting(1_000_000, "Transitions kept. An episode's first frame counts as one.", 2, BILLION)
     warmup_frames: Count = setting(4000, "Frames of random actions before the first update.", 0, BILLION)
     updates_per_step: float = setting(1.0, "Updates for each agent step.", high=100, gt=0)
+    update_every: Count = setting(1, "Agent steps between bursts of those updates. Bursts keep caches warm.", 1, 10_000)
     tau: float = setting(0.005, "How far target networks move at each step.", high=1, gt=0)
     target_every: Count = setting(1, "Updates between those steps.", 1, 100_000)
     actor_every: Count = setting(1, "Critic updates for each actor update.", 1, 100)
@@ -172,5 +174,5 @@ class Config(Experiment):
         "auto", "Of updates. auto takes bfloat16 where the hardware has it."
     )
     compile: Annotated[Literal["auto", "on", "off"], Lower] = setting(
-        "auto", "Compile the losses, and on CUDA capture the update. auto does so on CUDA alone."
+        "auto", "auto compiles where that pays: fast TQC on a CPU, and all on CUDA. on also compiles the rest."
     )

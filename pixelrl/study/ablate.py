@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -27,14 +28,15 @@ START_SECONDS = 5
 
 def try_out(job: Job, resources: Resources, timed: bool) -> tuple[float, int]:
     """Build the run, which finds whatever would stop it. Returns its frames a second and its agent's bytes."""
-    changes: dict[str, object] = {"warmup_frames": 0, "compile": "off"}
+    changes: dict[str, object] = {"warmup_frames": 0}
     if resources.executor != "local":  # this machine is not the one that must have the GPU or the memory
         changes |= {"device": "cpu", "replay_capacity": 1000}
     config = job.config.model_copy(update=changes)
     with ExitStack() as cleanup:
         hardware.use_threads(config.threads)
         try:
-            trainer = make_trainer(config, hardware.choose_compute(config), job.folder, cleanup)
+            compute = replace(hardware.choose_compute(config), compile=False)  # torch.compile would take a minute
+            trainer = make_trainer(config, compute, job.folder, cleanup)
         except InputError as error:
             raise InputError(f"In the arm {shorten(job.arm)} on {config.task}: {error}") from None
         if not timed:

@@ -4,7 +4,9 @@ import ctypes
 import os
 import platform
 import shutil
+import subprocess
 import sys
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -13,7 +15,9 @@ import psutil
 import torch
 
 from pixelrl.agents.learner import Compute
-from pixelrl.errors import InputError
+from pixelrl.agents.native_tqc import is_native
+from pixelrl.errors import InputError, shorten
+from pixelrl.native.compiler import compiler, library
 from pixelrl.settings.config import Config
 from pixelrl.terminal import note
 
@@ -64,19 +68,36 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
 
 
+def native_library(reduced: bool) -> ctypes.CDLL | None:
+    try:
+        return library(reduced)
+    except (OSError, subprocess.CalledProcessError) as error:
+        said = getattr(error, "stderr", b"").decode(errors="replace").splitlines()
+        cause = next((line for line in said if "error" in line), str(error))
+        note(f"Updates run uncompiled, which is slower: {shorten(cause, 120)}. Install g++ or clang++, or set CXX.")
+        return None
+
+
 def choose_compute(config: Config) -> Compute:
     device = choose_device(config.device)
     reduced = config.precision == "bfloat16" or (config.precision == "auto" and has_bfloat16(device))
-    compiled = config.compile == "on" or (config.compile == "auto" and device.type == "cuda")
-    if compiled and not any(
-        map(shutil.which, [os.environ["CXX"]] if "CXX" in os.environ else ["g++", "clang++", "cl"])
-    ):
-        note("There is no C++ compiler, so updates run uncompiled, which may be slower.")
-        compiled = False
+    compute = Compute(device, torch.bfloat16 if reduced else torch.float32)
     if device.type == "cuda":
         torch.cuda.set_device(device)
         torch.backends.cudnn.benchmark = True
-    return Compute(device, torch.bfloat16 if reduced else torch.float32, compiled)
+    if config.compile == "off":
+        return compute
+    if device.type == "cpu":
+        rounds = reduced and has_bfloat16(device)
+        if not (native := native_library(rounds)):
+            return compute
+        if is_native(config) and rounds == reduced:
+            return replace(compute, library=native, native_update=True)
+        return replace(compute, library=native, compile=config.compile == "on")
+    if (wanted := config.compile == "on" or device.type == "cuda") and not shutil.which(compiler()[0]):
+        note("Updates run uncompiled, which is slower: there is no C++ compiler. Install g++ or clang++, or set CXX.")
+        return compute
+    return replace(compute, compile=wanted)
 
 
 def describe(device: torch.device) -> str:

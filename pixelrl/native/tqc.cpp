@@ -1,0 +1,160 @@
+// TQC's update and its exploring action, on the very tensors that agents/actor_critic.py would change.
+// That file defines the algorithm, and tests hold this one to it. binding.py mirrors the structs.
+#include <optional>
+
+#include "encoder.hpp"
+#include "losses.hpp"
+#include "shift.hpp"
+
+struct Agent {
+    Network encoder, critic, actor, predictor, temperature;
+    EncoderShape shape;
+    int32_t features, actions, hidden, critics, quantiles, dropped, n_step;
+    float log_std_centre, log_std_reach, target_entropy, prediction_weight, latent_weight, latent_temperature;
+
+    float alpha() const { return std::exp(*temperature.weights); }
+    Perceptron actor_head(Parameters from) const { return {from, {features, hidden, hidden, 2 * actions}}; }
+    Perceptron critic_head(Parameters from, int member) const {
+        return {from, {features + actions, hidden, hidden, quantiles}, member, critics};
+    }
+    Draw draw(const Matrix& outputs, const float* noise) const { return {outputs, noise, log_std_centre, log_std_reach}; }
+};
+
+// With stacks, the update writes their features. Without, it reads the features.
+struct Batch {
+    const uint8_t *stacks, *next_stacks;
+    float *features, *next_features, *action, *reward, *discount, *noise;
+    int32_t size, views, next_views, actor_due, targets_due;
+};
+
+struct Metrics {
+    float target, value, critic_loss, quantile_spread, prediction_loss, actor_loss, entropy, temperature;
+};
+
+namespace {
+
+// Adam's moments of a dead unit decay into subnormal numbers, which are very slow on many x86 CPUs.
+struct FlushSubnormals {
+#ifdef __SSE__
+    const unsigned before = _mm_getcsr();
+    FlushSubnormals() { _mm_setcsr(before | 0x8040); }
+    ~FlushSubnormals() { _mm_setcsr(before); }
+#endif
+};
+
+Matrix beside(const Matrix& features, const Matrix& actions) {
+    const Matrix both(features.rows, features.columns + actions.columns);
+    both.some_columns(0, features.columns).assign(features);
+    both.some_columns(features.columns, actions.columns).assign(actions);
+    return both;
+}
+
+Matrix target_atoms(const Agent& agent, const Batch& batch, const Matrix& next_features) {
+    const Draw next = agent.draw(agent.actor_head(agent.actor.fixed()).forward(next_features), batch.noise);
+    const Matrix inputs = beside(next_features, next.actions), pooled(inputs.rows, agent.critics * agent.quantiles);
+    for (int member = 0; member < agent.critics; member++)
+        pooled.some_columns(member * agent.quantiles, agent.quantiles)
+            .assign(agent.critic_head(agent.critic.following(), member).forward(inputs));
+
+    const Matrix atoms(batch.size, agent.critics * (agent.quantiles - agent.dropped)), sorted(1, pooled.columns);
+    for (int row = 0; row < batch.size; row++) std::fill_n(atoms[row], atoms.columns, batch.reward[row]);
+    const float alpha = agent.alpha();
+    for (int row = 0; row < pooled.rows; row++) {
+        sort_into(sorted.data, pooled[row], pooled.columns);
+        const float share = batch.discount[row % batch.size] / batch.next_views, cost = alpha * next.log_probs[row];
+        float* total = atoms[row % batch.size];
+        for (int j = 0; j < atoms.columns; j++) total[j] += share * (sorted.data[j] - cost);
+    }
+    return atoms;
+}
+
+void regress(const Agent& agent, const Matrix& inputs, const Matrix& atoms, const Matrix& dfeatures, Metrics& metrics) {
+    const float share = 1.f / agent.critics;
+    for (int member = 0; member < agent.critics; member++) {
+        Perceptron critic = agent.critic_head(agent.critic.learning(), member);
+        const Matrix quantiles = critic.forward(inputs);
+        const float lowest = mean(quantiles.some_columns(0, 1)), highest = mean(quantiles.some_columns(agent.quantiles - 1, 1));
+        metrics.value += share * mean(quantiles), metrics.quantile_spread += share * (highest - lowest);
+        metrics.critic_loss += quantile_huber(quantiles, atoms, share);
+        critic.backward(quantiles, dfeatures);
+    }
+}
+
+float predict(const Agent& agent, const Batch& batch, const Matrix& inputs, const Matrix& next_features, const Matrix& dfeatures) {
+    Perceptron predictor(agent.predictor.learning(), {inputs.columns, agent.hidden, 1 + agent.features});
+    const Matrix predicted = predictor.forward(inputs);
+    float loss = 0;
+    for (int row = 0; row < predicted.rows; row++) {
+        const float error = predicted[row][0] - batch.reward[row % batch.size] / agent.n_step;
+        loss += error * error / predicted.rows;
+        predicted[row][0] = agent.prediction_weight * 2 * error / predicted.rows;
+    }
+    const float weight = agent.latent_weight / batch.views;
+    for (int view = 0; view < batch.views; view++) {
+        const Matrix latents = predicted.block(view * batch.size, batch.size, 1, agent.features);
+        const Matrix actual = next_features.some_rows(view % batch.next_views * batch.size, batch.size);
+        loss += weight * info_nce(latents, actual, agent.latent_temperature, agent.prediction_weight * weight);
+    }
+    predictor.backward(predicted, dfeatures);
+    return loss;
+}
+
+void improve_policy(const Agent& agent, const Matrix& features, const float* noise, Metrics& metrics) {
+    Perceptron actor = agent.actor_head(agent.actor.learning());
+    const Draw draw = agent.draw(actor.forward(features), noise);
+    const Matrix inputs = beside(features, draw.actions), dactions = Matrix(features.rows, agent.actions).fill(0);
+    const float log_prob = sum(draw.log_probs.data(), features.rows) / features.rows, alpha = agent.alpha();
+    metrics.actor_loss = alpha * log_prob, metrics.entropy = -log_prob, metrics.temperature = alpha;
+    for (int member = 0; member < agent.critics; member++) {
+        Perceptron critic = agent.critic_head(agent.critic.fixed(), member);
+        const Matrix quantiles = critic.forward(inputs);
+        metrics.actor_loss -= mean(quantiles) / agent.critics;
+        critic.backward(quantiles.fill(-1.f / features.rows / agent.quantiles / agent.critics), dactions, agent.features);
+    }
+    actor.backward(draw.backward(dactions, alpha / features.rows));
+    *agent.temperature.gradient = -(log_prob + agent.target_entropy);
+    agent.actor.descend(false), agent.temperature.descend(false);
+}
+
+}  // namespace
+
+extern "C" void update(const Agent& agent, const Batch& batch, Metrics& metrics) {
+    [[maybe_unused]] const FlushSubnormals flushing;
+    const Matrix features(batch.features, batch.views * batch.size, agent.features);
+    const Matrix next_features(batch.next_features, batch.next_views * batch.size, agent.features);
+    if (batch.stacks) {
+        const Parameters weights = agent.encoder.slow ? agent.encoder.following() : agent.encoder.fixed();
+        next_features.assign(Encoder(agent.shape, weights).forward(batch.next_stacks, next_features.rows));
+    }
+    const Matrix atoms = target_atoms(agent, batch, next_features);
+    metrics = {};
+    metrics.target = mean(atoms);
+
+    std::optional<Encoder> encoder;
+    Matrix dfeatures;
+    if (batch.stacks) {
+        features.assign(encoder.emplace(agent.shape, agent.encoder.learning()).forward(batch.stacks, features.rows));
+        dfeatures = Matrix(features.rows, features.columns).fill(0);
+    }
+    const Matrix inputs = beside(features, Matrix(batch.action, batch.size, agent.actions));
+    regress(agent, inputs, atoms, dfeatures, metrics);
+    if (encoder && agent.predictor.size) {
+        metrics.prediction_loss = predict(agent, batch, inputs, next_features, dfeatures);
+        agent.predictor.descend(false);
+    }
+    if (encoder) {
+        encoder->backward(dfeatures);
+        agent.encoder.descend(batch.targets_due);
+    }
+    agent.critic.descend(batch.targets_due);
+    if (batch.actor_due)
+        improve_policy(agent, features.some_rows(0, batch.size), batch.noise + next_features.rows * agent.actions, metrics);
+}
+
+// `action` comes in as standard normal noise.
+extern "C" void explore(const Agent& agent, void* obs, float* action) {
+    const Matrix features = agent.encoder.size ? Encoder(agent.shape, agent.encoder.fixed()).forward(static_cast<uint8_t*>(obs), 1)
+                                               : Matrix(static_cast<float*>(obs), 1, agent.features);
+    const Draw draw = agent.draw(agent.actor_head(agent.actor.fixed()).forward(features), action);
+    std::copy_n(draw.actions.data, agent.actions, action);
+}

@@ -1,0 +1,112 @@
+import json
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from test_learning import QUICK
+from toys import PIXELRL, TINY, flags, for_agent, toy_agent, toy_batch
+
+import pixelrl
+from pixelrl.agents.native_tqc import WRITTEN_FOR
+from pixelrl.build import make_sampler
+from pixelrl.native.compiler import X86, library
+from pixelrl.replay.shifting import ShiftingSampler
+from pixelrl.settings.resolve import resolve
+from pixelrl.streams import Streams
+from pixelrl.training.hardware import choose_compute, has_bfloat16
+
+# Odd sizes reach the last, partial vector and tile of every loop.
+SHAPES = {
+    "default sizes": {"image_size": 32, "hidden_size": 256, "batch_size": 32, "encoder_channels": 32},
+    "odd sizes": {"image_size": 23, "hidden_size": 37, "batch_size": 7, "views": 3, "critics": 3, "quantiles": 19},
+    "one of each": {"batch_size": 2, "views": 1, "frame_stack": 1, "critics": 1, "quantiles": 1, "drop_quantiles": 0},
+    "strong views": {"strong_aug": "cutout", "batch_size": 5, "prediction_weight": 0.3, "n_step": 2},
+    "no helpers": {"momentum_encoder": False, "prediction_weight": 0, "actor_every": 1, "target_every": 2},
+    "state": {"obs": "state", "batch_size": 9},
+}
+
+
+def varied_batch(agent, seed):
+    batch = toy_batch(agent, agent.config.batch_size, seed)
+    rewards, discounts = torch.rand(2, *batch.reward.shape, generator=torch.Generator().manual_seed(seed))
+    return batch._replace(reward=3 * rewards, discount=discounts)
+
+
+def assert_same_updates(compiled, settings, tolerance):
+    """Each update starts from PyTorch's state, so that differences in rounding cannot pile up."""
+    plain, native = (toy_agent(actuators=3, library=each, **settings) for each in (None, compiled))
+    for seed in range(4):
+        before = {name: tensor.clone() for name, tensor in plain.tensors().items()}
+        native.restore(before, plain.updates)
+        batch = varied_batch(plain, seed)
+        expected, metrics = plain.update(batch, 0), native.update(batch, 0)
+        assert list(metrics) == list(expected)
+        torch.testing.assert_close(metrics, expected, rtol=tolerance, atol=tolerance / 10)
+        for name, tensor in native.tensors().items():
+            change, wanted = tensor - before[name], plain.tensors()[name] - before[name]
+            # Adam's first steps are the gradient's sign, which rounding flips where the gradient is nearly 0.
+            allowed = tolerance**0.5 if name.endswith("master") else tolerance
+            assert (change - wanted).norm() <= allowed * wanted.norm(), (name, seed)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_native_update_is_pytorchs(shape):
+    assert_same_updates(library(False), SHAPES[shape], 1e-3)
+
+
+@pytest.mark.skipif(not has_bfloat16(torch.device("cpu")), reason="needs a CPU with bfloat16")
+@pytest.mark.parametrize("shape", ["default sizes", "odd sizes", "state"])
+def test_so_it_is_in_bfloat16_but_for_rounding(shape):
+    assert_same_updates(library(True), SHAPES[shape], 0.2)
+
+
+@pytest.mark.skipif(not X86, reason="the targets are x86 ones")
+@pytest.mark.parametrize("target", ["-msse2", "-mavx"])
+def test_so_it_is_with_narrower_vectors(target):
+    assert_same_updates(library(False, (target,)), SHAPES["odd sizes"], 1e-3)
+
+
+@pytest.mark.parametrize("settings", [{}, {"aug": "crop", "image_size": 27}, {"aug": "translate"}, {"obs": "state"}])
+def test_native_actions_are_pytorchs(settings):
+    plain, native = (toy_agent(actuators=3, library=each, **settings) for each in (None, library(False)))
+    for obs in toy_batch(plain).obs[0].numpy():
+        np.testing.assert_allclose(native.act(obs, 0), plain.act(obs, 0), atol=1e-4)
+
+
+@pytest.mark.parametrize("aug", ["shift", "shift(pad=3)", "shift(pad=20)"])
+def test_the_native_shift_gives_the_same_batches(aug):
+    agent, batches = toy_agent(aug=aug, strong_aug="cutout", replay_capacity=30), []
+    for compiled in (None, library(False)):
+        sampler = make_sampler(agent.config, agent.spec, replace(agent.compute, library=compiled), Streams(1))
+        assert isinstance(sampler, ShiftingSampler) == bool(compiled)
+        for step, frame in enumerate(np.random.default_rng(0).integers(256, size=(50, 16, 16, 3), dtype=np.uint8)):
+            sampler.ring.write(frame, None, np.ones(1) if step % 7 else None, step, False)
+        batches.append(list(sampler.samples(9, 3)))
+    torch.testing.assert_close(*batches, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", WRITTEN_FOR)
+def test_what_it_was_not_written_for_goes_through_pytorch(name):
+    other = {"agent": "sac", "strong_on": "actor+critic", "layer_norm": False, "discount_heads": 2}.get(name, 1)
+    settings = TINY | {"strong_aug": "cutout"} if name == "strong_on" else TINY
+    assert choose_compute(resolve(settings)).native_update
+    assert not choose_compute(resolve(settings | {name: other})).native_update
+
+
+def test_a_run_moves_between_the_two(tmp_path):
+    run = pixelrl.train(**for_agent("tqc", **QUICK) | {"frames": 150}).out
+    for choice, frames in (("off", 300), ("auto", 450)):
+        score = pixelrl.train(out=run, resume=True, compile=choice, frames=frames, allow_imports=True).score
+        assert json.loads((run / "meta.json").read_text())["compiled"] == (choice == "auto")
+    assert score > 3.5
+
+
+@pytest.mark.parametrize("broken", ["no-such-compiler", "false"])
+def test_without_a_working_compiler_one_line_says_so(broken, monkeypatch):
+    monkeypatch.setenv("CXX", broken)
+    command = [*PIXELRL, "train", *flags(for_agent("tqc", **QUICK) | {"frames": 50})]
+    said = subprocess.run(command, check=True, capture_output=True, text=True).stderr
+    assert said.count("Updates run uncompiled") == 1
+    assert "Traceback" not in said
