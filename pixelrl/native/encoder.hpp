@@ -16,11 +16,13 @@ struct EncoderShape {
 
     // The convolution's places come patch by patch, which makes the patches rows of a plain matrix.
     Offsets in_patch_order(int down, int right) const {
-        return stepped(PATCH, right, stepped(PATCH, down, stepped(grid(), PATCH * right, stepped(grid(), PATCH * down))));
+        return stepped(PATCH, right,
+                       stepped(PATCH, down, stepped(grid(), PATCH * right, stepped(grid(), PATCH * down))));
     }
     Offsets corners(int pair) const { return in_patch_order(2 * line() / pair, 2 * COLOURS / pair); }
     Offsets in_window(int pair) const {
-        return stepped(WINDOW * COLOURS / pair, 1, stepped(WINDOW, line() / pair, stepped(frames, side * line() / pair)));
+        return stepped(WINDOW * COLOURS / pair, 1,
+                       stepped(WINDOW, line() / pair, stepped(frames, side * line() / pair)));
     }
 };
 
@@ -38,7 +40,7 @@ class Encoder {
     Matrix keypoints, patches, features;
     Normalised branches;
 
-    // From the learned kernel to the one that reads raw levels. The map is its own transpose, so it takes gradients too.
+    // From the learned kernel to the one that reads raw levels. Being its own transpose, it maps gradients too.
     void to_local_contrast(const Matrix& kernel) const {
         constexpr int AREA = WINDOW * WINDOW;
         for (int channel = 0; channel < kernel.rows; channel++) {
@@ -125,7 +127,8 @@ class Encoder {
             const Matrix images = packed_along(levels(part));
             part.maps = Matrix(part.count * places, shape.channels);
             for (int i = 0; i < part.count; i++)
-                multiply(part.maps.some_rows(i * places, places), stored.start(), {images[i], corners, in_window}, factor);
+                multiply(part.maps.some_rows(i * places, places), stored.start(), {images[i], corners, in_window},
+                         factor);
             rectify(part.maps, part.maps);
             part.heat = heat.forward(part.maps);
             for (int i = 0; i < part.count; i++) locate(part.heat[i * places], keypoints[first + i]);
@@ -143,9 +146,11 @@ class Encoder {
     }
 
     void backward(const Matrix& gradient) {
-        for (int i = 0; i < features.rows * features.columns; i++) gradient.data[i] *= 1 - features.data[i] * features.data[i];
+        for (int i = 0; i < features.rows * features.columns; i++)
+            gradient.data[i] *= 1 - features.data[i] * features.data[i];
         branches.backward(gradient.reshaped(shape.branch));
-        const Matrix left = gradient.some_columns(0, shape.branch), right = gradient.some_columns(shape.branch, shape.branch);
+        const Matrix left = gradient.some_columns(0, shape.branch),
+                     right = gradient.some_columns(shape.branch, shape.branch);
         from_keypoints.learn(keypoints.some_columns(0, 2 * KEYPOINTS), left);
         from_patches.learn(patches, right);
         const Matrix dkeypoints = from_keypoints.backward(left);
@@ -163,7 +168,8 @@ class Encoder {
             heat.learn(part.maps, part.heat);
             keep_where_positive(heat.backward(part.heat, dmaps), part.maps);
             add_rows(stored.bias.gradient, dmaps);
-            const Matrix images = packed_across(levels(part)), dy = packed_across(dmaps.reshaped(places * shape.channels));
+            const Matrix images = packed_across(levels(part)),
+                         dy = packed_across(dmaps.reshaped(places * shape.channels));
             for (int i = 0; i < images.rows; i++)
                 multiply(dkernel, dkernel, {images[i], in_window, corners}, Matrix(dy[i], places, shape.channels));
         }

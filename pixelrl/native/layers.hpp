@@ -85,7 +85,8 @@ struct Normalised {
             const float centre = sum(x, count) / count;
             for (int i = 0; i < count; i++) x[i] -= centre;
         }
-        for (int row = 0; row < raw.rows; row++) scales[row] = 1 / std::sqrt(dot(raw[row], raw[row], count) / count + 1e-5f);
+        for (int row = 0; row < raw.rows; row++)
+            scales[row] = 1 / std::sqrt(dot(raw[row], raw[row], count) / count + 1e-5f);
         for (int row = 0; row < raw.rows; row++) {
             float *x = raw[row], scale = scales[row];
             for (int i = 0; i < count; i++) x[i] *= scale;
@@ -132,7 +133,8 @@ struct Dense {
     }
     const Matrix& factor(Layout wanted) {
         const Matrix stored = as_stored(weight.weights);
-        if (!packed[wanted].data) packed[wanted] = wanted == layout ? packed_across(stored) : transposed(packed_along(stored));
+        if (!packed[wanted].data)
+            packed[wanted] = wanted == layout ? packed_across(stored) : transposed(packed_along(stored));
         return packed[wanted];
     }
     Matrix start() const {
@@ -193,7 +195,8 @@ struct Perceptron {
         const Dense& entry = layers[0];
         entry.learn(inputs[0], gradient);
         if (total.data)
-            Dense{entry.weight.after(first * entry.outputs), {}, total.columns, entry.outputs, entry.layout}.backward(gradient, total);
+            Dense{entry.weight.after(first * entry.outputs), {}, total.columns, entry.outputs, entry.layout}.backward(
+                gradient, total);
     }
 };
 

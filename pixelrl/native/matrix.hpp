@@ -220,7 +220,8 @@ void multiply_columns(const Matrix& out, const Matrix& start, const Left& left, 
 #pragma GCC unroll 12
         for (int i = 0; i < ROWS; i++)
 #pragma GCC unroll 4
-            for (int v = 0; v < VECTORS; v++) store(out[std::min(top + i, last)] + column + v * LANES, sums[i][v], width);
+            for (int v = 0; v < VECTORS; v++)
+                store(out[std::min(top + i, last)] + column + v * LANES, sums[i][v], width);
     }
 }
 

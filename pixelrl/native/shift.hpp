@@ -7,7 +7,8 @@ extern "C" void shifted_stacks(uint8_t* out, const uint8_t* ring, const int64_t*
                                int count, int frames, int side) {
     const int line = side * COLOURS;
     for (int image = 0; image < count * frames; image++) {
-        const int top = moves[image / frames], left = std::clamp<int>(moves[count + image / frames], 1 - side, side - 1);
+        const int top = moves[image / frames],
+                  left = std::clamp<int>(moves[count + image / frames], 1 - side, side - 1);
         const int before = std::max(-left, 0) * COLOURS, after = std::max(left, 0) * COLOURS;
         for (int row = 0; row < side; row++, out += line) {
             const uint8_t* from = ring + (slots[image] * side + std::clamp(top + row, 0, side - 1)) * line;

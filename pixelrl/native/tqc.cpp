@@ -17,7 +17,9 @@ struct Agent {
     Perceptron critic_head(Parameters from, int member) const {
         return {from, {features + actions, hidden, hidden, quantiles}, member, critics};
     }
-    Draw draw(const Matrix& outputs, const float* noise) const { return {outputs, noise, log_std_centre, log_std_reach}; }
+    Draw draw(const Matrix& outputs, const float* noise) const {
+        return {outputs, noise, log_std_centre, log_std_reach};
+    }
 };
 
 // With stacks, the update writes their features. Without, it reads the features.
@@ -73,14 +75,16 @@ void regress(const Agent& agent, const Matrix& inputs, const Matrix& atoms, cons
     for (int member = 0; member < agent.critics; member++) {
         Perceptron critic = agent.critic_head(agent.critic.learning(), member);
         const Matrix quantiles = critic.forward(inputs);
-        const float lowest = mean(quantiles.some_columns(0, 1)), highest = mean(quantiles.some_columns(agent.quantiles - 1, 1));
+        const float lowest = mean(quantiles.some_columns(0, 1)),
+                    highest = mean(quantiles.some_columns(agent.quantiles - 1, 1));
         metrics.value += share * mean(quantiles), metrics.quantile_spread += share * (highest - lowest);
         metrics.critic_loss += quantile_huber(quantiles, atoms, share);
         critic.backward(quantiles, dfeatures);
     }
 }
 
-float predict(const Agent& agent, const Batch& batch, const Matrix& inputs, const Matrix& next_features, const Matrix& dfeatures) {
+float predict(const Agent& agent, const Batch& batch, const Matrix& inputs, const Matrix& next_features,
+              const Matrix& dfeatures) {
     Perceptron predictor(agent.predictor.learning(), {inputs.columns, agent.hidden, 1 + agent.features});
     const Matrix predicted = predictor.forward(inputs);
     float loss = 0;
@@ -109,7 +113,8 @@ void improve_policy(const Agent& agent, const Matrix& features, const float* noi
         Perceptron critic = agent.critic_head(agent.critic.fixed(), member);
         const Matrix quantiles = critic.forward(inputs);
         metrics.actor_loss -= mean(quantiles) / agent.critics;
-        critic.backward(quantiles.fill(-1.f / features.rows / agent.quantiles / agent.critics), dactions, agent.features);
+        critic.backward(quantiles.fill(-1.f / features.rows / agent.quantiles / agent.critics), dactions,
+                        agent.features);
     }
     actor.backward(draw.backward(dactions, alpha / features.rows));
     *agent.temperature.gradient = -(log_prob + agent.target_entropy);
@@ -148,13 +153,15 @@ extern "C" void update(const Agent& agent, const Batch& batch, Metrics& metrics)
     }
     agent.critic.descend(batch.targets_due);
     if (batch.actor_due)
-        improve_policy(agent, features.some_rows(0, batch.size), batch.noise + next_features.rows * agent.actions, metrics);
+        improve_policy(agent, features.some_rows(0, batch.size), batch.noise + next_features.rows * agent.actions,
+                       metrics);
 }
 
 // `action` comes in as standard normal noise.
 extern "C" void explore(const Agent& agent, void* obs, float* action) {
-    const Matrix features = agent.encoder.size ? Encoder(agent.shape, agent.encoder.fixed()).forward(static_cast<uint8_t*>(obs), 1)
-                                               : Matrix(static_cast<float*>(obs), 1, agent.features);
+    const Matrix features = agent.encoder.size
+                                ? Encoder(agent.shape, agent.encoder.fixed()).forward(static_cast<uint8_t*>(obs), 1)
+                                : Matrix(static_cast<float*>(obs), 1, agent.features);
     const Draw draw = agent.draw(agent.actor_head(agent.actor.fixed()).forward(features), action);
     std::copy_n(draw.actions.data, agent.actions, action);
 }
