@@ -2,6 +2,7 @@
 
 import time
 from contextlib import ExitStack, closing
+from ctypes import CDLL
 from functools import partial
 
 import numpy as np
@@ -21,6 +22,7 @@ from pixelrl.encoders.conv import DeepEncoder, Encoder, PerView, UserEncoder
 from pixelrl.encoders.small import SmallEncoder
 from pixelrl.envs.make import EnvFunction, make_env, refuse_blank_frames
 from pixelrl.errors import InputError
+from pixelrl.native.deep import NativeDeepEncoder
 from pixelrl.plugins import import_object
 from pixelrl.replay.ring import Ring
 from pixelrl.replay.rollout import RolloutFeed
@@ -74,14 +76,16 @@ def user_encoder(path: str, shape: tuple[int, int, int, int]) -> Encoder:
     return encoder
 
 
-def make_encoder(config: Config, spec: EnvSpec, size: int) -> Encoder:
+def make_encoder(config: Config, spec: EnvSpec, size: int, library: CDLL | None = None) -> Encoder:
     if config.obs == "state":
         return Encoder()
     shape = (spec.frame_stack, size, size, 3)
     if ":" in config.encoder:
         encoder = user_encoder(config.encoder, shape)
+    elif config.encoder == "small":
+        encoder = SmallEncoder(shape, config.encoder_channels)
     else:
-        encoder = SmallEncoder(shape, config.encoder_channels) if config.encoder == "small" else DeepEncoder(shape)
+        encoder = NativeDeepEncoder(shape, library) if library else DeepEncoder(shape)
     return PerView(encoder, spec.private_views) if spec.private_views else encoder
 
 
@@ -103,7 +107,7 @@ def make_agent(
 ) -> Learner:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(derive_seed(config.seed, "weights"))
-        encoder = make_encoder(config, spec, size)
+        encoder = make_encoder(config, spec, size, compute.library if compute.native_convolutions else None)
         if encoder_from:
             copy_encoder(encoder_from, encoder)
         if config.freeze_encoder:

@@ -1,6 +1,7 @@
 import json
 import subprocess
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,12 +12,15 @@ from toys import PIXELRL, TINY, flags, for_agent, toy_agent, toy_batch
 import pixelrl
 from pixelrl.agents.native_tqc import WRITTEN_FOR
 from pixelrl.build import make_sampler
+from pixelrl.encoders.conv import DeepEncoder
 from pixelrl.native.compiler import X86, library
+from pixelrl.native.deep import NativeDeepEncoder
 from pixelrl.replay.shifting import ShiftingSampler
 from pixelrl.settings.resolve import resolve
 from pixelrl.streams import Streams
 from pixelrl.training.hardware import choose_compute, has_bfloat16
 
+needs_bfloat16 = pytest.mark.skipif(not has_bfloat16(torch.device("cpu")), reason="needs a CPU with bfloat16")
 # Odd sizes reach the last, partial vector and tile of every loop.
 SHAPES = {
     "default sizes": {"image_size": 32, "hidden_size": 256, "batch_size": 32, "encoder_channels": 32},
@@ -56,7 +60,7 @@ def test_the_native_update_is_pytorchs(shape):
     assert_same_updates(library(False), SHAPES[shape], 1e-3)
 
 
-@pytest.mark.skipif(not has_bfloat16(torch.device("cpu")), reason="needs a CPU with bfloat16")
+@needs_bfloat16
 @pytest.mark.parametrize("shape", ["default sizes", "odd sizes", "state"])
 def test_so_it_is_in_bfloat16_but_for_rounding(shape):
     assert_same_updates(library(True), SHAPES[shape], 0.2)
@@ -85,6 +89,51 @@ def test_the_native_shift_gives_the_same_batches(aug):
             sampler.ring.write(frame, None, np.ones(1) if step % 7 else None, step, False)
         batches.append(list(sampler.samples(9, 3)))
     torch.testing.assert_close(*batches, rtol=0, atol=0)
+
+
+def features_and_gradients(encoder, stacks):
+    features = encoder(stacks)
+    slopes = torch.randn(features.shape, generator=torch.Generator().manual_seed(0)).to(features.dtype)
+    return [features.detach(), *torch.autograd.grad(features, list(encoder.parameters()), slopes)]
+
+
+def deep_encoders(images, frames, side):
+    torch.manual_seed(0)
+    shape = (frames, side, side, 3)
+    plain, native = DeepEncoder(shape).bfloat16(), NativeDeepEncoder(shape, library(True)).bfloat16()
+    for conv in (plain.first, *plain.rest):
+        torch.nn.init.normal_(conv.bias, std=0.1)
+    native.load_state_dict(plain.state_dict())
+    return plain, native, torch.randint(256, (images, *shape), dtype=torch.uint8)
+
+
+@needs_bfloat16
+@pytest.mark.parametrize("sizes", [(5, 3, 84), (1, 1, 15), (10, 2, 37), (7, 4, 16)])
+def test_the_native_convolutions_are_pytorchs(sizes):
+    plain, native, stacks = deep_encoders(*sizes)
+    results = features_and_gradients(native, stacks)
+    for result, expected in zip(results, features_and_gradients(plain, stacks), strict=True):
+        assert (result - expected).norm() < 0.03 * expected.norm()
+    with torch.no_grad():
+        assert torch.equal(native(stacks), results[0])
+
+
+@needs_bfloat16
+def test_they_do_not_depend_on_the_threads(request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    _, native, stacks = deep_encoders(13, 3, 20)
+    results = []
+    for threads in (1, 3):
+        torch.set_num_threads(threads)
+        results.append(features_and_gradients(native, stacks))
+    torch.testing.assert_close(*results, rtol=0, atol=0)
+
+
+@needs_bfloat16
+def test_an_agent_learns_through_them():
+    settings = for_agent("sac", **QUICK) | {"encoder": "deep", "trunk_size": 16, "precision": "auto"}
+    assert choose_compute(resolve(settings)).native_convolutions
+    assert pixelrl.train(**settings).score > 3.5
 
 
 @pytest.mark.parametrize("name", WRITTEN_FOR)

@@ -30,8 +30,9 @@ class Compute:
     compile: bool = False
     """With torch.compile."""
     library: CDLL | None = None
-    """The code in native/, which shifts for any agent, and with `native_update` also learns."""
+    """The code in native/. It shifts for any agent; the next two say what else it does."""
     native_update: bool = False
+    native_convolutions: bool = False
 
     @property
     def captures(self) -> bool:

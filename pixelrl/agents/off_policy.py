@@ -16,7 +16,7 @@ from pixelrl.networks.mlp import Head
 from pixelrl.networks.optimiser import Trained, descend
 
 Loss = TypeVar("Loss", bound=Callable[..., Any])
-NEXT_LATENT_WEIGHT = 0.3
+NEXT_LATENT_WEIGHT = 0.05
 
 
 class Due(NamedTuple):

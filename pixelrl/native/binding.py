@@ -27,6 +27,11 @@ Batch = _struct(
     (c_void_p, "stacks next_stacks features next_features action reward discount noise"),
     (c_int32, "size views next_views actor_due targets_due"),
 )
+DeepPass = _struct(
+    "Pass",
+    (c_void_p, "stacks weights hidden features dfeatures gradients"),
+    (c_int32, "images frames side rows hidden_words group threads"),
+)
 CRITIC_METRICS = ("target", "value", "critic_loss", "quantile_spread")
 ACTOR_METRICS = ("actor_loss", "entropy", "temperature")
 METRICS = (*CRITIC_METRICS, "prediction_loss", *ACTOR_METRICS)

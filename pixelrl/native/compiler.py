@@ -13,7 +13,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 SOURCES = Path(__file__).parent
-FLAGS = ["-std=c++17", "-O3", "-fopenmp-simd", "-fno-math-errno", "-ffp-contract=fast", "-fPIC"]
+FLAGS = ["-std=c++17", "-O3", "-fopenmp-simd", "-fno-math-errno", "-ffp-contract=fast", "-fPIC", "-pthread"]
 X86 = platform.machine().lower() in ("x86_64", "amd64")
 THIS_CPU = ("-march=native", "-mprefer-vector-width=512") if X86 else ("-mcpu=native",)
 

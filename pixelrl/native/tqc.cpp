@@ -2,6 +2,7 @@
 // That file defines the algorithm, and tests hold this one to it. binding.py mirrors the structs.
 #include <optional>
 
+#include "deep.hpp"
 #include "encoder.hpp"
 #include "losses.hpp"
 #include "shift.hpp"

@@ -14,9 +14,14 @@ class Preset:
     tasks: dict[str, Settings] = field(default_factory=dict)
 
 
-def _repeat(frames: int) -> Settings:
-    """An action repeat, at the fast preset's one update for ten frames."""
-    return {"action_repeat": frames, "updates_per_step": frames / 10}
+def _pace(action_repeat: int, frames: int) -> Settings:
+    """All that differs by task in the fast preset, which makes one update for six frames."""
+    return {
+        "action_repeat": action_repeat,
+        "updates_per_step": action_repeat / 6,
+        "frames": frames,
+        "lr_decay_frames": frames,
+    }
 
 
 NOISY = {"explore_start": 0.8, "explore_end": 0.2, "explore_frames": 20_000, "saturation_weight": 0.1}
@@ -25,30 +30,29 @@ GREEDY = {"explore_end": 0.1, "explore_frames": 15_000}
 FAST = Preset(
     "a result in minutes on a CPU: 32 px, lean rendering",
     {
-        **_repeat(4),
-        "frames": 100_000,
-        "lr_decay_frames": 100_000,
-        "eval_every": 25_000,
+        **_pace(4, 250_000),
+        "eval_every": 50_000,
         "render": "lean",
         "image_size": 32,
         "average_reward": True,
         "encoder": "small",
+        "encoder_channels": 32,
         "encoder_tau": 0.2,
-        "prediction_weight": 1.0,
+        "prediction_weight": 2.0,
         "trunk_size": 0,
         "hidden_size": 256,
         "layer_norm": True,
-        "batch_size": 64,
-        "lr": 2e-3,
+        "batch_size": 32,
+        "lr": 1.5e-3,
         "discount": 0.95,
-        "n_step": 3,
-        "replay_capacity": 200_000,
+        "n_step": 2,
+        "replay_capacity": 40_000,
+        "update_every": 20,
         "tau": 0.2,
-        "actor_every": 2,
         "quantiles": 16,
-        "drop_quantiles": 1,
+        "drop_quantiles": 0,
         "temperature_lr": 3e-3,
-        "target_entropy": -2.0,
+        "target_entropy": -0.5,
         "log_std_min": -5.0,
         "threads": 1,
     },
@@ -59,8 +63,9 @@ FAST = Preset(
         "ppo": {"lr": 5e-4, "rollout_steps": 512, "epochs": 4, "gae_lambda": 0.9},
     },
     tasks={
-        "cartpole-*": _repeat(8),
-        "finger-spin": _repeat(2),
+        "cartpole-*": _pace(8, 100_000),
+        "cheetah-run": _pace(6, 300_000),
+        "finger-spin": _pace(2, 200_000),
         "gym:*": {"action_repeat": 1},
         "function:*": {"action_repeat": 1},
     },

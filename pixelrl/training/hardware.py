@@ -93,7 +93,9 @@ def choose_compute(config: Config) -> Compute:
             return compute
         if is_native(config) and rounds == reduced:
             return replace(compute, library=native, native_update=True)
-        return replace(compute, library=native, compile=config.compile == "on")
+        if config.compile == "on":
+            return replace(compute, library=native, compile=True)
+        return replace(compute, library=native, native_convolutions=rounds and config.encoder == "deep")
     if (wanted := config.compile == "on" or device.type == "cuda") and not shutil.which(compiler()[0]):
         note("Updates run uncompiled, which is slower: there is no C++ compiler. Install g++ or clang++, or set CXX.")
         return compute
