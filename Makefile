@@ -8,11 +8,11 @@ TORCH := $(shell grep '^torch==' requirements.lock)
 .PHONY: train test figures
 
 train: .venv/installed
-	@sh scripts/system_packages.sh libegl1 libgl1-mesa-dri libopengl0
+	@sh scripts/system_packages.sh g++ libegl1 libgl1-mesa-dri libopengl0
 	$(BIN)/python train.py $(ARGS)
 
 test: .venv/installed-dev
-	@sh scripts/system_packages.sh libegl1 libgl1-mesa-dri libopengl0 libosmesa6
+	@sh scripts/system_packages.sh g++ libegl1 libgl1-mesa-dri libopengl0 libosmesa6
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -6,6 +6,7 @@ channels:
 dependencies:
   - python=3.11
   - pytorch-cpu>=2.13
+  - cxx-compiler
   - pip
   - pip:
       - .

@@ -121,7 +121,7 @@ def launch(
             "device": str(compute.device),
             "precision": str(compute.dtype).removeprefix("torch."),
             "threads": torch.get_num_threads(),
-            "compiled": compute.compile or compute.native_update,
+            "compiled": compute.compile or compute.native_update or compute.native_convolutions,
         }
         record(folder, config, machine)
         note(f"{config.agent} on {config.task} ({config.pixels}), {compute.device}: {folder.path}")

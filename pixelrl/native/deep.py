@@ -1,6 +1,6 @@
 """The deep encoder, with its bfloat16 passes in deep.hpp."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import CDLL, byref
 from typing import Any
 
@@ -56,14 +56,13 @@ class NativeDeepEncoder(DeepEncoder):
     def __init__(self, shape: Sequence[int], library: CDLL) -> None:
         super().__init__(shape)
         # A closure, since the module gets copied and a library cannot be.
-        self.convolve = lambda stacks, weights: Convolutions.apply(library, stacks, weights)
+        self.convolve: Callable[..., Tensor] = lambda *inputs: Convolutions.apply(library, *inputs)  # type: ignore[no-untyped-call]
 
     def forward(self, stacks: Tensor) -> Tensor:
         if self.probe.dtype != torch.bfloat16 or stacks.dtype != torch.uint8:
             return super().forward(stacks)
         first = F.pad(self.first.weight.permute(0, 2, 3, 4, 1).flatten(-2), (0, 1)).float() / 255
-        kernels = [first, *(conv.weight.permute(0, 2, 3, 1) for conv in self.rest)]
-        biases = [conv.bias for conv in (self.first, *self.rest)]
+        kernels = [first, *(conv.get_parameter("weight").permute(0, 2, 3, 1) for conv in self.rest)]
+        biases = [conv.get_parameter("bias") for conv in (self.first, *self.rest)]
         rows = [part.reshape(MAPS, -1).T.float() for layer in zip(kernels, biases, strict=True) for part in layer]
-        features: Tensor = self.convolve(stacks.contiguous(), torch.cat(rows).contiguous())
-        return features
+        return self.convolve(stacks.contiguous(), torch.cat(rows).contiguous())

@@ -174,5 +174,5 @@ class Config(Experiment):
         "auto", "Of updates. auto takes bfloat16 where the hardware has it."
     )
     compile: Annotated[Literal["auto", "on", "off"], Lower] = setting(
-        "auto", "auto compiles where that pays: fast TQC on a CPU, and all on CUDA. on also compiles the rest."
+        "auto", "auto takes our C++ on a CPU, and torch.compile on CUDA. on also tries the latter on a CPU."
     )
