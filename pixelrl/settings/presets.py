@@ -50,7 +50,7 @@ FAST = Preset(
         "update_every": 20,
         "tau": 0.2,
         "quantiles": 16,
-        "drop_quantiles": 0,
+        "drop_quantiles": 1,
         "temperature_lr": 3e-3,
         "target_entropy": -0.5,
         "log_std_min": -5.0,
@@ -63,7 +63,7 @@ FAST = Preset(
         "ppo": {"lr": 5e-4, "rollout_steps": 512, "epochs": 4, "gae_lambda": 0.9},
     },
     tasks={
-        "cartpole-*": _pace(8, 100_000),
+        "cartpole-*": _pace(8, 150_000),
         "cheetah-run": _pace(6, 300_000),
         "finger-spin": _pace(2, 200_000),
         "gym:*": {"action_repeat": 1},
