@@ -135,7 +135,8 @@ def make_sampler(config: Config, spec: EnvSpec, compute: Compute, streams: Strea
     viewer = Viewer(config.views, augmentation(config.aug), streams["augmentation"], config.next_obs_aug, strong)
     discounts = np.array(head_discounts(config.discount, config.discount_heads, config.discount_k))
     parts = (ring, config.n_step, discounts, viewer, streams["replay"], device)
-    if compute.library and isinstance(viewer.augment, Shift) and viewer.next_obs == "independent":
+    one_picture = len(spec.frame_shape) == 3
+    if compute.library and one_picture and isinstance(viewer.augment, Shift) and viewer.next_obs == "independent":
         return ShiftingSampler(*parts, compute.library, viewer.augment.reach(ring.frames))
     return Sampler(*parts)
 

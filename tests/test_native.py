@@ -51,7 +51,8 @@ def assert_same_updates(compiled, settings, tolerance):
         for name, tensor in native.tensors().items():
             change, wanted = tensor - before[name], plain.tensors()[name] - before[name]
             # Adam's first steps are the gradient's sign, which rounding flips where the gradient is nearly 0.
-            allowed = tolerance**0.5 if name.endswith("master") else tolerance
+            # Its variance is a square, which doubles an error.
+            allowed = {"master": tolerance**0.5, "variance": 2 * tolerance}.get(name.split(".")[-1], tolerance)
             assert (change - wanted).norm() <= allowed * wanted.norm(), (name, seed)
 
 

@@ -10,6 +10,7 @@ from PIL import Image
 from toys import CARTPOLE, TINY, Spot, events, flags, history, same_weights
 
 import pixelrl
+from pixelrl.agents.native_tqc import NativeTQC
 from pixelrl.agents.off_policy import OffPolicy
 from pixelrl.envs.suite import SuiteSimulator
 from pixelrl.run_folder import RunFolder, read_rows
@@ -108,7 +109,7 @@ def test_a_nan_is_named_and_the_last_checkpoint_survives(cli, monkeypatch, tmp_p
 
 
 def test_a_nan_action_is_not_taken_for_a_physics_error(monkeypatch):
-    monkeypatch.setattr(OffPolicy, "act", lambda *_: np.full(1, np.nan))
+    monkeypatch.setattr(NativeTQC, "act", lambda *_: np.full(1, np.nan))
     with pytest.raises(pixelrl.TrainingError, match="the action went NaN"):
         pixelrl.train(**CARTPOLE)
 

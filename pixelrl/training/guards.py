@@ -61,10 +61,10 @@ class FiniteWatch:
         if not self.unread:
             return
         names, tensors = zip(*self.unread, strict=True)
-        self.unread = []
         values = torch.stack(tensors)
         if not values.isfinite().all():
             raise FloatingPointError("the " + names[int(values.isfinite().int().argmin())].replace("_", " "))
+        self.unread = []  # only now, so that a later check names the same cause
         self.latest |= zip(names, values.tolist(), strict=True)
 
 
