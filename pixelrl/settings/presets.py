@@ -49,7 +49,7 @@ FAST = Preset(
         "replay_capacity": 40_000,
         "update_every": 20,
         "tau": 0.2,
-        "quantiles": 16,
+        "quantiles": 32,
         "drop_quantiles": 1,
         "temperature_lr": 3e-3,
         "target_entropy": -0.5,

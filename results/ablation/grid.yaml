@@ -1,5 +1,5 @@
 # Each arm takes one part out of the fast recipe. The runs are short, and their seeds are not the reported ones.
-base: {frames: 60k, lr-decay-frames: 60k, eval-every: 0, checkpoint-every: 0, log-images: false}
+base: {frames: 60k, lr-decay-frames: 60k, quantiles: 16, eval-every: 0, checkpoint-every: 0, log-images: false}
 grid:
   task: [cartpole-swingup, ball_in_cup-catch, walker-walk]
   seed: [11, 12]
@@ -10,4 +10,3 @@ arms:
   no decay: {lr-decay-frames: 0}
   summed rewards: {average-reward: false}
   no bursts: {update-every: 1}
-  no layer norm: {layer-norm: false}
