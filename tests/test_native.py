@@ -26,7 +26,7 @@ SHAPES = {
     "default sizes": {"image_size": 32, "hidden_size": 256, "batch_size": 32, "encoder_channels": 32},
     "odd sizes": {"image_size": 23, "hidden_size": 37, "batch_size": 7, "views": 3, "critics": 3, "quantiles": 19},
     "one of each": {"batch_size": 2, "views": 1, "frame_stack": 1, "critics": 1, "quantiles": 1, "drop_quantiles": 0},
-    "strong views": {"strong_aug": "cutout", "batch_size": 5, "prediction_weight": 0.3, "n_step": 2},
+    "strong views": {"strong_aug": "cutout", "batch_size": 5, "prediction_weight": 0.3, "latent_weight": 1},
     "no helpers": {"momentum_encoder": False, "prediction_weight": 0, "actor_every": 1, "target_every": 2},
     "state": {"obs": "state", "batch_size": 9},
 }

@@ -1,4 +1,4 @@
-# A quarter of the default budget, so that 45 runs take under an hour of one core.
+# Short runs, so that 45 take under an hour of one core.
 base:
   frames: 24k
   lr-decay-frames: 24k
@@ -6,6 +6,20 @@ base:
   eval-every: 0
   eval-episodes: 5
   eval-shifts: [colour, background, camera, light]
+  # The figures beside this file are for these values, which are not the preset's.
+  encoder-channels: 16
+  latent-weight: 0.3
+  prediction-weight: 1
+  batch-size: 64
+  lr: 0.002
+  n-step: 3
+  updates-per-step: 0.8
+  update-every: 1
+  actor-every: 2
+  quantiles: 16
+  target-entropy: -2
+tasks:
+  walker-stand: {updates-per-step: 0.4}
 grid:
   seed: [1, 2, 3]
   task: [cartpole-swingup, cartpole-balance, walker-stand]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from pixelrl.agents.actor_critic import ActorCritic
-from pixelrl.agents.off_policy import NEXT_LATENT_WEIGHT, Due
+from pixelrl.agents.off_policy import Due
 from pixelrl.core import Array, Batch, Metrics
 from pixelrl.encoders import small
 from pixelrl.encoders.momentum import MomentumCopy
@@ -72,7 +72,7 @@ class NativeTQC(ActorCritic):
             log_std_reach=actor.log_std_reach,
             target_entropy=config.target_entropy * self.spec.action_size,
             prediction_weight=config.prediction_weight,
-            latent_weight=NEXT_LATENT_WEIGHT,
+            latent_weight=config.latent_weight,
             latent_temperature=NCE_TEMPERATURE,
         )
 

@@ -16,7 +16,6 @@ from pixelrl.networks.mlp import Head
 from pixelrl.networks.optimiser import Trained, descend
 
 Loss = TypeVar("Loss", bound=Callable[..., Any])
-NEXT_LATENT_WEIGHT = 0.05
 
 
 class Due(NamedTuple):
@@ -127,4 +126,4 @@ class OffPolicy(Learner):
         if batch.strong_obs is not None:
             actual = actual.repeat(2, 1, 1)
         reward_error = squared_error(reward, batch.reward[:, -1:] / self.config.n_step)
-        return reward_error + NEXT_LATENT_WEIGHT * info_nce(latent, actual)
+        return reward_error + self.config.latent_weight * info_nce(latent, actual)

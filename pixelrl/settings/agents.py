@@ -25,7 +25,7 @@ def _names(text: str) -> frozenset[str]:
 
 OFF_POLICY = _names(
     "replay_capacity warmup_frames updates_per_step update_every n_step tau target_every"
-    " momentum_encoder encoder_tau prediction_weight next_obs_aug strong_aug reward_clip"
+    " momentum_encoder encoder_tau prediction_weight latent_weight next_obs_aug strong_aug reward_clip"
 )
 HEADS = _names("discount_heads discount_k")
 EXPLORING = _names("explore_start explore_end explore_frames")

@@ -90,6 +90,7 @@ class Experiment(BaseModel):
     momentum_encoder: bool = setting(True, "Encode next_obs with a slowly following copy.")
     encoder_tau: float = setting(0.05, "How far that copy moves at each step.", high=1, gt=0)
     prediction_weight: float = setting(0.0, "Weight of predicting the reward and the next latent.", 0, 1000)
+    latent_weight: float = setting(0.3, "Within that, the weight of the next latent against the reward's.", 0, 1000)
     trunk_size: Count = setting(50, "Each head's Linear, LayerNorm, tanh trunk; 0 for none.", 0, 4096)
     hidden_size: Count = setting(1024, "Width of the heads' two hidden layers.", 1, 8192)
     layer_norm: bool = setting(False, "Normalise the hidden layers.")

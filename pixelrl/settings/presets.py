@@ -39,6 +39,7 @@ FAST = Preset(
         "encoder_channels": 32,
         "encoder_tau": 0.2,
         "prediction_weight": 2.0,
+        "latent_weight": 0.05,
         "trunk_size": 0,
         "hidden_size": 256,
         "layer_norm": True,
