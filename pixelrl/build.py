@@ -2,7 +2,6 @@
 
 import time
 from contextlib import ExitStack, closing
-from ctypes import CDLL
 from functools import partial
 
 import numpy as np
@@ -76,7 +75,7 @@ def user_encoder(path: str, shape: tuple[int, int, int, int]) -> Encoder:
     return encoder
 
 
-def make_encoder(config: Config, spec: EnvSpec, size: int, library: CDLL | None = None) -> Encoder:
+def make_encoder(config: Config, spec: EnvSpec, size: int, compute: Compute) -> Encoder:
     if config.obs == "state":
         return Encoder()
     shape = (spec.frame_stack, size, size, 3)
@@ -84,8 +83,10 @@ def make_encoder(config: Config, spec: EnvSpec, size: int, library: CDLL | None 
         encoder = user_encoder(config.encoder, shape)
     elif config.encoder == "small":
         encoder = SmallEncoder(shape, config.encoder_channels)
+    elif compute.library and compute.native_convolutions:
+        encoder = NativeDeepEncoder(shape, compute.library, compute.dtype)
     else:
-        encoder = NativeDeepEncoder(shape, library) if library else DeepEncoder(shape)
+        encoder = DeepEncoder(shape)
     return PerView(encoder, spec.private_views) if spec.private_views else encoder
 
 
@@ -107,7 +108,7 @@ def make_agent(
 ) -> Learner:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(derive_seed(config.seed, "weights"))
-        encoder = make_encoder(config, spec, size, compute.library if compute.native_convolutions else None)
+        encoder = make_encoder(config, spec, size, compute)
         if encoder_from:
             copy_encoder(encoder_from, encoder)
         if config.freeze_encoder:

@@ -13,7 +13,7 @@ import pixelrl
 from pixelrl.agents.native_tqc import WRITTEN_FOR
 from pixelrl.build import make_sampler
 from pixelrl.encoders.conv import DeepEncoder
-from pixelrl.native.compiler import X86, library
+from pixelrl.native.compiler import THIS_CPU, X86, library
 from pixelrl.native.deep import NativeDeepEncoder
 from pixelrl.replay.shifting import ShiftingSampler
 from pixelrl.settings.resolve import resolve
@@ -21,6 +21,10 @@ from pixelrl.streams import Streams
 from pixelrl.training.hardware import choose_compute, has_bfloat16
 
 needs_bfloat16 = pytest.mark.skipif(not has_bfloat16(torch.device("cpu")), reason="needs a CPU with bfloat16")
+in_both_precisions = pytest.mark.parametrize(
+    "dtype", [torch.float32, pytest.param(torch.bfloat16, marks=needs_bfloat16)]
+)
+on_narrower_vectors = pytest.mark.parametrize("target", ["-msse2", "-mavx"] if X86 else [])
 # Odd sizes reach the last, partial vector and tile of every loop.
 SHAPES = {
     "default sizes": {"image_size": 32, "hidden_size": 256, "batch_size": 32, "encoder_channels": 32},
@@ -35,12 +39,21 @@ SHAPES = {
 def varied_batch(agent, seed):
     batch = toy_batch(agent, agent.config.batch_size, seed)
     rewards, discounts = torch.rand(2, *batch.reward.shape, generator=torch.Generator().manual_seed(seed))
+    if agent.config.obs == "pixels":
+        # The C++ skips what does not move. From stack to stack, no value changes, or a few do, or all.
+        for stacks in (batch.obs, batch.next_obs):
+            shares = torch.tensor([0, 0.003, 0.02, 1])[torch.arange(stacks.shape[1]).add(seed) % 4].view(-1, 1, 1, 1, 1)
+            moved = torch.rand(stacks.shape, generator=torch.Generator().manual_seed(seed)) < shares
+            stacks.copy_(stacks.where(moved, stacks[:, :, -1:]))
     return batch._replace(reward=3 * rewards, discount=discounts)
 
 
 def assert_same_updates(compiled, settings, tolerance):
     """Each update starts from PyTorch's state, so that differences in rounding cannot pile up."""
     plain, native = (toy_agent(actuators=3, library=each, **settings) for each in (None, compiled))
+    if plain.config.obs == "pixels":
+        # With no bias, a flat window sums to 0, and rounding picks its side of the ReLU.
+        plain.encoder.module.bias.data.fill_(0.01)
     for seed in range(4):
         before = {name: tensor.clone() for name, tensor in plain.tensors().items()}
         native.restore(before, plain.updates)
@@ -67,8 +80,7 @@ def test_so_it_is_in_bfloat16_but_for_rounding(shape):
     assert_same_updates(library(True), SHAPES[shape], 0.2)
 
 
-@pytest.mark.skipif(not X86, reason="the targets are x86 ones")
-@pytest.mark.parametrize("target", ["-msse2", "-mavx"])
+@on_narrower_vectors
 def test_so_it_is_with_narrower_vectors(target):
     assert_same_updates(library(False, (target,)), SHAPES["odd sizes"], 1e-3)
 
@@ -98,31 +110,41 @@ def features_and_gradients(encoder, stacks):
     return [features.detach(), *torch.autograd.grad(features, list(encoder.parameters()), slopes)]
 
 
-def deep_encoders(images, frames, side):
+def deep_encoders(dtype, images, frames, side, target=THIS_CPU):
     torch.manual_seed(0)
-    shape = (frames, side, side, 3)
-    plain, native = DeepEncoder(shape).bfloat16(), NativeDeepEncoder(shape, library(True)).bfloat16()
+    shape, compiled = (frames, side, side, 3), library(dtype == torch.bfloat16, target)
+    plain, native = DeepEncoder(shape).to(dtype), NativeDeepEncoder(shape, compiled, dtype).to(dtype)
     for conv in (plain.first, *plain.rest):
         torch.nn.init.normal_(conv.bias, std=0.1)
     native.load_state_dict(plain.state_dict())
     return plain, native, torch.randint(256, (images, *shape), dtype=torch.uint8)
 
 
-@needs_bfloat16
-@pytest.mark.parametrize("sizes", [(5, 3, 84), (1, 1, 15), (10, 2, 37), (7, 4, 16)])
-def test_the_native_convolutions_are_pytorchs(sizes):
-    plain, native, stacks = deep_encoders(*sizes)
+def assert_same_convolutions(plain, native, stacks):
+    # In float32 the error is a sum next to 0 on the other side of a ReLU, which changes a gradient.
+    tolerance = 0.03 if native.dtype == torch.bfloat16 else 0.003
     results = features_and_gradients(native, stacks)
     for result, expected in zip(results, features_and_gradients(plain, stacks), strict=True):
-        assert (result - expected).norm() < 0.03 * expected.norm()
+        assert (result - expected).norm() < tolerance * expected.norm()
     with torch.no_grad():
         assert torch.equal(native(stacks), results[0])
 
 
-@needs_bfloat16
-def test_they_do_not_depend_on_the_threads(request):
+@in_both_precisions
+@pytest.mark.parametrize("sizes", [(5, 3, 84), (1, 1, 15), (10, 2, 37), (7, 4, 16)])
+def test_the_native_convolutions_are_pytorchs(dtype, sizes):
+    assert_same_convolutions(*deep_encoders(dtype, *sizes))
+
+
+@on_narrower_vectors
+def test_so_they_are_with_narrower_vectors(target):
+    assert_same_convolutions(*deep_encoders(torch.float32, 5, 2, 49, (target,)))
+
+
+@in_both_precisions
+def test_they_do_not_depend_on_the_threads(dtype, request):
     request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
-    _, native, stacks = deep_encoders(13, 3, 20)
+    _, native, stacks = deep_encoders(dtype, 13, 3, 20)
     results = []
     for threads in (1, 3):
         torch.set_num_threads(threads)
@@ -130,9 +152,9 @@ def test_they_do_not_depend_on_the_threads(request):
     torch.testing.assert_close(*results, rtol=0, atol=0)
 
 
-@needs_bfloat16
-def test_an_agent_learns_through_them():
-    settings = for_agent("sac", **QUICK) | {"encoder": "deep", "trunk_size": 16, "precision": "auto"}
+@pytest.mark.parametrize("precision", ["float32", pytest.param("bfloat16", marks=needs_bfloat16)])
+def test_an_agent_learns_through_them(precision):
+    settings = for_agent("sac", **QUICK) | {"encoder": "deep", "trunk_size": 16, "precision": precision}
     assert choose_compute(resolve(settings)).native_convolutions
     assert pixelrl.train(**settings).score > 3.5
 

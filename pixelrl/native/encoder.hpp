@@ -13,6 +13,7 @@ struct EncoderShape {
     int window() const { return frames * WINDOW * WINDOW * COLOURS; }
     int line() const { return side * COLOURS; }
     int bytes() const { return frames * side * line(); }
+    int newest() const { return bytes() - side * line(); }
 
     // The convolution's places come patch by patch, which makes the patches rows of a plain matrix.
     Offsets in_patch_order(int down, int right) const {
@@ -20,9 +21,45 @@ struct EncoderShape {
                        stepped(PATCH, down, stepped(grid(), PATCH * right, stepped(grid(), PATCH * down))));
     }
     Offsets corners(int pair) const { return in_patch_order(2 * line() / pair, 2 * COLOURS / pair); }
-    Offsets in_window(int pair) const {
+    Offsets in_window(int depth, int pair) const {
         return stepped(WINDOW * COLOURS / pair, 1,
-                       stepped(WINDOW, line() / pair, stepped(frames, side * line() / pair)));
+                       stepped(WINDOW, line() / pair, stepped(depth, side * line() / pair)));
+    }
+};
+
+// Finds the places whose window differs between frames. At the others the convolution reads only the newest frame.
+class Motion {
+    const EncoderShape shape;
+    const Offsets all_corners;
+    std::vector<uint8_t> changed;
+
+   public:
+    Offsets places, corners;
+
+    explicit Motion(const EncoderShape& shape)
+        : shape(shape), all_corners(shape.corners(1)), changed(shape.side * shape.line()) {}
+
+    // In any of `count` stacks. `corners` are in words of `pair` values.
+    void find(const uint8_t* stacks, int count, int pair) {
+        const int frame = changed.size(), line = shape.line();
+        uint8_t* __restrict any = changed.data();
+        std::fill_n(any, frame, 0);
+        for (; count--; stacks += frame)
+            for (int older = 1; older < shape.frames; older++, stacks += frame)
+                for (int i = 0; i < frame; i++) any[i] |= stacks[i] ^ stacks[i + frame];
+        for (int reach = line; reach < WINDOW * line; reach *= 2)
+            for (int i = 0; i < frame - reach; i++) any[i] |= any[i + reach];
+
+        int found = 0;
+        places.resize(all_corners.size()), corners.resize(all_corners.size());
+        for (size_t place = 0; place < all_corners.size(); place++) {
+            uint32_t row[COLOURS];
+            static_assert(sizeof row == WINDOW * COLOURS);
+            std::memcpy(row, any + all_corners[place], sizeof row);
+            places[found] = place, corners[found] = all_corners[place] / pair;
+            found += (row[0] | row[1] | row[2]) != 0;
+        }
+        places.resize(found), corners.resize(found);
     }
 };
 
@@ -54,7 +91,7 @@ class Encoder {
     // Each frame less the next, and the newest as it is. All are exact in bfloat16.
     Matrix levels(const Part& part) const {
         const int bytes = shape.bytes(), frame = bytes / shape.frames;
-        Matrix result(part.count, bytes);
+        Matrix result(part.count, bytes, LANES);
         for (int row = 0; row < part.count; row++) {
             const uint8_t* __restrict from = part.stacks + size_t(row) * bytes;
             float* __restrict to = result[row];
@@ -120,15 +157,23 @@ class Encoder {
         kernel.assign(stored.as_stored(stored.weight.weights));
         to_local_contrast(kernel);
         const Matrix factor = transposed(packed_along(kernel));
-        const Offsets corners = shape.corners(PAIR), in_window = shape.in_window(PAIR);
+        const Offsets corners = shape.corners(PAIR), in_newest = shape.in_window(1, PAIR),
+                      in_older = shape.in_window(shape.frames - 1, PAIR);
+        const Matrix for_newest = factor.some_rows(in_older.size(), in_newest.size()), moving(places, shape.channels);
+        Motion motion(shape);
         keypoints = Matrix(count, 3 * KEYPOINTS), patches = Matrix(count, flat);
         for (int first = 0; first < count; first += STACKS_AT_ONCE) {
             Part part{stacks + size_t(first) * shape.bytes(), first, std::min(STACKS_AT_ONCE, count - first), {}, {}};
             const Matrix images = packed_along(levels(part));
             part.maps = Matrix(part.count * places, shape.channels);
-            for (int i = 0; i < part.count; i++)
-                multiply(part.maps.some_rows(i * places, places), stored.start(), {images[i], corners, in_window},
-                         factor);
+            for (int i = 0; i < part.count; i++) {
+                const Matrix maps = part.maps.some_rows(i * places, places);
+                multiply(maps, stored.start(), {images[i] + shape.newest() / PAIR, corners, in_newest}, for_newest);
+                motion.find(part.stacks + i * shape.bytes(), 1, PAIR);
+                const int moved = motion.places.size();
+                multiply(moving.some_rows(0, moved), {}, {images[i], motion.corners, in_older}, factor);
+                for (int row = 0; row < moved; row++) add(maps[motion.places[row]], moving[row], shape.channels);
+            }
             rectify(part.maps, part.maps);
             part.heat = heat.forward(part.maps);
             for (int i = 0; i < part.count; i++) locate(part.heat[i * places], keypoints[first + i]);
@@ -156,8 +201,13 @@ class Encoder {
         const Matrix dkeypoints = from_keypoints.backward(left);
         const Matrix dpatches = keep_where_positive(from_patches.backward(right), patches);
 
-        const Offsets corners = shape.corners(1), in_window = shape.in_window(1);
-        const Matrix dkernel = Matrix(shape.window(), shape.channels).fill(0);
+        const Offsets corners = shape.corners(1), in_newest = shape.in_window(1, 1),
+                      in_older = shape.in_window(shape.frames - 1, 1);
+        const Matrix dkernel = Matrix(shape.window(), shape.channels).fill(0),
+                     dolder = dkernel.some_rows(0, in_older.size()),
+                     dnewest = dkernel.some_rows(in_older.size(), in_newest.size()),
+                     dmoving = room_for_words(places, shape.channels);
+        Motion motion(shape);
         for (; !parts.empty(); parts.pop_back()) {
             const Part& part = parts.back();
             const Matrix dpatch = dpatches.some_rows(part.first, part.count).reshaped(patch.outputs);
@@ -170,8 +220,15 @@ class Encoder {
             add_rows(stored.bias.gradient, dmaps);
             const Matrix images = packed_across(levels(part)),
                          dy = packed_across(dmaps.reshaped(places * shape.channels));
-            for (int i = 0; i < images.rows; i++)
-                multiply(dkernel, dkernel, {images[i], in_window, corners}, Matrix(dy[i], places, shape.channels));
+            for (int i = 0; i < images.rows; i++) {
+                const Matrix dall(dy[i], places, shape.channels);
+                multiply(dnewest, dnewest, {images[i] + shape.newest(), in_newest, corners}, dall);
+                motion.find(part.stacks + i * PAIR * shape.bytes(), std::min(PAIR, part.count - i * PAIR), 1);
+                for (size_t row = 0; row < motion.places.size(); row++)
+                    for (int at = 0; at < shape.channels; at += LANES)
+                        store(dmoving[row] + at, load(dall[motion.places[row]] + at, shape.channels - at));
+                multiply(dolder, dolder, {images[i], in_older, motion.corners}, dmoving);
+            }
         }
         const Matrix kernel_gradient = stored.as_stored(stored.weight.gradient);
         kernel_gradient.assign(transposed(dkernel));

@@ -46,6 +46,13 @@ inline float mean(const Matrix& values) {
     return total / values.rows / values.columns;
 }
 
+inline void add(float* total, const float* values, int count) {
+    for (int at = 0; at < count; at += LANES)
+        store(total + at, load(total + at, count - at) + load(values + at, count - at), count - at);
+}
+
+inline Vec rectified(Vec sums) { return sums < 0 ? 0 : sums; }
+
 inline void add_rows(float* __restrict total, const Matrix& values) {
     for (int at = 0; at < values.columns; at += LANES) {
         const int count = values.columns - at;

@@ -133,6 +133,7 @@ inline Matrix packed_along(const Matrix& source) {
 // For a product that sums across the rows.
 inline Matrix packed_across(const Matrix& source) {
     const int columns = source.columns;
+    if (PAIR == 1 && columns % LANES == 0 && source.stride % 64) return source;
     Matrix words = room_for_words(words_for(source.rows), columns);
     for (int row = 0; row < source.rows; row += PAIR) {
         const float *upper = source[row], *lower = row + 1 < source.rows ? source[row + 1] : nullptr;

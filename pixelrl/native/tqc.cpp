@@ -2,10 +2,17 @@
 // That file defines the algorithm, and tests hold this one to it. binding.py mirrors the structs.
 #include <optional>
 
-#include "deep.hpp"
 #include "encoder.hpp"
 #include "losses.hpp"
 #include "shift.hpp"
+#if REDUCED
+#include "deep_bfloat16.hpp"
+#else
+#include "deep_float32.hpp"
+#endif
+
+extern "C" void deep_forward(const deep::Pass& pass) { pass.in_groups(&deep::Convolutions::forward); }
+extern "C" void deep_backward(const deep::Pass& pass) { pass.in_groups(&deep::Convolutions::backward); }
 
 struct Agent {
     Network encoder, critic, actor, predictor, temperature;

@@ -95,7 +95,7 @@ def choose_compute(config: Config) -> Compute:
             return replace(compute, library=native, native_update=True)
         if config.compile == "on":
             return replace(compute, library=native, compile=True)
-        return replace(compute, library=native, native_convolutions=rounds and config.encoder == "deep")
+        return replace(compute, library=native, native_convolutions=rounds == reduced and config.encoder == "deep")
     if (wanted := config.compile == "on" or device.type == "cuda") and not shutil.which(compiler()[0]):
         note("Updates run uncompiled, which is slower: there is no C++ compiler. Install g++ or clang++, or set CXX.")
         return compute

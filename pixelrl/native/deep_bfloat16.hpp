@@ -1,31 +1,9 @@
-// The deep encoder's four convolutions and their gradient, in bfloat16. encoders/conv.py defines them.
-// An image goes through all four while it is in the cache, where PyTorch takes a whole batch through each in turn.
-// Sizes and offsets count words, of two bfloat16 values each.
+// The deep encoder's passes in bfloat16, as direct convolutions. Sizes and offsets count words, of two values each.
 #pragma once
-#if REDUCED
-#include <atomic>
-#include <thread>
-
-#include "encoder.hpp"
+#include "deep_pass.hpp"
 
 namespace deep {
-constexpr int LAYERS = 4, MAPS = 32, WORDS = MAPS / PAIR;
-// Three pixels, and one more value, whose weight is zero.
-constexpr int FIRST_RUN = (3 * COLOURS + 1) / PAIR;
-
-// `weights` has a column for each map, and for each layer its kernel's rows and then its bias.
-// `hidden` keeps three layers' maps for `backward`, and may be null. Each group of images gets its own `gradients`.
-struct Pass {
-    uint8_t* stacks;
-    float *weights, *hidden, *features, *dfeatures, *gradients;
-    int32_t images, frames, side, rows, hidden_words, group, threads;
-};
-
-// Where each window of a convolution starts, and where its words lie from there.
-struct Windows {
-    Offsets places, taps;
-    Left over(const float* words) const { return {words, places, taps}; }
-};
+constexpr int WORDS = MAPS / PAIR;
 
 inline Windows over_maps(int side) {
     return {stepped(side - 2, WORDS, stepped(side - 2, side * WORDS)), stepped(3 * WORDS, 1, stepped(3, side * WORDS))};
@@ -51,8 +29,6 @@ inline Vec where_active(Vec words, const float* maps) {
     return (Vec)_mm512_maskz_mov_epi16(_mm512_test_epi16_mask(active, _mm512_set1_epi16(0x7fff)), (__m512i)words);
 }
 
-inline Vec rectified(Vec sums) { return sums < 0 ? 0 : sums; }
-
 struct Convolution {
     int side, first_row, rows, input_words, hidden_at;
     Windows windows, wide, backwards;
@@ -65,12 +41,12 @@ struct Convolutions {
     Convolution layers[LAYERS];
 
     explicit Convolutions(const Pass& pass) : pass(pass) {
-        const Matrix weights(pass.weights, pass.rows, MAPS), image = centred(0);
-        int side = (pass.side - 1) / 2, row = 0, hidden_at = 0;
+        const Matrix weights(pass.weights, pass.rows, MAPS);
+        int side = pass.first_side(), row = 0, hidden_at = 0;
         for (Convolution& layer : layers) {
             if (&layer == layers) {
-                const Offsets lines = stepped(3, image.stride, stepped(pass.frames, pass.side * image.stride));
-                layer.windows = {stepped(side, COLOURS, stepped(side, 2 * image.stride)), stepped(FIRST_RUN, 1, lines)};
+                const Matrix image = pass.centred(0);
+                layer.windows = pass.over_pixels(image);
                 layer.input_words = image.rows * image.stride;
             } else {
                 layer.windows = over_maps(side + 2), layer.backwards = over_maps(side + 4);
@@ -89,14 +65,6 @@ struct Convolutions {
         }
     }
 
-    Matrix centred(int image) const {
-        const int line = pass.side * COLOURS;
-        const Matrix levels(pass.frames * pass.side, line);
-        const uint8_t* from = pass.stacks + size_t(image) * levels.rows * line;
-        std::transform(from, from + levels.rows * line, levels.data, [](uint8_t level) { return level - 127.5f; });
-        return packed_along(levels);
-    }
-
     size_t features_at(int image) const { return size_t(image) * layers[LAYERS - 1].places() * WORDS; }
 
     float* maps(int image, int index, float* spare = nullptr) const {
@@ -107,7 +75,7 @@ struct Convolutions {
     void forward(int first, int end) const {
         const Matrix room(layers[0].places(), MAPS), spare(1, pass.hidden_words);
         for (int image = first; image < end; image++) {
-            const Matrix pixels = centred(image);
+            const Matrix pixels = pass.centred(image);
             const float* input = pixels.data;
             for (int index = 0; index < LAYERS; index++) {
                 const Convolution& layer = layers[index];
@@ -158,7 +126,7 @@ struct Convolutions {
             propagate(image, bordered[0]);
             if (!alone) propagate(partner, bordered[1]);
 
-            const Matrix pixels[] = {centred(image), centred(partner)};
+            const Matrix pixels[] = {pass.centred(image), pass.centred(partner)};
             for (int index = 0; index < LAYERS; index++) {
                 const Convolution& layer = layers[index];
                 const float* one = index ? maps(image, index - 1) : pixels[0].data;
@@ -183,23 +151,5 @@ struct Convolutions {
             }
         }
     }
-
-    // Whichever thread takes a group, its sums are the same.
-    void in_groups(void (Convolutions::*work)(int, int) const) const {
-        std::atomic<int> next = 0;
-        auto take = [&] {
-            for (int first; (first = next.fetch_add(pass.group)) < pass.images;)
-                (this->*work)(first, std::min(first + pass.group, pass.images));
-        };
-        std::vector<std::thread> helpers;
-        for (int count = 1; count < pass.threads && count * pass.group < pass.images; count++)
-            helpers.emplace_back(take);
-        take();
-        for (std::thread& helper : helpers) helper.join();
-    }
 };
-
-extern "C" void deep_forward(const Pass& pass) { Convolutions(pass).in_groups(&Convolutions::forward); }
-extern "C" void deep_backward(const Pass& pass) { Convolutions(pass).in_groups(&Convolutions::backward); }
 }  // namespace deep
-#endif
