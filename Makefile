@@ -24,6 +24,8 @@ figures: .venv/installed-dev
 	$(BIN)/pixelrl ablate results/six_tasks/grid.yaml --out runs/six_tasks
 	$(BIN)/python scripts/publish.py runs/six_tasks results/six_tasks
 	$(BIN)/python scripts/plot_six_tasks.py
+	$(BIN)/pixelrl ablate results/other_tasks/grid.yaml --out runs/other_tasks
+	$(BIN)/python scripts/publish.py runs/other_tasks results/other_tasks
 
 .venv/created:
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 13) or sys.exit("pixelrl needs Python 3.11 or 3.12, and this is %d.%d. Run make with PYTHON=/path/to/python3.12, or use environment.yml." % sys.version_info[:2])'

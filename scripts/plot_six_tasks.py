@@ -1,5 +1,7 @@
-"""Draw results/six_tasks/score_against_minutes.png from the evaluations.csv beside it."""
+"""Draw results/six_tasks/score_against_minutes.png from the evaluations.csv beside it, and results/bench.json."""
 
+import json
+import statistics
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -19,6 +21,10 @@ PUBLISHED = {
 }
 
 rows = read_rows(FOLDER / "evaluations.csv")
+bench = json.loads((FOLDER.parent / "bench.json").read_text())
+(hardware,) = {bench["hardware"], *(row["hardware"] for row in rows)}  # T means nothing on another CPU
+aim = statistics.median(bench["T_seconds"]) / 50 / 60
+longest = max(25, *(int(row["seconds"]) / 60 for row in rows))
 figure = Figure(figsize=(10, 5.4), layout="constrained")
 for axes, (task, (drq, drqv2, minutes)) in zip(figure.subplots(2, 3, sharey=True).flat, PUBLISHED.items(), strict=True):
     seeds = sorted({row["seed"] for row in rows if row["task"] == task})
@@ -27,9 +33,15 @@ for axes, (task, (drq, drqv2, minutes)) in zip(figure.subplots(2, 3, sharey=True
         (ours,) = axes.plot(*zip(*points, strict=True), "o-", color="tab:blue", markersize=3)
     line = axes.axhline(drq, color="grey", linestyle="--")
     (point,) = axes.plot(minutes, drqv2, "s", color="tab:orange")
-    axes.set(title=f"{task} (n={len(seeds)})", xlim=(0, 25), ylim=(0, 1000), xlabel="minutes", ylabel="score")
+    limit = axes.axvline(aim, color="grey", linestyle=":")
+    axes.set(title=f"{task} (n={len(seeds)})", xlim=(0, longest), ylim=(0, 1000), xlabel="minutes", ylabel="score")
     axes.label_outer()
-labels = [f"pixelrl fast, each seed: {rows[0]['pixels']}", "DrQ: 84 px stock", "DrQ-v2: 84 px stock, on a V100"]
-figure.legend([ours, line, point], labels, loc="outside lower center", ncols=3, frameon=False)
-figure.suptitle(f"100k frames. pixelrl on one core of {rows[0]['hardware']}")
+labels = {
+    ours: f"pixelrl fast, each seed: {rows[0]['pixels']}",
+    limit: "T/50 on this CPU",
+    line: "DrQ at 100k frames: 84 px stock",
+    point: "DrQ-v2 at 100k frames: 84 px stock, on a V100",
+}
+figure.legend(labels, labels.values(), loc="outside lower center", ncols=2, frameon=False)
+figure.suptitle(f"pixelrl on one core of {hardware}")
 figure.savefig(FOLDER / "score_against_minutes.png", dpi=100)
