@@ -1,4 +1,4 @@
-# A fifth of the default budget: enough to tell learning from none, and not to rank the agents.
+# Short runs: enough to tell learning from none, and not to rank the agents.
 base: {task: cartpole-swingup, frames: 20k, lr-decay-frames: 20k, eval-every: 0, log-images: false}
 grid:
   seed: [1, 2, 3]
