@@ -28,7 +28,7 @@ def read(tmp_path_factory):
 
 def test_later_wins():
     assert resolve({"preset": "standard", "agent": "td3"}).target_noise == 0.2, "the agent"
-    assert resolve({"agent": "tqc"}).quantiles == 16, "the preset"
+    assert resolve({"agent": "tqc"}).quantiles == 32, "the preset"
     assert resolve({"agent": "ppo"}).lr != resolve({}).lr, "the preset for the agent"
     assert resolve({"preset": "drqv2", "task": "walker-walk"}).n_step == 1, "the preset for the task"
     assert resolve({"preset": "drqv2", "task": "walker-walk", "n_step": 5}).n_step == 5
@@ -140,7 +140,7 @@ def test_bad_files(read, text, message):
         ("train --eval-shifts light:2", "from 0 to 1"),
         ("train --eval-shifts background --backgrounds nowhere", "no images"),
         ("train --drop-quantiles -1", "greater than or equal to 0"),
-        ("train --drop-quantiles 16", "less than --quantiles"),
+        ("train --quantiles 16 --drop-quantiles 16", "less than --quantiles"),
         ("train --agent sac --quantiles 8", "tqc, qr-sac"),
         ("train --agent ppo --n-step 3", "not an option of ppo"),
         ("train --obs state --aug jitter", "does not go with --obs state"),
