@@ -15,6 +15,7 @@ MAPS = 32
 GROUP = 4
 # Takes three taps to the six points of Winograd's F(4, 3), which are 0, ±1, ±2 and infinity.
 TO_POINTS = torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+TO_POINTS_BOTH_WAYS = TO_POINTS.kron(TO_POINTS).T
 
 
 def map_sizes(stacks: Tensor) -> tuple[int, int]:
@@ -70,7 +71,7 @@ class NativeDeepEncoder(DeepEncoder):
         if self.dtype == torch.bfloat16:
             first = F.pad(first, (0, 1))
         else:
-            later = [(kernel.flatten(2) @ TO_POINTS.kron(TO_POINTS).T).unflatten(2, (6, 6)) for kernel in later]
+            later = [(kernel.flatten(2) @ TO_POINTS_BOTH_WAYS).unflatten(2, (6, 6)) for kernel in later]
         kernels = [first, *(kernel.permute(0, 2, 3, 1) for kernel in later)]
         biases = [conv.get_parameter("bias") for conv in (self.first, *self.rest)]
         rows = [part.reshape(MAPS, -1).T.float() for layer in zip(kernels, biases, strict=True) for part in layer]

@@ -81,15 +81,25 @@ struct Points {
     Matrix some(int count, int point) const { return all.block(0, count, point * MAPS, MAPS); }
     Left factor(int point) const { return {all.data + point * MAPS, tiles, channels}; }
 
-    [[gnu::flatten]] void take_inputs(const Convolution& layer, float* input, int first, int count) const {
+    // From squares of SIZE x SIZE in maps of this `side`.
+    template <int SIZE, class Transform>
+    [[gnu::flatten]] void take(Transform transform, const Convolution& layer, float* maps, int side, int first,
+                               int count) const {
         for (int tile = 0; tile < count; tile++)
             for (int channel = 0; channel < MAPS; channel += LANES) {
-                const Corner from = layer.corner(input, layer.side + 2, first + tile, channel);
+                const Corner from = layer.corner(maps, side, first + tile, channel);
                 float* const to = all[tile] + channel;
-                both_ways<SPAN, SPAN>(
-                    to_points, [&](int y, int x) { return from.read(y, x); },
+                both_ways<SIZE, SPAN>(
+                    transform, [&](int y, int x) { return from.read(y, x); },
                     [&](int y, int x, Vec value) { store(to + (y * SPAN + x) * MAPS, value); });
             }
+    }
+
+    void take_inputs(const Convolution& layer, float* input, int first, int count) const {
+        take<SPAN>(to_points, layer, input, layer.side + 2, first, count);
+    }
+    void take_doutputs(const Convolution& layer, float* doutput, int first, int count) const {
+        take<TILE>(from_points_backward, layer, doutput, layer.side, first, count);
     }
 
     [[gnu::flatten]] void give_outputs(const Convolution& layer, float* output, int first, int count) const {
@@ -101,17 +111,6 @@ struct Points {
                 both_ways<SPAN, TILE>(
                     from_points, [&](int y, int x) { return load(from + (y * SPAN + x) * MAPS); },
                     [&](int y, int x, Vec value) { to.write(y, x, rectified(value + bias)); });
-            }
-    }
-
-    [[gnu::flatten]] void take_doutputs(const Convolution& layer, float* doutput, int first, int count) const {
-        for (int tile = 0; tile < count; tile++)
-            for (int channel = 0; channel < MAPS; channel += LANES) {
-                const Corner from = layer.corner(doutput, layer.side, first + tile, channel);
-                float* const to = all[tile] + channel;
-                both_ways<TILE, SPAN>(
-                    from_points_backward, [&](int y, int x) { return from.read(y, x); },
-                    [&](int y, int x, Vec value) { store(to + (y * SPAN + x) * MAPS, value); });
             }
     }
 
