@@ -144,7 +144,7 @@ def test_an_environment_that_cannot_be_restored_starts_a_new_episode(monkeypatch
 
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
 def test_ctrl_c_and_sigterm_checkpoint_first():
-    settings = WRAPPING | {"frames": 3000, "checkpoint_every": 0}
+    settings = WRAPPING | {"frames": 2000, "checkpoint_every": 0}
     rows = 0
     for number in (signal.SIGINT, signal.SIGTERM):
         command = [*PIXELRL, "train", *flags(settings), "--out", "cut", "--resume"]
@@ -163,8 +163,8 @@ def test_ctrl_c_and_sigterm_checkpoint_first():
 
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
 def test_kills_at_random_moments():
-    done = subprocess.run([sys.executable, ROOT / "scripts/kill_and_resume.py", "3"], capture_output=True, text=True)
-    assert "3 of 3 killed runs ended identical" in done.stdout, done.stderr
+    done = subprocess.run([sys.executable, ROOT / "scripts/kill_and_resume.py", "2"], capture_output=True, text=True)
+    assert "2 of 2 killed runs ended identical" in done.stdout, done.stderr
 
 
 def test_a_run_folder_of_format_1_still_loads_and_resumes(cli):

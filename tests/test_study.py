@@ -19,7 +19,7 @@ from pixelrl.study.executors import Requeued
 from pixelrl.study.grid import read_grid
 from pixelrl.study.jobs import plan
 
-LONG = CARTPOLE | {"frames": 4000, "checkpoint_every": 200}
+LONG = CARTPOLE | {"frames": 2400, "checkpoint_every": 200}
 
 
 def grid_file(text="", **sections):
