@@ -65,7 +65,7 @@ FAST = Preset(
     },
     tasks={
         "cartpole-*": _pace(8, 150_000),
-        "cheetah-run": _pace(6, 300_000),
+        "cheetah-run": _pace(4, 300_000),
         "finger-spin": _pace(2, 200_000),
         "gym:*": {"action_repeat": 1},
         "function:*": {"action_repeat": 1},
