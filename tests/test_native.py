@@ -30,6 +30,7 @@ SHAPES = {
     "default sizes": {"image_size": 32, "hidden_size": 256, "batch_size": 32, "encoder_channels": 32},
     "odd sizes": {"image_size": 23, "hidden_size": 37, "batch_size": 7, "views": 3, "critics": 3, "quantiles": 19},
     "one of each": {"batch_size": 2, "views": 1, "frame_stack": 1, "critics": 1, "quantiles": 1, "drop_quantiles": 0},
+    "one image": {"batch_size": 1, "views": 1, "prediction_weight": 0},
     "strong views": {"strong_aug": "cutout", "batch_size": 5, "prediction_weight": 0.3, "latent_weight": 1},
     "no helpers": {"momentum_encoder": False, "prediction_weight": 0, "actor_every": 1, "target_every": 2},
     "state": {"obs": "state", "batch_size": 9},
@@ -83,6 +84,18 @@ def test_so_it_is_in_bfloat16_but_for_rounding(shape):
 @on_narrower_vectors
 def test_so_it_is_with_narrower_vectors(target):
     assert_same_updates(library(False, (target,)), SHAPES["odd sizes"], 1e-3)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_two_threads_make_the_very_same_updates(shape, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    agents = {threads: toy_agent(actuators=3, library=library(False), **SHAPES[shape]) for threads in (1, 2)}
+    batches, metrics = [varied_batch(agents[1], seed) for seed in range(4)] * 10, []
+    for threads, agent in agents.items():
+        torch.set_num_threads(threads)
+        metrics.append([agent.update(batch, 0) for batch in batches])
+    torch.testing.assert_close(*metrics, rtol=0, atol=0)
+    torch.testing.assert_close(agents[1].tensors(), agents[2].tensors(), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("settings", [{}, {"aug": "crop", "image_size": 27}, {"aug": "translate"}, {"obs": "state"}])

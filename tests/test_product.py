@@ -113,7 +113,7 @@ def test_the_benchmark_reports_every_part(cli):
     assert status == 0 and "T, the baseline's seconds" in text
     figures = json.loads(Path("bench.json").read_text())
     results = figures["contestants"]
-    assert len(results) == 6 and all(result["frames_per_second"][0] > 0 for result in results.values())
+    assert len(results) == 7 and all(result["frames_per_second"][0] > 0 for result in results.values())
     speeds = [results[name]["frames_per_second"][0] for name in ("pixelrl drqv2", "plain DrQ-v2")]
     assert results["pixelrl drqv2"]["times_rival"] == [speeds[0] / speeds[1]]
     profile = results["pixelrl fast, 200k replay"]["profile"]

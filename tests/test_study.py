@@ -87,6 +87,12 @@ def test_an_arm_from_state_leaves_out_the_studys_pixels():
     assert [(cell.config.aug, cell.config.eval_shifts) for cell in cells] == [("crop", "light"), ("none", "none")]
 
 
+@pytest.mark.parametrize(("base", "threads"), [("{}", 1), ("{threads: 2}", 2), ("{preset: standard}", 0)])
+def test_a_fast_run_in_a_study_takes_one_core_unless_told(base, threads):
+    (cell,) = read_grid(grid_file(f"base: {base}\ngrid: {{seed: 1}}")).cells
+    assert cell.config.threads == threads
+
+
 def test_an_arms_name_cannot_leave_the_study(tmp_path):
     (job,) = plan(read_grid(grid_file(arms={"../../x": {}})), tmp_path / "study")
     assert job.folder.path.resolve().is_relative_to(tmp_path / "study/runs/cartpole-swingup")

@@ -91,6 +91,7 @@ class NativeTQC(ActorCritic):
             len(batch.action),
             *map(len, both),
             *due,
+            torch.get_num_threads(),
         )
         values = torch.empty(len(binding.METRICS))
         self.library.update(byref(self.described), byref(described), c_void_p(values.data_ptr()))

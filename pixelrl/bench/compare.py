@@ -26,8 +26,8 @@ from pixelrl.terminal import note, print_table
 from pixelrl.training import hardware
 from pixelrl.training.timing import frames_per_second
 
-BASELINE, PEER = "plain DrQ-v2", "sb3-contrib TQC"
-RIVALS = {"pixelrl drqv2": BASELINE, "pixelrl TQC": PEER}
+BASELINE, PEER, ONE_THREAD = "plain DrQ-v2", "sb3-contrib TQC", "pixelrl fast, one thread"
+RIVALS = {"pixelrl drqv2": BASELINE, "pixelrl TQC": PEER, "pixelrl fast, 20k replay": ONE_THREAD}
 # T is for 100k frames, of which the first 4,000 have no updates and count as free.
 T_FRAMES = 96_000
 WARM_CYCLES = 2
@@ -53,6 +53,7 @@ def contestants(settings: Settings, parts: Sequence[str]) -> dict[str, Config]:
     elif "peer" in parts:
         note("sb3-contrib is left out. To compare with it, run: pip install sb3-contrib")
     if "fast" in parts:
+        chosen[ONE_THREAD] = config(replay_capacity=20_000, threads=1)
         chosen |= {f"pixelrl fast, {size // 1000}k replay": config(replay_capacity=size) for size in (20_000, 200_000)}
     return chosen
 

@@ -25,7 +25,7 @@ Agent = _struct(
 Batch = _struct(
     "Batch",
     (c_void_p, "stacks next_stacks features next_features action reward discount noise"),
-    (c_int32, "size views next_views actor_due targets_due"),
+    (c_int32, "size views next_views actor_due targets_due threads"),
 )
 DeepPass = _struct(
     "Pass",

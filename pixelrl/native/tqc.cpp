@@ -4,6 +4,7 @@
 
 #include "encoder.hpp"
 #include "losses.hpp"
+#include "partner.hpp"
 #include "shift.hpp"
 #if REDUCED
 #include "deep_bfloat16.hpp"
@@ -25,6 +26,7 @@ struct Agent {
     Perceptron critic_head(Parameters from, int member) const {
         return {from, {features + actions, hidden, hidden, quantiles}, member, critics};
     }
+    Perceptron predictor_head() const { return {predictor.learning(), {features + actions, hidden, 1 + features}}; }
     Draw draw(const Matrix& outputs, const float* noise) const {
         return {outputs, noise, log_std_centre, log_std_reach};
     }
@@ -34,7 +36,7 @@ struct Agent {
 struct Batch {
     const uint8_t *stacks, *next_stacks;
     float *features, *next_features, *action, *reward, *discount, *noise;
-    int32_t size, views, next_views, actor_due, targets_due;
+    int32_t size, views, next_views, actor_due, targets_due, threads;
 };
 
 struct Metrics {
@@ -42,15 +44,6 @@ struct Metrics {
 };
 
 namespace {
-
-// Adam's moments of a dead unit decay into subnormal numbers, which are very slow on many x86 CPUs.
-struct FlushSubnormals {
-#ifdef __SSE__
-    const unsigned before = _mm_getcsr();
-    FlushSubnormals() { _mm_setcsr(before | 0x8040); }
-    ~FlushSubnormals() { _mm_setcsr(before); }
-#endif
-};
 
 Matrix beside(const Matrix& features, const Matrix& actions) {
     const Matrix both(features.rows, features.columns + actions.columns);
@@ -78,23 +71,45 @@ Matrix target_atoms(const Agent& agent, const Batch& batch, const Matrix& next_f
     return atoms;
 }
 
-void regress(const Agent& agent, const Matrix& inputs, const Matrix& atoms, const Matrix& dfeatures, Metrics& metrics) {
-    const float share = 1.f / agent.critics;
-    for (int member = 0; member < agent.critics; member++) {
-        Perceptron critic = agent.critic_head(agent.critic.learning(), member);
-        const Matrix quantiles = critic.forward(inputs);
-        const float lowest = mean(quantiles.some_columns(0, 1)),
-                    highest = mean(quantiles.some_columns(agent.quantiles - 1, 1));
-        metrics.value += share * mean(quantiles), metrics.quantile_spread += share * (highest - lowest);
-        metrics.critic_loss += quantile_huber(quantiles, atoms, share);
-        critic.backward(quantiles, dfeatures);
+// A head on the features and the action, between its forward and its backward pass.
+struct Head {
+    Perceptron network;
+    Matrix outputs, dfeatures;
+    Metrics metrics = {};
+
+    explicit Head(Perceptron network) : network(std::move(network)) {}
+
+    // A loss has replaced the outputs with their gradient.
+    void backward(int features) {
+        if (features) dfeatures = Matrix(outputs.rows, features).fill(0);
+        network.backward(outputs, dfeatures);
     }
+};
+
+// The learning encoder's pass in two pieces, each with a gradient of its own. The smaller goes backward on the
+// thread that also improves the heads.
+struct SplitEncoder {
+    const Matrix spare_gradient;
+    Encoder larger, smaller;
+    const int cut, rest;
+
+    SplitEncoder(const Agent& agent, const uint8_t* stacks, const Matrix& features)
+        : spare_gradient(Matrix(1, agent.encoder.size).fill(0)), larger(agent.shape, agent.encoder.learning()),
+          smaller(agent.shape, {agent.encoder.weights, spare_gradient.data}), cut(features.rows * 3 / 4),
+          rest(features.rows - cut) {
+        features.some_rows(0, cut).assign(larger.forward(stacks, cut));
+        features.some_rows(cut, rest).assign(smaller.forward(stacks + size_t(cut) * agent.shape.bytes(), rest));
+    }
+};
+
+void regress(const Agent& agent, const Matrix& quantiles, const Matrix& atoms, Metrics& metrics) {
+    const float share = 1.f / agent.critics, lowest = mean(quantiles.some_columns(0, 1)),
+                highest = mean(quantiles.some_columns(agent.quantiles - 1, 1));
+    metrics.value = share * mean(quantiles), metrics.quantile_spread = share * (highest - lowest);
+    metrics.critic_loss = quantile_huber(quantiles, atoms, share);
 }
 
-float predict(const Agent& agent, const Batch& batch, const Matrix& inputs, const Matrix& next_features,
-              const Matrix& dfeatures) {
-    Perceptron predictor(agent.predictor.learning(), {inputs.columns, agent.hidden, 1 + agent.features});
-    const Matrix predicted = predictor.forward(inputs);
+float predict(const Agent& agent, const Batch& batch, const Matrix& predicted, const Matrix& next_features) {
     float loss = 0;
     for (int row = 0; row < predicted.rows; row++) {
         const float error = predicted[row][0] - batch.reward[row % batch.size] / agent.n_step;
@@ -107,7 +122,6 @@ float predict(const Agent& agent, const Batch& batch, const Matrix& inputs, cons
         const Matrix actual = next_features.some_rows(view % batch.next_views * batch.size, batch.size);
         loss += weight * info_nce(latents, actual, agent.latent_temperature, agent.prediction_weight * weight);
     }
-    predictor.backward(predicted, dfeatures);
     return loss;
 }
 
@@ -131,38 +145,68 @@ void improve_policy(const Agent& agent, const Matrix& features, const float* noi
 
 }  // namespace
 
+// Three rounds of two jobs each. The sums are the same on one thread and on two.
 extern "C" void update(const Agent& agent, const Batch& batch, Metrics& metrics) {
     [[maybe_unused]] const FlushSubnormals flushing;
+    const Partner partner(batch.threads > 1);
     const Matrix features(batch.features, batch.views * batch.size, agent.features);
     const Matrix next_features(batch.next_features, batch.next_views * batch.size, agent.features);
-    if (batch.stacks) {
-        const Parameters weights = agent.encoder.slow ? agent.encoder.following() : agent.encoder.fixed();
-        next_features.assign(Encoder(agent.shape, weights).forward(batch.next_stacks, next_features.rows));
-    }
-    const Matrix atoms = target_atoms(agent, batch, next_features);
-    metrics = {};
-    metrics.target = mean(atoms);
+    std::optional<SplitEncoder> encoder;
+    std::vector<Head> heads;
+    for (int member = 0; member < agent.critics; member++)
+        heads.emplace_back(agent.critic_head(agent.critic.learning(), member));
+    const bool predicts = batch.stacks && agent.predictor.size;
+    if (predicts) heads.emplace_back(agent.predictor_head());
+    Matrix atoms;
 
-    std::optional<Encoder> encoder;
-    Matrix dfeatures;
-    if (batch.stacks) {
-        features.assign(encoder.emplace(agent.shape, agent.encoder.learning()).forward(batch.stacks, features.rows));
-        dfeatures = Matrix(features.rows, features.columns).fill(0);
+    auto estimate = [&] {
+        if (batch.stacks) encoder.emplace(agent, batch.stacks, features);
+        const Matrix inputs = beside(features, Matrix(batch.action, batch.size, agent.actions));
+        for (Head& head : heads) head.outputs = head.network.forward(inputs);
+    };
+    auto aim = [&] {
+        const Parameters weights = agent.encoder.slow ? agent.encoder.following() : agent.encoder.fixed();
+        if (batch.stacks)
+            next_features.assign(Encoder(agent.shape, weights).forward(batch.next_stacks, next_features.rows));
+        atoms = target_atoms(agent, batch, next_features);
+    };
+    partner.both(estimate, aim);
+
+    auto through_every_other_head = [&](int first) {
+        for (int i = first; i < int(heads.size()); i += 2) {
+            Head& head = heads[i];
+            if (i < agent.critics) regress(agent, head.outputs, atoms, head.metrics);
+            else head.metrics.prediction_loss = predict(agent, batch, head.outputs, next_features);
+            head.backward(encoder ? agent.features : 0);
+        }
+    };
+    partner.both([&] { through_every_other_head(0); }, [&] { through_every_other_head(1); });
+    metrics = {mean(atoms)};
+    for (const Head& head : heads) {
+        metrics.value += head.metrics.value, metrics.quantile_spread += head.metrics.quantile_spread;
+        metrics.critic_loss += head.metrics.critic_loss, metrics.prediction_loss += head.metrics.prediction_loss;
     }
-    const Matrix inputs = beside(features, Matrix(batch.action, batch.size, agent.actions));
-    regress(agent, inputs, atoms, dfeatures, metrics);
-    if (encoder && agent.predictor.size) {
-        metrics.prediction_loss = predict(agent, batch, inputs, next_features, dfeatures);
-        agent.predictor.descend(false);
-    }
+
+    auto dfeatures = [&](int first, int count) {
+        const Matrix total = heads[0].dfeatures.some_rows(first, count);
+        for (size_t i = 1; i < heads.size(); i++) add(total.data, heads[i].dfeatures[first], count * agent.features);
+        return total;
+    };
+    auto most_of_encoder = [&] {
+        if (encoder) encoder->larger.backward(dfeatures(0, encoder->cut));
+    };
+    auto all_else = [&] {
+        if (encoder) encoder->smaller.backward(dfeatures(encoder->cut, encoder->rest));
+        if (predicts) agent.predictor.descend(false);
+        agent.critic.descend(batch.targets_due);
+        const float* noise = batch.noise + next_features.rows * agent.actions;
+        if (batch.actor_due) improve_policy(agent, features.some_rows(0, batch.size), noise, metrics);
+    };
+    partner.both(most_of_encoder, all_else);
     if (encoder) {
-        encoder->backward(dfeatures);
+        add(agent.encoder.gradient, encoder->spare_gradient.data, agent.encoder.size);
         agent.encoder.descend(batch.targets_due);
     }
-    agent.critic.descend(batch.targets_due);
-    if (batch.actor_due)
-        improve_policy(agent, features.some_rows(0, batch.size), batch.noise + next_features.rows * agent.actions,
-                       metrics);
 }
 
 // `action` comes in as standard normal noise.

@@ -170,7 +170,7 @@ class Config(Experiment):
     checkpoint_every: Count = setting(50_000, "Frames between checkpoints; 0 for only the last.", 0, BILLION)
     snapshot_every: Count = setting(0, "Frames between policies kept in snapshots/; 0 for none.", 0, BILLION)
     device: Device = setting("auto", "auto, cpu, cuda, cuda:N or mps.")
-    threads: Count = setting(0, "CPU threads for torch; 0 for all that the process may use.", 0, 1024)
+    threads: Count = setting(0, "CPU threads, at most; 0 for all that the process may use.", 0, 1024)
     precision: Annotated[Literal["auto", "float32", "bfloat16"], Lower] = setting(
         "auto", "Of updates. auto takes bfloat16 where the hardware has it."
     )

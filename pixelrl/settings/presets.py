@@ -58,6 +58,7 @@ FAST = Preset(
         "threads": 1,
     },
     agents={
+        "tqc": {"threads": 2},
         **dict.fromkeys(("td3", "ddpg", "qr-td3", "qr-ddpg", "maddpg"), NOISY),
         "qr-dqn": GREEDY,
         "rbf-dqn": GREEDY | {"centroids": 30, "rbf_beta": 2.0},

@@ -85,6 +85,12 @@ def _exclusion(rule: Any, arms: list[str]) -> dict[str, list[Any]]:
     return allowed
 
 
+def _for_a_study(given: Settings) -> Config:
+    """A preset's second thread speeds up one run by less than a second run beside it would."""
+    config = resolve(given)
+    return config if "threads" in given else config.model_copy(update={"threads": min(config.threads, 1)})
+
+
 def _cells(sections: dict[str, Any], axes: dict[str, list[Any]], arms: dict[str, Settings]) -> Iterator[Cell]:
     base = _settings(sections["base"], "base")
     tasks = {canonical_task(task): _settings(each, f"tasks, {task}") for task, each in sections["tasks"].items()}
@@ -104,7 +110,7 @@ def _cells(sections: dict[str, Any], axes: dict[str, list[Any]], arms: dict[str,
         if not matching:
             label = arm_label(values, name)
             try:
-                yield Cell(label, resolve(given))
+                yield Cell(label, _for_a_study(given))
             except InputError as error:
                 raise InputError(f"In the arm {shorten(label)} on {task}: {error}") from None
     if unused:

@@ -41,14 +41,14 @@ def tune_allocator() -> None:
     libc.free(ctypes.c_size_t(block))
 
 
-def usable_cores() -> int:
-    physical = psutil.cpu_count(logical=False) or 1
-    return min(physical, len(os.sched_getaffinity(0))) if sys.platform == "linux" else physical
+def usable_cores(logical: bool = False) -> int:
+    present = psutil.cpu_count(logical) or 1
+    return min(present, len(os.sched_getaffinity(0))) if sys.platform == "linux" else present
 
 
 def use_threads(threads: int) -> None:
     tune_allocator()
-    torch.set_num_threads(threads or usable_cores())
+    torch.set_num_threads(min(threads, usable_cores(logical=True)) or usable_cores())
     cv2.setNumThreads(0)
 
 
