@@ -65,7 +65,7 @@ FAST = Preset(
         "ppo": {"lr": 5e-4, "rollout_steps": 512, "epochs": 4, "gae_lambda": 0.9},
     },
     tasks={
-        "cartpole-*": _pace(8, 150_000),
+        "cartpole-*": _pace(8, 250_000),
         "cheetah-run": _pace(4, 300_000),
         "finger-spin": _pace(2, 200_000),
         "gym:*": {"action_repeat": 1},
