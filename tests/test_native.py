@@ -75,10 +75,11 @@ def test_the_native_update_is_pytorchs(shape):
     assert_same_updates(library(False), SHAPES[shape], 1e-3)
 
 
-@needs_bfloat16
 @pytest.mark.parametrize("shape", ["default sizes", "odd sizes", "state"])
 def test_so_it_is_in_bfloat16_but_for_rounding(shape):
     assert_same_updates(library(True), SHAPES[shape], 0.2)
+    with pytest.raises(AssertionError):
+        assert_same_updates(library(True), SHAPES[shape], 1e-4)
 
 
 @on_narrower_vectors
@@ -170,6 +171,13 @@ def test_an_agent_learns_through_them(precision):
     settings = for_agent("sac", **QUICK) | {"encoder": "deep", "trunk_size": 16, "precision": precision}
     assert choose_compute(resolve(settings)).native_convolutions
     assert pixelrl.train(**settings).score > 3.5
+
+
+def test_bfloat16_is_native_on_any_cpu_but_for_the_deep_encoder():
+    settings = TINY | {"precision": "bfloat16"}
+    assert choose_compute(resolve(settings)).native_update
+    deep = choose_compute(resolve(settings | {"encoder": "deep", "trunk_size": 16}))
+    assert deep.native_convolutions == has_bfloat16(deep.device)
 
 
 @pytest.mark.parametrize("name", WRITTEN_FOR)

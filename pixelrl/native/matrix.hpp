@@ -87,7 +87,7 @@ struct Matrix {
 };
 
 // A factor is packed into words. A word holds PAIR neighbours in the dimension that the product sums over.
-#if REDUCED
+#if REDUCED && defined(__AVX512BF16__)
 constexpr int PAIR = 2;
 inline Vec rounded(Vec first, Vec second) { return (Vec)_mm512_cvtne2ps_pbh(second, first); }
 inline Vec pair_along(const float* from, int count) {
@@ -104,8 +104,14 @@ inline Vec accumulate(Vec sum, const float* word, Vec words) {
 }
 #else
 constexpr int PAIR = 1;
-inline Vec pair_along(const float* from, int count) { return load(from, count); }
-inline Vec pair_across(Vec upper, Vec) { return upper; }
+// To the nearest bfloat16, ties to even, as the instruction does. It saves no time, but lets any CPU compare precisions.
+inline Vec rounded(Vec values) {
+    typedef uint32_t Bits __attribute__((vector_size(4 * LANES)));
+    const Bits bits = (Bits)values;
+    return REDUCED ? (Vec)((bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000) : values;
+}
+inline Vec pair_along(const float* from, int count) { return rounded(load(from, count)); }
+inline Vec pair_across(Vec upper, Vec) { return rounded(upper); }
 inline Vec accumulate(Vec sum, const float* word, Vec words) { return sum + *word * words; }
 #endif
 
@@ -119,7 +125,7 @@ inline Matrix room_for_words(int rows, int columns) {
 
 // For a product that sums along each row.
 inline Matrix packed_along(const Matrix& source) {
-    if (PAIR == 1) return source;
+    if (!REDUCED) return source;
     const int columns = source.columns;
     Matrix words = room_for_words(source.rows, words_for(columns));
     for (int row = 0; row < source.rows; row++) {
@@ -133,7 +139,7 @@ inline Matrix packed_along(const Matrix& source) {
 // For a product that sums across the rows.
 inline Matrix packed_across(const Matrix& source) {
     const int columns = source.columns;
-    if (PAIR == 1 && columns % LANES == 0 && source.stride % 64) return source;
+    if (!REDUCED && columns % LANES == 0 && source.stride % 64) return source;
     Matrix words = room_for_words(words_for(source.rows), columns);
     for (int row = 0; row < source.rows; row += PAIR) {
         const float *upper = source[row], *lower = row + 1 < source.rows ? source[row + 1] : nullptr;

@@ -6,14 +6,17 @@
 #include "losses.hpp"
 #include "partner.hpp"
 #include "shift.hpp"
+
+// The deep encoder's passes in bfloat16 need the instruction. Without it they are left out, and PyTorch does them.
+#if !REDUCED || defined(__AVX512BF16__)
 #if REDUCED
 #include "deep_bfloat16.hpp"
 #else
 #include "deep_float32.hpp"
 #endif
-
 extern "C" void deep_forward(const deep::Pass& pass) { pass.in_groups(&deep::Convolutions::forward); }
 extern "C" void deep_backward(const deep::Pass& pass) { pass.in_groups(&deep::Convolutions::backward); }
+#endif
 
 struct Agent {
     Network encoder, critic, actor, predictor, temperature;

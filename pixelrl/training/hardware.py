@@ -88,14 +88,14 @@ def choose_compute(config: Config) -> Compute:
     if config.compile == "off":
         return compute
     if device.type == "cpu":
-        rounds = reduced and has_bfloat16(device)
-        if not (native := native_library(rounds)):
+        if not (native := native_library(reduced)):
             return compute
-        if is_native(config) and rounds == reduced:
+        if is_native(config):
             return replace(compute, library=native, native_update=True)
         if config.compile == "on":
             return replace(compute, library=native, compile=True)
-        return replace(compute, library=native, native_convolutions=rounds == reduced and config.encoder == "deep")
+        suited = config.encoder == "deep" and hasattr(native, "deep_forward")
+        return replace(compute, library=native, native_convolutions=suited)
     if (wanted := config.compile == "on" or device.type == "cuda") and not shutil.which(compiler()[0]):
         note("Updates run uncompiled, which is slower: there is no C++ compiler. Install g++ or clang++, or set CXX.")
         return compute
