@@ -26,6 +26,8 @@ figures: .venv/installed-dev
 	$(BIN)/python scripts/plot_six_tasks.py
 	$(BIN)/pixelrl ablate results/other_tasks/grid.yaml --out runs/other_tasks
 	$(BIN)/python scripts/publish.py runs/other_tasks results/other_tasks
+	$(BIN)/pixelrl ablate results/ablation/grid.yaml --out runs/ablation
+	$(BIN)/python scripts/publish.py runs/ablation results/ablation --curves
 
 .venv/created:
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 13) or sys.exit("pixelrl needs Python 3.11 or 3.12, and this is %d.%d. Run make with PYTHON=/path/to/python3.12, or use environment.yml." % sys.version_info[:2])'

@@ -1,4 +1,4 @@
-"""Draw results/six_tasks/score_against_minutes.png from the evaluations.csv beside it, and results/bench.json."""
+"""Draw results/six_tasks/score_against_minutes.png from the evaluations.csv beside it, and results/bench*.json."""
 
 import json
 import statistics
@@ -21,27 +21,23 @@ PUBLISHED = {
 }
 
 rows = read_rows(FOLDER / "evaluations.csv")
-bench = json.loads((FOLDER.parent / "bench.json").read_text())
-(hardware,) = {bench["hardware"], *(row["hardware"] for row in rows)}  # T means nothing on another CPU
-aim = statistics.median(bench["T_seconds"]) / 50 / 60
+benches = [json.loads(path.read_text()) for path in FOLDER.parent.glob("bench*.json")]
+aims = {bench["hardware"]: statistics.median(bench["T_seconds"]) / 50 / 60 for bench in benches}
+colours = dict(zip(sorted({row["hardware"] for row in rows}), ("tab:blue", "tab:green", "tab:purple"), strict=False))
 longest = max(25, *(int(row["seconds"]) / 60 for row in rows))
-figure = Figure(figsize=(10, 5.4), layout="constrained")
+figure, legend = Figure(figsize=(10, 5.6), layout="constrained"), {}
 for axes, (task, (drq, drqv2, minutes)) in zip(figure.subplots(2, 3, sharey=True).flat, PUBLISHED.items(), strict=True):
-    seeds = sorted({row["seed"] for row in rows if row["task"] == task})
-    for seed in seeds:
-        points = [(int(r["seconds"]) / 60, float(r["score"])) for r in rows if (r["task"], r["seed"]) == (task, seed)]
-        (ours,) = axes.plot(*zip(*points, strict=True), "o-", color="tab:blue", markersize=3)
-    line = axes.axhline(drq, color="grey", linestyle="--")
-    (point,) = axes.plot(minutes, drqv2, "s", color="tab:orange")
-    limit = axes.axvline(aim, color="grey", linestyle=":")
-    axes.set(title=f"{task} (n={len(seeds)})", xlim=(0, longest), ylim=(0, 1000), xlabel="minutes", ylabel="score")
+    runs = sorted({(row["hardware"], row["seed"]) for row in rows if row["task"] == task})
+    for cpu, seed in runs:
+        run = [row for row in rows if (row["task"], row["seed"]) == (task, seed)]
+        x, y = [int(row["seconds"]) / 60 for row in run], [float(row["score"]) for row in run]
+        (legend[f"A seed on {cpu}"],) = axes.plot(x, y, "o-", color=colours[cpu], markersize=3)
+        legend[f"T/50 on {cpu}"] = axes.axvline(aims[cpu], color=colours[cpu], linestyle=":")
+    legend["DrQ at 100k frames: 84 px stock"] = axes.axhline(drq, color="grey", linestyle="--")
+    (legend["DrQ-v2 at 100k frames: 84 px stock, on a V100"],) = axes.plot(minutes, drqv2, "s", color="tab:orange")
+    axes.set(title=f"{task} (n={len(runs)})", xlim=(0, longest), ylim=(0, 1000), xlabel="minutes", ylabel="score")
     axes.label_outer()
-labels = {
-    ours: f"pixelrl fast, each seed: {rows[0]['pixels']}",
-    limit: "T/50 on this CPU",
-    line: "DrQ at 100k frames: 84 px stock",
-    point: "DrQ-v2 at 100k frames: 84 px stock, on a V100",
-}
-figure.legend(labels, labels.values(), loc="outside lower center", ncols=2, frameon=False)
-figure.suptitle(f"pixelrl on one core of {hardware}")
+names = sorted(legend)
+figure.legend([legend[name] for name in names], names, loc="outside lower center", ncols=3, frameon=False)
+figure.suptitle(f"pixelrl fast on two cores, at {rows[0]['pixels']}")
 figure.savefig(FOLDER / "score_against_minutes.png", dpi=100)

@@ -1,6 +1,7 @@
-"""Copy what is worth keeping of a study: its per-seed figures, and with --figures its plots and tables.
+"""Copy what is worth keeping of a study: its per-seed figures, with --curves its learning curves too,
+and with --figures all its plots and tables.
 
-python scripts/publish.py STUDY DESTINATION [--figures]
+python scripts/publish.py STUDY DESTINATION [--curves | --figures]
 """
 
 import shutil
@@ -15,6 +16,7 @@ study, destination = map(Path, sys.argv[1:3])
 destination.mkdir(parents=True, exist_ok=True)
 report(study)
 wanted = ("tables/*.csv", "figures/*.png") if "--figures" in sys.argv else ("tables/seeds.csv",)
+wanted += ("figures/curves_frames.png",) * ("--curves" in sys.argv)
 for path in (path for pattern in wanted for path in study.glob(pattern)):
     shutil.copy(path, destination)
 rows = [
