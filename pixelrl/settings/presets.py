@@ -30,7 +30,7 @@ GREEDY = {"explore_end": 0.1, "explore_frames": 15_000}
 FAST = Preset(
     "a result in minutes on a CPU: 32 px, lean rendering",
     {
-        **_pace(4, 250_000),
+        **_pace(4, 300_000),
         "eval_every": 50_000,
         "render": "lean",
         "image_size": 32,
@@ -66,8 +66,9 @@ FAST = Preset(
     },
     tasks={
         "cartpole-*": _pace(8, 250_000),
-        "cheetah-run": _pace(4, 300_000),
-        "finger-spin": _pace(2, 200_000),
+        "cheetah-run": _pace(4, 350_000),
+        "reacher-easy": _pace(4, 350_000),
+        "finger-spin": _pace(2, 300_000),
         "gym:*": {"action_repeat": 1},
         "function:*": {"action_repeat": 1},
     },

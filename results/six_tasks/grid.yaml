@@ -2,4 +2,4 @@
 base: {threads: 2}
 grid:
   task: [cartpole-swingup, ball_in_cup-catch, finger-spin, reacher-easy, cheetah-run, walker-walk]
-  seed: [4, 5, 6]
+  seed: [7, 8, 9]
