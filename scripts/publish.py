@@ -19,10 +19,9 @@ wanted = ("tables/*.csv", "figures/*.png") if "--figures" in sys.argv else ("tab
 wanted += ("figures/curves_frames.png",) * ("--curves" in sys.argv)
 for path in (path for pattern in wanted for path in study.glob(pattern)):
     shutil.copy(path, destination)
-rows = [
-    (run.task, run.arm, run.seed, run.pixels, run.hardware, int(frames), round(60 * minutes), round(score, 1))
-    for run in read_study(study)
-    for frames, minutes, score in run.evaluations
-]
-columns = ("task", "arm", "seed", "pixels", "hardware", "frames", "seconds", "score")
+rows = []
+for run in read_study(study):
+    method = (run.task, run.arm, run.seed, run.pixels, run.hardware, run.folder.meta().get("threads"))
+    rows += [(*method, int(frames), round(60 * minutes), round(score, 1)) for frames, minutes, score in run.evaluations]
+columns = ("task", "arm", "seed", "pixels", "hardware", "threads", "frames", "seconds", "score")
 (destination / "evaluations.csv").write_text(csv_text([columns, *rows]))
