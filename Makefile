@@ -5,18 +5,22 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 TORCH := $(shell grep '^torch==' requirements.lock)
 
-.PHONY: train test figures
+.PHONY: train test lint pytest figures
 
 train: .venv/installed
 	@sh scripts/system_packages.sh g++ libegl1 libgl1-mesa-dri libopengl0
 	$(BIN)/python train.py $(ARGS)
 
-test: .venv/installed-dev
-	@sh scripts/system_packages.sh g++ libegl1 libgl1-mesa-dri libopengl0 libosmesa6
+test: lint pytest
+
+lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+pytest: .venv/installed-dev
+	@sh scripts/system_packages.sh g++ libegl1 libgl1-mesa-dri libopengl0 libosmesa6
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 figures: .venv/installed-dev
