@@ -33,7 +33,7 @@ for axes, (task, (drq, drqv2, minutes)) in zip(figure.subplots(2, 3, sharey=True
         run, colour = [row for row in rows if (row["task"], row["seed"]) == (task, seed)], colours[cpu, threads]
         x, y = [int(row["seconds"]) / 60 for row in run], [float(row["score"]) for row in run]
         (legend[f"A seed on {cpu}, threads: {threads}"],) = axes.plot(x, y, "o-", color=colour, markersize=3)
-        if cpu in aims:
+        if cpu in aims and threads == "2":  # T is the time of both cores
             legend[f"T/50 on {cpu}"] = axes.axvline(aims[cpu], color=colour, linestyle=":")
     legend["DrQ at 100k frames: 84 px stock"] = axes.axhline(drq, color="grey", linestyle="--")
     (legend["DrQ-v2 at 100k frames: 84 px stock, on a V100"],) = axes.plot(minutes, drqv2, "s", color="tab:orange")
