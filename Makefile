@@ -24,14 +24,14 @@ pytest: .venv/installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 figures: .venv/installed-dev
-	$(BIN)/pixelrl bench --out results/bench.json
-	$(BIN)/pixelrl ablate results/six_tasks/grid.yaml --out runs/six_tasks
-	$(BIN)/python scripts/publish.py runs/six_tasks results/six_tasks
-	$(BIN)/python scripts/plot_six_tasks.py
-	$(BIN)/pixelrl ablate results/other_tasks/grid.yaml --out runs/other_tasks
-	$(BIN)/python scripts/publish.py runs/other_tasks results/other_tasks
-	$(BIN)/pixelrl ablate results/ablation/grid.yaml --out runs/ablation
-	$(BIN)/python scripts/publish.py runs/ablation results/ablation --curves
+	$(BIN)/pixelrl bench --out experiments/bench.json
+	$(BIN)/pixelrl ablate experiments/six_tasks/grid.yaml --out runs/six_tasks
+	$(BIN)/python experiments/publish.py runs/six_tasks experiments/six_tasks
+	$(BIN)/python experiments/plot_six_tasks.py
+	$(BIN)/pixelrl ablate experiments/other_tasks/grid.yaml --out runs/other_tasks
+	$(BIN)/python experiments/publish.py runs/other_tasks experiments/other_tasks
+	$(BIN)/pixelrl ablate experiments/ablation/grid.yaml --out runs/ablation
+	$(BIN)/python experiments/publish.py runs/ablation experiments/ablation --curves
 
 .venv/created:
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 13) or sys.exit("pixelrl needs Python 3.11 or 3.12, and this is %d.%d. Run make with PYTHON=/path/to/python3.12, or use environment.yml." % sys.version_info[:2])'

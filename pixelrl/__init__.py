@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from pixelrl.core import Batch
     from pixelrl.errors import InputError, TrainingError
     from pixelrl.launch import Result, train
-    from pixelrl.policy import Policy, load
     from pixelrl.replay.frames import FrameReplay
+    from pixelrl.runs.policy import Policy, load
 
 __version__ = "0.1.0"
 __all__ = ["Batch", "FrameReplay", "InputError", "Policy", "Result", "TrainingError", "augmentation", "load", "train"]
@@ -25,11 +25,11 @@ _HOMES = {
     "Batch": "core",
     "FrameReplay": "replay.frames",
     "InputError": "errors",
-    "Policy": "policy",
+    "Policy": "runs.policy",
     "Result": "launch",
     "TrainingError": "errors",
     "augmentation": "augment.compose",
-    "load": "policy",
+    "load": "runs.policy",
     "train": "launch",
 }
 

@@ -14,6 +14,7 @@ from pixelrl.agents.maddpg import MADDPG
 from pixelrl.agents.native_tqc import NativeTQC
 from pixelrl.agents.ppo import PPO
 from pixelrl.agents.sac_v import ValueSAC
+from pixelrl.agents.targets import head_discounts
 from pixelrl.augment.compose import augmentation, output_size
 from pixelrl.augment.windows import Shift
 from pixelrl.core import EnvSpec, Feed
@@ -22,21 +23,20 @@ from pixelrl.encoders.small import SmallEncoder
 from pixelrl.envs.make import EnvFunction, make_env, refuse_blank_frames
 from pixelrl.errors import InputError
 from pixelrl.native.deep import NativeDeepEncoder
-from pixelrl.plugins import import_object
 from pixelrl.replay.ring import Ring
 from pixelrl.replay.rollout import RolloutFeed
 from pixelrl.replay.sampler import ReplayFeed, Sampler
 from pixelrl.replay.shifting import ShiftingSampler
 from pixelrl.replay.views import Viewer
-from pixelrl.run_folder import RunFolder, policy_path
 from pixelrl.settings.config import Config
-from pixelrl.settings.shifts import UNSHIFTED, parse_shifts
-from pixelrl.streams import Streams, derive_seed
-from pixelrl.targets import head_discounts
+from pixelrl.settings.visual_shifts import UNSHIFTED, parse_shifts
+from pixelrl.storage.policy_file import read_policy
+from pixelrl.storage.run_folder import RunFolder, policy_path
+from pixelrl.support.plugins import import_object
+from pixelrl.support.streams import Streams, derive_seed
 from pixelrl.training.evaluator import Evaluator
 from pixelrl.training.loop import Trainer
 from pixelrl.training.memory import filled_slots, refuse_oversized_replay, replay_bytes, ring_slots
-from pixelrl.training.policy_file import read_policy
 
 RULES: dict[str, type[Learner]] = {
     "actor-critic": ActorCritic,

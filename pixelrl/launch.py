@@ -17,12 +17,13 @@ from pydantic import BaseModel, ValidationError
 
 from pixelrl import __version__
 from pixelrl.errors import InputError
-from pixelrl.run_folder import RunFolder, write_atomically
 from pixelrl.settings.config import Config
 from pixelrl.settings.files import FORMAT_VERSION, config_text, read_mapping
 from pixelrl.settings.resolve import explain, imports, key_name, refuse_changes, refuse_imports, resolve, typed
 from pixelrl.settings.tasks import FUNCTION_PREFIX
-from pixelrl.terminal import note
+from pixelrl.storage.run_folder import RunFolder
+from pixelrl.support.files import write_atomically
+from pixelrl.support.terminal import note
 
 LIBRARIES = ("torch", "numpy", "mujoco", "dm_control", "kornia", "gymnasium")
 EXACT_ON_THE_SAME = ("renderer", "hardware", "precision", "threads", "compiled")

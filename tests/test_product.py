@@ -11,12 +11,11 @@ from pathlib import Path
 
 import pytest
 import yaml
-from toys import CARTPOLE, TINY, flags
+from toys import CARTPOLE, ROOT, TINY, flags
 
 import pixelrl
 from pixelrl.cli.parser import parse
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -103,7 +102,7 @@ def test_a_pages_commands_run_and_its_links_lead_somewhere(cli, page):
                 assert cli("ablate", options.grid, "--dry-run")[0] == 0
                 grid = {"base": tiny | {"frames": 80}, "grid": {"aug": ["none", "shift"]}}
                 options.grid.write_text(yaml.safe_dump(grid))
-            if command[0] != "bench" and "--executor" not in command and "results/" not in line:
+            if command[0] != "bench" and "--executor" not in command and "experiments/" not in line:
                 status, printed = cli(*command)
                 assert status == 0, f"{line}: {printed}"
 

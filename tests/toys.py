@@ -1,6 +1,7 @@
 """Small environments, settings and helpers that the tests share."""
 
 import sys
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -9,14 +10,16 @@ from gymnasium import spaces
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+import pixelrl
 from pixelrl.agents.learner import Compute
 from pixelrl.build import input_size, make_agent
 from pixelrl.core import Batch, EnvSpec
-from pixelrl.run_folder import read_rows
 from pixelrl.settings.agents import AGENTS, OPTIONS
 from pixelrl.settings.resolve import resolve
-from pixelrl.streams import Streams
+from pixelrl.support.files import read_rows
+from pixelrl.support.streams import Streams
 
+ROOT = Path(__file__).parents[1]
 PIXELRL = [sys.executable, "-m", "pixelrl"]
 TINY = {"image_size": 16, "hidden_size": 16, "batch_size": 8, "eval_episodes": 1, "log_images": False, "device": "cpu"}
 TINY |= {"threads": 1}  # the tests themselves fill the cores
@@ -153,3 +156,30 @@ def answer(network, outputs):
     layer.weight.data.zero_()
     layer.bias.data.copy_(torch.tensor(outputs, dtype=torch.float32).view_as(layer.bias))
     network.publish()
+
+
+# Five steps an episode: the best score is 5, and a blind policy's is 0.
+QUICK = TINY | {
+    "hidden_size": 32,
+    "batch_size": 32,
+    "views": 1,
+    "frame_stack": 1,
+    "frames": 400,
+    "warmup_frames": 100,
+    "updates_per_step": 0.5,
+    "discount": 0.3,
+    "n_step": 1,
+    "eval_episodes": 20,
+    "precision": "float32",
+    "explore_frames": 200,
+    "rollout_steps": 100,
+    "lr": 3e-3,
+}
+
+
+IMAGE = torch.from_numpy(np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8))
+SAME = IMAGE.expand(24, 3, -1, -1, -1).contiguous()
+
+
+def apply(expression, stacks=SAME, seed=0):
+    return pixelrl.augmentation(expression)(stacks, np.random.default_rng(seed))

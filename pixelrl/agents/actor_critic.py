@@ -6,16 +6,16 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from pixelrl.agents.cuda_graph import Captured
+from pixelrl.agents.losses import saturation, smoothed_action, temperature_loss
 from pixelrl.agents.off_policy import OffPolicy
+from pixelrl.agents.targets import bootstrap, lowest_atoms, truncated_atoms
+from pixelrl.backend.cuda_graph import Captured
+from pixelrl.backend.transfer import to_device
 from pixelrl.core import Array, Batch, Metrics
 from pixelrl.encoders.momentum import MomentumCopy
-from pixelrl.losses import saturation, smoothed_action, temperature_loss
 from pixelrl.networks.actors import DeterministicActor, GaussianActor, Temperature
 from pixelrl.networks.mlp import Head
 from pixelrl.networks.optimiser import Trained, descend
-from pixelrl.targets import bootstrap, lowest_atoms, truncated_atoms
-from pixelrl.tensors import to_device
 
 
 class ActorCritic(OffPolicy):

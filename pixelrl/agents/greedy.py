@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor, nn
 
+from pixelrl.agents.losses import rbf_values
 from pixelrl.agents.off_policy import OffPolicy
+from pixelrl.agents.targets import bootstrap, greedy_atoms
 from pixelrl.core import Batch
 from pixelrl.encoders.momentum import MomentumCopy
-from pixelrl.losses import rbf_values
 from pixelrl.networks.mlp import Head, Layout
-from pixelrl.targets import bootstrap, greedy_atoms
 
 CENTROID_LR_SHARE = 0.1
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pixelrl.backend.transfer import to_device
 from pixelrl.core import Array, EnvSpec, Metrics
 from pixelrl.encoders.conv import Encoder
 from pixelrl.encoders.weights import Weights
@@ -16,8 +17,7 @@ from pixelrl.networks.mlp import Layout
 from pixelrl.networks.optimiser import Trained
 from pixelrl.networks.policy import PolicyNetwork
 from pixelrl.settings.config import Config
-from pixelrl.streams import Streams
-from pixelrl.tensors import to_device
+from pixelrl.support.streams import Streams
 
 Net = TypeVar("Net", bound=nn.Module)
 FINAL_LR_SHARE = 0.1

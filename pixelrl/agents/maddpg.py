@@ -9,13 +9,13 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from pixelrl.agents.losses import saturation
 from pixelrl.agents.off_policy import OffPolicy
+from pixelrl.agents.targets import bootstrap
 from pixelrl.core import Batch, Metrics
 from pixelrl.encoders.momentum import MomentumCopy
-from pixelrl.losses import saturation
 from pixelrl.networks.mlp import MLP, Head, Layout
 from pixelrl.networks.optimiser import descend
-from pixelrl.targets import bootstrap
 
 NOISE_MEMORY = 0.85  # Ornstein-Uhlenbeck, theta 0.15
 

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from pixelrl.agents.actor_critic import ActorCritic
+from pixelrl.agents.losses import NCE_TEMPERATURE
 from pixelrl.agents.off_policy import Due
 from pixelrl.core import Array, Batch, Metrics
 from pixelrl.encoders import small
 from pixelrl.encoders.momentum import MomentumCopy
-from pixelrl.images import fit
-from pixelrl.losses import NCE_TEMPERATURE
+from pixelrl.imaging.resizing import fit
 from pixelrl.native import binding
 from pixelrl.networks.optimiser import Trained
 from pixelrl.settings.config import Config

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 from torch import Tensor, nn
 
-from pixelrl.agents.cuda_graph import Captured
 from pixelrl.agents.learner import Learner
+from pixelrl.agents.losses import info_nce, quantile_huber, squared_error
+from pixelrl.backend.cuda_graph import Captured
 from pixelrl.core import Batch, Metrics
 from pixelrl.encoders.momentum import MomentumCopy
-from pixelrl.losses import info_nce, quantile_huber, squared_error
 from pixelrl.networks.mlp import Head
 from pixelrl.networks.optimiser import Trained, descend
 

@@ -6,17 +6,17 @@ import torch
 from torch import Tensor, nn
 
 from pixelrl.agents.learner import Learner
-from pixelrl.core import Metrics, RolloutBatch
-from pixelrl.losses import (
+from pixelrl.agents.losses import (
     LOG_SQRT_TWO_PI,
     clipped_policy_loss,
     clipped_value_loss,
     gaussian_log_prob,
     squared_error,
 )
+from pixelrl.agents.targets import advantages
+from pixelrl.core import Metrics, RolloutBatch
 from pixelrl.networks.mlp import Head
 from pixelrl.networks.optimiser import Trained, descend
-from pixelrl.targets import advantages
 
 VALUE_WEIGHT = 0.5
 FIRST_MEAN_SCALE = 0.01

@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 
 from pixelrl.agents.actor_critic import ActorCritic
+from pixelrl.agents.losses import squared_error
+from pixelrl.agents.targets import bootstrap, lowest_atoms
 from pixelrl.core import Batch, Metrics
 from pixelrl.encoders.momentum import MomentumCopy
-from pixelrl.losses import squared_error
 from pixelrl.networks.mlp import Head
-from pixelrl.targets import bootstrap, lowest_atoms
 
 
 class ValueSAC(ActorCritic):

@@ -8,8 +8,8 @@ import torch
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor
 
+from pixelrl.backend.transfer import to_device
 from pixelrl.core import Array
-from pixelrl.tensors import to_device
 
 REFERENCE_SIZE = 84
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from pixelrl.augment.base import Builtin, beside, scaled, to_bytes
 from pixelrl.core import Array
 from pixelrl.errors import InputError
-from pixelrl.media import procedural_clip, read_clips
+from pixelrl.imaging.clips import procedural_clip, read_clips
 
 PROCEDURAL_PICTURES = 512
 

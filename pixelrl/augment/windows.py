@@ -8,7 +8,7 @@ from torch import Tensor
 from pixelrl.augment.base import Builtin, beside, scaled
 from pixelrl.core import Array
 from pixelrl.errors import InputError
-from pixelrl.images import fit
+from pixelrl.imaging.resizing import fit
 
 
 def windows(stacks: Tensor, top: Array, left: Array, size: int) -> Tensor:

@@ -16,13 +16,13 @@ import torch
 from pixelrl.bench import baseline
 from pixelrl.bench.ours import Ours, augmentation_costs
 from pixelrl.errors import InputError
-from pixelrl.run_folder import write_atomically
 from pixelrl.settings.config import Config
 from pixelrl.settings.files import FORMAT_VERSION
 from pixelrl.settings.presets import Settings
 from pixelrl.settings.resolve import resolve
 from pixelrl.settings.tasks import SUITE_TASKS
-from pixelrl.terminal import note, print_table
+from pixelrl.support.files import write_atomically
+from pixelrl.support.terminal import note, print_table
 from pixelrl.training import hardware
 from pixelrl.training.timing import frames_per_second
 

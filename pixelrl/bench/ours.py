@@ -16,9 +16,9 @@ from pixelrl.agents.learner import Compute
 from pixelrl.augment.compose import CATALOGUE, augmentation
 from pixelrl.build import input_size, make_agent, make_trainer
 from pixelrl.core import Batch
-from pixelrl.run_folder import RunFolder
 from pixelrl.settings.config import Config
-from pixelrl.streams import Streams
+from pixelrl.storage.run_folder import RunFolder
+from pixelrl.support.streams import Streams
 from pixelrl.training.hardware import choose_compute
 from pixelrl.training.timing import frames_per_second, train_cycle, wait_for_device
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pixelrl.errors import InputError
 from pixelrl.settings.resolve import resolve, typed
-from pixelrl.settings.shifts import parse_shifts
+from pixelrl.settings.visual_shifts import parse_shifts
 
 
 def train(options: Namespace) -> None:
@@ -22,8 +22,8 @@ def train(options: Namespace) -> None:
 
 def evaluate(options: Namespace) -> None:
     """Score a trained policy, also under visual shifts, and film it."""
-    from pixelrl.run_folder import RunFolder, find_runs
-    from pixelrl.terminal import note
+    from pixelrl.storage.run_folder import RunFolder, find_runs
+    from pixelrl.support.terminal import note
 
     shifts, settings = parse_shifts(",".join(options.shift or [])), typed(options.settings)
     runs = [options.run]
@@ -34,18 +34,18 @@ def evaluate(options: Namespace) -> None:
         if options.video:
             raise InputError(f"--video films one run, and {options.run} holds several. Name one of them.")
 
-    from pixelrl import review
+    from pixelrl.runs import scoring
 
     for run in runs:
-        for shift, returns in review.evaluate(run, shifts, settings, options.allow_imports, options.video):
+        for shift, returns in scoring.evaluate(run, shifts, settings, options.allow_imports, options.video):
             mean, spread = statistics.fmean(returns), statistics.pstdev(returns)
             print(f"{run}  {shift}  score {mean:.1f}  (standard deviation {spread:.1f} over {len(returns)} episodes)")
 
 
 def export(options: Namespace) -> None:
     """Write a trained policy as ONNX."""
-    from pixelrl.export import export
-    from pixelrl.run_folder import policy_path
+    from pixelrl.runs.export import export
+    from pixelrl.storage.run_folder import policy_path
 
     out = _suffixed(options.out or policy_path(options.run).with_suffix(".onnx"), ".onnx")
     difference = export(options.run, out, options.allow_imports)
@@ -75,8 +75,8 @@ def augment(options: Namespace) -> None:
     """Draw a contact sheet of an augmentation."""
     config, out = resolve(options.settings), _suffixed(options.out, ".png")
 
-    from pixelrl.previews import augmented_sheet
-    from pixelrl.training.pictures import write_png
+    from pixelrl.cli.augmented_sheet import augmented_sheet
+    from pixelrl.imaging.sheets import write_png
 
     write_png(out, augmented_sheet(config))
     print(out)
@@ -100,9 +100,8 @@ def doctor(options: Namespace) -> None:
     import torch
 
     from pixelrl.envs.make import make_env, refuse_blank_frames
-    from pixelrl.images import enlarge
+    from pixelrl.imaging.sheets import enlarge, write_png
     from pixelrl.training import hardware, memory
-    from pixelrl.training.pictures import write_png
 
     compute = hardware.choose_compute(config)
     print(f"torch       {torch.__version__}")

@@ -6,9 +6,9 @@ from pixelrl.settings.agents import AGENTS, OPTIONS
 from pixelrl.settings.config import Config, Experiment
 from pixelrl.settings.presets import PRESETS
 from pixelrl.settings.resolve import flag, resolve
-from pixelrl.settings.shifts import SHIFTS
 from pixelrl.settings.tasks import SUITE_TASKS
-from pixelrl.terminal import print_table
+from pixelrl.settings.visual_shifts import SHIFTS
+from pixelrl.support.terminal import print_table
 
 SETTING_COLUMNS = ("flag", "fast", "standard", "values", "meaning")
 BOUNDS = {"ge": ">=", "gt": ">", "le": "<=", "lt": "<"}

@@ -11,7 +11,7 @@ from pixelrl.envs.simulator import Simulator
 from pixelrl.errors import InputError, SimulationError, TrainingError
 from pixelrl.settings.agents import AGENTS
 from pixelrl.settings.config import Config
-from pixelrl.streams import derive_seed
+from pixelrl.support.streams import derive_seed
 
 RESET_TRIES = 10
 MAX_GRID_ACTUATORS = 6

@@ -9,8 +9,8 @@ from gymnasium import spaces
 
 from pixelrl.core import Array
 from pixelrl.errors import InputError
-from pixelrl.images import to_frame
-from pixelrl.plugins import import_module
+from pixelrl.imaging.resizing import to_frame
+from pixelrl.support.plugins import import_module
 
 GymEnv = gymnasium.Env[Any, Any]
 SMALLEST_IMAGE = 8

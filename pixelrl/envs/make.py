@@ -11,8 +11,8 @@ from pixelrl.envs.gl import choose_backend
 from pixelrl.envs.simulator import Simulator
 from pixelrl.errors import InputError, TrainingError
 from pixelrl.settings.config import Config
-from pixelrl.settings.shifts import UNSHIFTED, Shift
 from pixelrl.settings.tasks import FUNCTION_PREFIX, GYM_PREFIX, SUITE_TASKS
+from pixelrl.settings.visual_shifts import UNSHIFTED, Shift
 
 EnvFunction = Callable[[], Any]
 BLANK_CHECK_STEPS = 20
@@ -23,7 +23,7 @@ def make_simulator(config: Config, shift: Shift, function: EnvFunction | None, c
         if config.render == "lean":  # a small image is drawn faster than threads can share it
             os.environ.setdefault("LP_NUM_THREADS", "0")
         choose_backend(cuda_index)
-        from pixelrl.envs.shifts import scene_shift
+        from pixelrl.envs.scene_edits import scene_shift
         from pixelrl.envs.suite import SuiteSimulator
 
         scene = scene_shift(shift, config.image_size, config.backgrounds)

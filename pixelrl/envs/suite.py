@@ -10,7 +10,7 @@ from dm_control.rl.control import PhysicsError
 
 from pixelrl.core import Array
 from pixelrl.envs.camera import Camera
-from pixelrl.envs.shifts import SceneShift
+from pixelrl.envs.scene_edits import SceneShift
 from pixelrl.errors import InputError, SimulationError
 
 EPISODE_FRAMES = 1000  # lqr has no limit of its own, and gets the other tasks'

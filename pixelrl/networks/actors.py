@@ -4,11 +4,20 @@ import math
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from pixelrl.losses import squashed_gaussian
 from pixelrl.networks.mlp import Head, Layout
 
 LOG_STD_MAX = 2.0
+LOG_SQRT_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+def squashed_gaussian(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    """A tanh-Gaussian action and its log-probability, which stays finite at saturation."""
+    sample = torch.addcmul(mean, log_std.exp(), noise)
+    # log(1 - tanh(x)^2) = 2 (log 2 - x - softplus(-2x))
+    varying = torch.sub(2 * (sample + F.softplus(-2 * sample)) - log_std, noise.square(), alpha=0.5)
+    return sample.tanh(), varying.sum(-1) - mean.shape[-1] * (LOG_SQRT_TWO_PI + math.log(4))
 
 
 class GaussianActor(nn.Module):

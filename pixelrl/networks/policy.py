@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from pixelrl.images import fit
+from pixelrl.imaging.resizing import fit
 
 
 class PolicyNetwork(nn.Module):

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pixelrl.backend.transfer import to_device
 from pixelrl.core import Array
-from pixelrl.tensors import to_device
 
 BESIDE_FRAMES = ("action", "reward", "state", "age", "terminated")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pixelrl.core import RolloutBatch
-from pixelrl.images import fit
+from pixelrl.imaging.resizing import fit
 from pixelrl.replay.sampler import Sampler
 
 

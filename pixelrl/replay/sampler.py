@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pixelrl.backend.transfer import to_device
 from pixelrl.core import Array, Batch
 from pixelrl.errors import InputError
 from pixelrl.replay.ring import Ring
 from pixelrl.replay.views import Viewer
-from pixelrl.tensors import to_device
 
 REDRAWS = 30
 

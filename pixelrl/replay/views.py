@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pixelrl.core import Augment
-from pixelrl.images import fit
+from pixelrl.imaging.resizing import fit
 
 
 @dataclass

@@ -8,8 +8,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from pixelrl.settings.agents import AGENTS, AgentKind
 from pixelrl.settings.expression import canonical
-from pixelrl.settings.shifts import parse_shifts
 from pixelrl.settings.tasks import canonical_task
+from pixelrl.settings.visual_shifts import parse_shifts
 
 COUNT = re.compile(r"([-+]?[\d_]*\.?\d+(?:e[-+]?\d{1,2})?) ?([km]?)")
 THOUSANDS = re.compile(r"[1-9]\d{0,2}([, \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]\d{3})+")

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from pixelrl.build import make_trainer
 from pixelrl.errors import InputError, shorten
-from pixelrl.run_folder import RunFolder
 from pixelrl.settings.config import Config
+from pixelrl.storage.run_folder import RunFolder
 from pixelrl.study.executors import EXECUTORS, Resources, local_workers
 from pixelrl.study.grid import read_grid
 from pixelrl.study.jobs import Job, plan
 from pixelrl.study.report import report
 from pixelrl.study.results import write_manifest
-from pixelrl.terminal import note, print_table, progress_bar
+from pixelrl.support.terminal import note, print_table, progress_bar
 from pixelrl.training import hardware
 from pixelrl.training.memory import replay_bytes
 from pixelrl.training.timing import frames_per_second, train_cycle

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple, Protocol
 import torch
 
 from pixelrl.errors import InputError, TrainingError
-from pixelrl.plugins import require_extra
 from pixelrl.study.jobs import Job, run_here
+from pixelrl.support.plugins import require_extra
 from pixelrl.training.hardware import usable_cores
 from pixelrl.training.memory import PROCESS_BYTES, memory_limit, replay_bytes
 

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pixelrl.launch import train
-from pixelrl.run_folder import RunFolder, find_runs, read_rows, write_atomically
 from pixelrl.settings.config import Config
 from pixelrl.settings.files import config_text
+from pixelrl.storage.run_folder import RunFolder, find_runs
 from pixelrl.study.grid import Grid
+from pixelrl.support.files import read_rows, write_atomically
 
 SETTINGS, LOG, FAILED = "job.yaml", "log.txt", "failed.txt"
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import jinja2
 import matplotlib
 
-from pixelrl.run_folder import write_atomically
 from pixelrl.study.figures import all_figures
 from pixelrl.study.results import read_study
 from pixelrl.study.summary import Summary
+from pixelrl.support.files import write_atomically
 
 # A $ in an arm's name is text, and publishers want PDFs with TrueType fonts.
 STYLE = {

@@ -10,11 +10,12 @@ import numpy as np
 
 from pixelrl.core import Array
 from pixelrl.errors import InputError, shorten
-from pixelrl.run_folder import RunFolder, find_runs, read_rows, write_atomically
 from pixelrl.settings.config import Config, Experiment
 from pixelrl.settings.files import FORMAT_VERSION, check_version
+from pixelrl.storage.run_folder import RunFolder, find_runs
 from pixelrl.study.grid import arm_label
 from pixelrl.study.jobs import FAILED, Job
+from pixelrl.support.files import read_rows, write_atomically
 
 MANIFEST = "study.json"
 FLAT_SHARE = 0.1

@@ -15,10 +15,10 @@ from torch import Tensor
 
 from pixelrl.errors import InputError
 from pixelrl.replay.ring import Ring
-from pixelrl.run_folder import write_atomically
 from pixelrl.settings.files import FORMAT_VERSION, check_version
 from pixelrl.settings.resolve import refuse_changes
-from pixelrl.terminal import note
+from pixelrl.support.files import write_atomically
+from pixelrl.support.terminal import note
 
 CHUNK_BYTES = 32 * 2**20
 

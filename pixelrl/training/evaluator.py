@@ -7,12 +7,13 @@ import numpy as np
 
 from pixelrl.core import Agent, Array
 from pixelrl.envs.env import Env
+from pixelrl.envs.episodes import episode_returns
+from pixelrl.imaging.sheets import write_png
 from pixelrl.replay.sampler import Sampler
 from pixelrl.settings.config import Config
-from pixelrl.settings.shifts import UNSHIFTED, Shift
-from pixelrl.streams import derive_seed
-from pixelrl.training import pictures
-from pixelrl.training.evaluation import episode_returns
+from pixelrl.settings.visual_shifts import UNSHIFTED, Shift
+from pixelrl.support.streams import derive_seed
+from pixelrl.training import board_images
 from pixelrl.training.logs import Logs
 
 
@@ -45,19 +46,19 @@ class Evaluator:
             logs.rows("eval.csv", [summary])
             logs.scalars({f"eval/return{name}": mean}, frames)
             if shown:
-                logs.image(f"eval/rollout{name}", pictures.rollout_pictures(rollouts[shift]), frames)
+                logs.image(f"eval/rollout{name}", board_images.rollout_pictures(rollouts[shift]), frames)
         if shown and self.agent.updates:
             drawn = self.pictures(frames)
             for tag, picture in drawn.items():
                 logs.image(tag, [picture], frames)
-            pictures.write_png(logs.folder / "samples.png", drawn.get("views/strong", drawn["views/weak"]))
+            write_png(logs.folder / "samples.png", drawn.get("views/strong", drawn["views/weak"]))
         return round(float(np.mean(returns[UNSHIFTED])), 4)
 
     def pictures(self, frames: int) -> dict[str, Array]:
         seed = derive_seed(self.config.seed, "images", frames)
         rng, viewer = np.random.default_rng(seed), self.sampler.viewer
         viewer = replace(viewer, rng=rng, strong=viewer.strong and (viewer.strong[0], rng))
-        batch = replace(self.sampler, rng=rng, viewer=viewer).sample(pictures.SAMPLES)
-        same_steps = replace(self.sampler, rng=np.random.default_rng(seed)).draw(pictures.SAMPLES)
+        batch = replace(self.sampler, rng=rng, viewer=viewer).sample(board_images.SAMPLES)
+        same_steps = replace(self.sampler, rng=np.random.default_rng(seed)).draw(board_images.SAMPLES)
         raw = self.sampler.ring.stacks(same_steps - 1)
-        return pictures.view_pictures(batch) | pictures.agent_pictures(self.agent, raw, batch.obs.shape[-2])
+        return board_images.view_pictures(batch) | board_images.agent_pictures(self.agent, raw, batch.obs.shape[-2])

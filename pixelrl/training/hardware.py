@@ -16,10 +16,10 @@ import torch
 
 from pixelrl.agents.learner import Compute
 from pixelrl.agents.native_tqc import is_native
+from pixelrl.backend.compiler import compiler, library
 from pixelrl.errors import InputError, shorten
-from pixelrl.native.compiler import compiler, library
 from pixelrl.settings.config import Config
-from pixelrl.terminal import note
+from pixelrl.support.terminal import note
 
 M_MXFAST, M_TRIM_THRESHOLD, M_MMAP_MAX = 1, -1, -4
 MADV_HUGEPAGE = 14

@@ -12,7 +12,8 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from pixelrl.core import Array
-from pixelrl.run_folder import EPISODE_COLUMNS, csv_text
+from pixelrl.storage.run_folder import EPISODE_COLUMNS
+from pixelrl.support.files import csv_text
 
 TABLES = {
     "train.csv": ("frames", "agent_steps", "updates", "seconds", "episode_return", "episode_frames", "physics_errors"),

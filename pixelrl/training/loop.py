@@ -9,18 +9,18 @@ import numpy as np
 
 from pixelrl.core import Agent, Feed
 from pixelrl.envs.env import Env
+from pixelrl.envs.episodes import team_reward
 from pixelrl.errors import InputError, TrainingError
 from pixelrl.replay.ring import Ring
-from pixelrl.run_folder import RunFolder
 from pixelrl.settings.config import Config
-from pixelrl.streams import Streams
-from pixelrl.terminal import note, progress_bar
+from pixelrl.storage.policy_file import save_policy
+from pixelrl.storage.run_folder import RunFolder
+from pixelrl.support.streams import Streams
+from pixelrl.support.terminal import note, progress_bar
 from pixelrl.training.checkpoint import Checkpoints
-from pixelrl.training.evaluation import team_reward
 from pixelrl.training.evaluator import Evaluator
 from pixelrl.training.guards import DeferredSignals, FiniteWatch, check_weights
 from pixelrl.training.logs import Logs
-from pixelrl.training.policy_file import save_policy
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""Images outside any network: resizing frames, reading clips and laying out sheets."""

@@ -1,0 +1,51 @@
+"""Distracting pictures for `overlay` and the `background` shift: the user's own, or procedural ones."""
+
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from pixelrl.core import Array
+from pixelrl.errors import InputError
+from pixelrl.imaging.resizing import to_frame
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp")
+VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".gif")
+MAX_FILES = 1000
+MAX_VIDEO_FRAMES = 250
+
+
+def procedural_clip(rng: np.random.Generator, size: int, length: int) -> Array:
+    """Coloured clouds that fade from one pattern to another."""
+    cells = int(rng.integers(3, 10))
+    first, last = (cv2.resize(rng.uniform(0, 255, (cells, cells, 3)), (size, size)) for _ in range(2))
+    return np.linspace(first, last, length).astype(np.uint8)
+
+
+def read_clip(path: Path, size: int) -> Array:
+    frames: list[Array] = []
+    if path.suffix.lower() in VIDEO_SUFFIXES:
+        video = cv2.VideoCapture(str(path))
+        while len(frames) < MAX_VIDEO_FRAMES and (frame := video.read()[1]) is not None:
+            frames.append(to_frame(frame[..., ::-1], size))
+        video.release()
+    elif path.stat().st_size and (image := cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)) is not None:
+        frames.append(to_frame(image[..., ::-1], size))
+    if not frames:
+        raise InputError(f"{path} is not an image or a video that OpenCV can read. Remove or convert it.")
+    return np.stack(frames)
+
+
+@lru_cache(maxsize=4)
+def read_clips(source: str, size: int) -> list[Array]:
+    """A file, or the files below a folder, as clips `[frames, size, size, 3]`. An image has one frame."""
+    root = Path(source).expanduser()
+    suffixes = IMAGE_SUFFIXES + VIDEO_SUFFIXES
+    candidates = [root] if root.is_file() else sorted(root.rglob("*"))
+    paths = (path for path in candidates if path.suffix.lower() in suffixes and not path.name.startswith("."))
+    clips = [read_clip(path, size) for path in islice(paths, MAX_FILES)]
+    if not clips:
+        raise InputError(f"There are no images or videos at {root}. Give a folder with {', '.join(suffixes)} files.")
+    return clips

@@ -1,0 +1,1 @@
+"""What to do with a finished run: act with it, score it, film it and export it."""

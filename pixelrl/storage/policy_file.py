@@ -1,0 +1,50 @@
+"""A policy file holds the weights that acting needs, and all that it takes to rebuild the network."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+
+from pixelrl.core import EnvSpec
+from pixelrl.errors import InputError
+from pixelrl.settings.config import Config
+from pixelrl.settings.files import FORMAT_VERSION
+from pixelrl.settings.resolve import typed
+from pixelrl.storage.run_folder import POLICY_KEY, policy_header
+from pixelrl.support.files import write_atomically
+
+
+@dataclass
+class StoredPolicy:
+    config: Config
+    spec: EnvSpec
+    input_size: int
+    frames: int
+    weights: dict[str, Tensor]
+
+
+def save_policy(path: Path, policy: nn.Module, config: Config, spec: EnvSpec, frames: int, evaluated: bool) -> None:
+    header = {
+        "format_version": FORMAT_VERSION,
+        "frames": frames,
+        "evaluated": evaluated,
+        "input_size": policy.input_size,
+        "spec": asdict(spec),
+        "config": config.model_dump(),
+    }
+    weights = {name: tensor.cpu().contiguous().clone() for name, tensor in policy.state_dict().items()}
+    write_atomically(path, save(weights, metadata={POLICY_KEY: json.dumps(header)}))
+
+
+def read_policy(path: Path) -> StoredPolicy:
+    header = policy_header(path)
+    try:
+        spec = TypeAdapter(EnvSpec).validate_python(header["spec"])
+        return StoredPolicy(
+            Config(**typed(header["config"])), spec, header["input_size"], header["frames"], load_file(path)
+        )
+    except (KeyError, ValidationError, AttributeError) as error:
+        raise InputError(f"{path} is damaged ({error!r}). Copy it again.") from None

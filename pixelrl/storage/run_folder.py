@@ -1,0 +1,94 @@
+"""The files of a run. Nothing here imports torch, so a study can read a thousand quickly."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError, safe_open
+
+from pixelrl.errors import InputError
+from pixelrl.settings.config import Config
+from pixelrl.settings.files import check_version, read_config
+
+POLICY_KEY = "pixelrl"
+EPISODE_COLUMNS = ("frames", "shift", "episode", "return")
+
+
+def policy_header(path: Path) -> dict[str, Any]:
+    try:
+        with safe_open(path, framework="np") as file:
+            header: dict[str, Any] = json.loads(file.metadata()[POLICY_KEY])
+        check_version(header["format_version"], path)
+    except FileNotFoundError:
+        raise InputError(f"There is no policy at {path}. Give the folder of a run that has saved one.") from None
+    except (SafetensorError, OSError, KeyError, TypeError, json.JSONDecodeError) as error:
+        raise InputError(f"{path} is damaged, or is not a pixelrl policy ({error}). Copy it again.") from None
+    return header
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    def __truediv__(self, name: str) -> Path:
+        return self.path / name
+
+    @property
+    def policy(self) -> Path:
+        return self.path / "policy.safetensors"
+
+    def holds_run(self) -> bool:
+        names = ("config.yaml", "meta.json", "train.csv", "eval.csv", "policy.safetensors", "checkpoint", "tb")
+        return any((self.path / name).exists() for name in names)
+
+    def config(self) -> Config:
+        return read_config(self.path / "config.yaml")
+
+    def meta(self) -> dict[str, Any]:
+        path = self.path / "meta.json"
+        try:
+            meta: dict[str, Any] = json.loads(path.read_bytes())
+            check_version(meta["format_version"], path)
+        except FileNotFoundError:
+            return {}
+        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
+            raise InputError(f"{path} is damaged. Delete it: a resume writes it again.") from None
+        return meta
+
+    def finished(self, budget: int) -> bool:
+        """Trained this far, evaluated and saved."""
+        header = policy_header(self.policy) if self.policy.exists() else {}
+        return bool(header and header["evaluated"] and header["frames"] >= budget)
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """The system lets go of it when the process dies, however that happens."""
+        lock = FileLock(self.path / ".lock")
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(f"Another process is using {self.path}. Wait for it, or choose another --out.") from None
+        except (PermissionError, FileExistsError, NotADirectoryError, FileNotFoundError) as error:
+            raise InputError(f"Cannot write to {self.path}: {error.strerror}. Choose another --out.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+
+def policy_path(run: str | Path) -> Path:
+    """A run's policy, or a policy file itself."""
+    path = Path(run).expanduser()
+    return path if path.suffix == ".safetensors" or path.is_file() else RunFolder(path).policy
+
+
+def find_runs(root: Path) -> list[RunFolder]:
+    """The runs at or below `root`."""
+    if (root / "config.yaml").exists() and (root / "meta.json").exists():
+        return [RunFolder(root)]
+    return [run for child in sorted(root.glob("*/")) if not child.is_symlink() for run in find_runs(child)]

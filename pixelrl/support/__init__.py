@@ -1,0 +1,1 @@
+"""What every layer needs: random streams, the terminal, users' modules and plain files."""

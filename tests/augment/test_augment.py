@@ -1,0 +1,142 @@
+from collections import Counter
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from hypothesis import example, given
+from hypothesis import strategies as st
+from toys import IMAGE, SAME, apply
+
+import pixelrl
+from pixelrl.augment.compose import CATALOGUE, output_size
+from pixelrl.imaging.resizing import fit
+from pixelrl.settings.expression import canonical, parse
+
+
+def share_changed(expression):
+    stacks = IMAGE[:8, :8].expand(2000, 1, -1, -1, -1)
+    return (apply(expression, stacks) != stacks).flatten(1).any(1).float().mean().item()
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_one_draw_a_sample_from_its_own_stream(name):
+    global_state, original = torch.get_rng_state(), SAME.clone()
+    result = apply(name)
+    assert result.dtype == torch.uint8 and result.is_contiguous()
+    assert not torch.equal(result, fit(SAME, result.shape[-2])), "it changes the pixels"
+    assert (result[:, :1].int() - result.int()).abs().max() <= 1, "a sample's frames share the draw"
+    assert (result[:1] != result).any(), "samples do not"
+    assert torch.equal(result, apply(name)) and not torch.equal(result, apply(name, seed=1))
+    assert torch.equal(global_state, torch.get_rng_state()) and torch.equal(original, SAME)
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_frames_are_never_mixed(name):
+    stacks = SAME.clone()
+    stacks[:, 1] = 255 - stacks[:, 1]
+    result = apply(f"{name}(p=1)", stacks).int()
+    assert (result[:, 0] - result[:, 2]).abs().max() <= 1
+    assert (result[:, 0] - result[:, 1]).abs().float().mean() > 5
+
+
+def test_none_changes_no_byte():
+    assert torch.equal(apply("none"), SAME)
+
+
+@pytest.mark.parametrize(
+    ("expression", "padding", "size"),
+    [
+        ("shift(pad=1)", {"pad_width": 1, "mode": "edge"}, 10),
+        ("crop(size=8)", {"pad_width": 0}, 8),
+        ("translate(size=12)", {"pad_width": 2}, 12),
+    ],
+)
+def test_every_offset_occurs_about_equally_often(expression, padding, size):
+    image = IMAGE[:10, :10]
+    padded = np.stack([np.pad(image[..., colour], **padding) for colour in range(3)], axis=-1)
+    expected = {padded[top : top + size, left : left + size].tobytes() for top in range(3) for left in range(3)}
+    counts = Counter(view.numpy().tobytes() for view in apply(expression, image.expand(4500, 1, -1, -1, -1)))
+    assert counts.keys() == expected
+    assert all(420 < count < 580 for count in counts.values())
+
+
+def test_sizes_follow_the_image():
+    assert [output_size(pixelrl.augmentation(name), 100) for name in ("crop", "translate", "shift")] == [84, 108, 100]
+
+
+def test_noise_does_not_wrap_round():
+    assert apply("noise", torch.zeros_like(SAME)).max() < 100 < apply("noise", torch.full_like(SAME, 255)).min()
+
+
+def test_probabilities():
+    assert share_changed("flip") == pytest.approx(0.2, abs=0.03)
+    assert share_changed("flip(p=0.7)") == pytest.approx(0.7, abs=0.03)
+    assert share_changed("oneof(flip(p=1), none, p=0.5)") == pytest.approx(0.25, abs=0.03)
+    assert share_changed("flip(p=1)+flip(p=1)") == 0
+
+
+def test_overlay_blends_a_folders_pictures(tmp_path):
+    cv2.imwrite(str(tmp_path / "blue.PNG"), np.full((9, 20, 3), (200, 0, 0), np.uint8))
+    result = apply(f"overlay(folder='{tmp_path}', alpha=0.25)", torch.zeros_like(SAME))
+    assert (result == torch.tensor([0, 0, 50])).all()
+
+
+@pytest.mark.parametrize(
+    ("expression", "message"),
+    [
+        ("shfit", "Did you mean 'shift'"),
+        ("shift(padd=2)", "Did you mean 'pad'"),
+        ("shift(pad=-1)", "greater than or equal to 1"),
+        ("shift(p=2)", "probability"),
+        ("shift(4)", "expected a name"),
+        ("shift(pad=1, pad=2)", "twice"),
+        ("shift(cutout)", "Only oneof"),
+        ("oneof()", "Only oneof"),
+        ("oneof(crop, shift)", "different sizes"),
+        ("crop(size=40)", "larger image"),
+        ("cutout(max_size=99)", "max_size"),
+        ("overlay(folder=nowhere)", "no images"),
+        ("shift+", "expected a name"),
+        ("shift jitter", "expected '\\+'"),
+        ("__import__('os').getcwd()", "Cannot read"),
+        ("nowhere:Thing", "Cannot import"),
+        ("toys:Spot", "takes \\(stacks, rng\\)"),
+        ("oneof(" * 20 + "shift" + ")" * 20, "nested"),
+        ("shift+" * 500 + "shift", "1000 characters"),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_mistakes_are_named(expression, message):
+    with pytest.raises(pixelrl.InputError, match=message):
+        output_size(pixelrl.augmentation(expression), 32)
+
+
+VALUES = st.one_of(st.integers(), st.floats(allow_nan=False), st.text("ab /+é(,", max_size=6).map(repr))
+CALLS = st.builds("{}({}={})".format, st.sampled_from(["shift", "a.b:C"]), st.sampled_from(["p", "pad"]), VALUES)
+EXPRESSIONS = st.recursive(
+    CALLS | st.just("none"),
+    lambda inner: st.builds("{} + {}".format, inner, inner) | st.builds("oneof( {} , {})".format, inner, inner),
+    max_leaves=6,
+)
+
+
+@given(EXPRESSIONS)
+def test_the_canonical_form_means_the_same(expression):
+    assert parse(canonical(expression)) == parse(expression)
+
+
+@given(st.text("shift()+,=p1.'\" :_é\n", max_size=25))
+@example("shift(p=')")
+def test_any_text_is_parsed_or_refused(text):
+    try:
+        calls = parse(text)
+    except pixelrl.InputError as error:
+        assert "Cannot read" in str(error)
+    else:
+        assert parse(canonical(text)) == calls
+
+
+def test_the_contact_sheet(cli, tmp_path):
+    assert cli("augment", "--task", "cheetah-run", "--aug", "cutout_colour+crop")[0] == 0
+    assert cv2.imread(str(tmp_path / "augment.png")).shape == (4 * 98, 9 * 98, 3)

@@ -1,0 +1,115 @@
+"""Using what was trained."""
+
+import shutil
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import cv2
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from toys import CARTPOLE, TINY, for_agent, weights
+
+import pixelrl
+from pixelrl.envs.make import make_env
+from pixelrl.imaging.sheets import enlarge
+from pixelrl.storage.run_folder import RunFolder
+from pixelrl.support.files import read_rows
+
+TOY = TINY | {"frames": 24, "warmup_frames": 8, "rollout_steps": 8}
+
+
+def test_eval_repeats_the_runs_scores_and_films_it(cartpole_run, cli):
+    run = Path(shutil.copytree(cartpole_run, "run"))
+    status, text = cli("eval", run, "--shift", "none", "colour", "--video", "talk.mp4")
+    assert status == 0
+    for row in read_rows(run / "eval.csv"):
+        assert f"{row['shift']}  score {float(row['return_mean']):.1f}" in text
+    assert sorted(map(str, read_rows(run / "later_episodes.csv"))) == sorted(
+        map(str, read_rows(run / "eval_episodes.csv"))
+    )
+    video = cv2.VideoCapture("talk.mp4")
+    assert video.get(cv2.CAP_PROP_FRAME_COUNT) == 1 + 120 // RunFolder(run).config().action_repeat
+    assert video.read()[1].shape == (480, 960, 3)
+
+
+def test_another_renderer_is_reported(cartpole_run, cli):
+    meta = Path(shutil.copytree(cartpole_run, "run")) / "meta.json"
+    meta.write_text(meta.read_text().replace('"renderer": "', '"renderer": "other '))
+    assert "was trained on other" in cli("eval", "run")[1]
+    assert "will not repeat bit for bit" in cli("train", "--out", "run", "--resume")[1]
+
+
+def test_a_loaded_policy_stacks_and_resizes_and_earns_the_same_score(cartpole_run):
+    policy, total = pixelrl.load(cartpole_run), 0
+    policy.act(np.full((9, 9), 255, np.uint8))
+    policy.reset()
+    with closing(make_env(RunFolder(cartpole_run).config(), "evaluation")) as env:
+        step = env.reset(0)
+        while not step.last:
+            step = env.step(policy.act(enlarge(step.frame, 64)))
+            total += step.reward
+    assert total == pytest.approx(float(read_rows(cartpole_run / "eval.csv")[-1]["return_mean"]), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        for_agent("tqc", **TOY, aug="crop"),
+        for_agent("td3", **TOY, aug="translate", preset="standard"),
+        for_agent("qr-dqn", **TOY),
+        for_agent("rbf-dqn", **TOY),
+        for_agent("maddpg", **TOY),
+        for_agent("ppo", **TOY) | {"task": "gym:Pendulum-v1", "obs": "state"},
+    ],
+    ids=lambda settings: settings["agent"],
+)
+def test_onnx_acts_as_the_loaded_policy_does(cli, settings):
+    run = pixelrl.train(**settings).out
+    assert cli("export", run)[0] == 0
+    session = onnxruntime.InferenceSession(run / "policy.onnx")
+    policy = pixelrl.load(run)
+    frame = np.random.default_rng(1).integers(256, size=policy._spec.frame_shape, dtype=np.uint8)
+    stack = np.stack([frame] * policy._spec.frame_stack).reshape(1, *policy._spec.obs_shape)
+    (action,) = session.run(None, {"obs": stack.astype(np.float32) if frame.ndim == 1 else stack})
+    assert action[0] == pytest.approx(policy.act(frame), abs=1e-3)
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+def test_a_trained_encoder_starts_another_run(cartpole_run, frozen):
+    run = pixelrl.train(**CARTPOLE, seed=2, encoder_from=cartpole_run, freeze_encoder=frozen).out
+    gaps = [(weights(run)[k] - v).abs().max() for k, v in weights(cartpole_run).items() if k.startswith("encoder.")]
+    assert max(gaps) == 0 if frozen else 0 < max(gaps) < 0.05
+    with pytest.raises(pixelrl.InputError, match="--image-size 16"):
+        pixelrl.train(encoder_from=cartpole_run)
+
+
+def test_snapshots_are_policies():
+    run = pixelrl.train(**for_agent("tqc", **TOY, snapshot_every=12)).out
+    early, last = sorted(run.glob("snapshots/*"))
+    image = np.eye(16, dtype=np.uint8) * 255
+    assert pixelrl.load(early).act(image) != pixelrl.load(last).act(image) == pixelrl.load(run).act(image)
+
+
+def test_opening_a_run_imports_nothing_that_it_names(cli, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from torch import nn\n\ndef Net(channels, size):\n    return nn.Conv2d(channels, 2, 8, 8)\n"
+    )
+    run = pixelrl.train(**for_agent("tqc", **TOY, encoder="mine:Net")).out
+    del sys.modules["mine"]
+    for command in (["eval", run], ["export", run], ["train", "--resume", "--out", run]):
+        status, text = cli(*command)
+        assert status == 2 and "--allow-imports" in text
+    with pytest.raises(pixelrl.InputError, match="mine:Net"):
+        pixelrl.load(run)
+    assert cli("report", run)[0] == 0
+    assert "mine" not in sys.modules
+    assert cli("eval", run, "--allow-imports")[0] == 0
+
+
+def test_a_pickle_is_not_a_policy(cli):
+    torch.save({"weight": torch.zeros(1)}, "policy.safetensors")
+    status, text = cli("eval", "policy.safetensors")
+    assert status == 2 and "not a pixelrl policy" in text

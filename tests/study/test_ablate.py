@@ -1,0 +1,232 @@
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+import yaml
+from toys import CARTPOLE, history, same_weights
+
+import pixelrl
+from pixelrl.errors import InputError
+from pixelrl.storage.run_folder import find_runs
+from pixelrl.study.executors import Requeued
+from pixelrl.study.grid import read_grid
+from pixelrl.study.jobs import plan
+from pixelrl.support.files import read_rows
+
+LONG = CARTPOLE | {"frames": 2400, "checkpoint_every": 200}
+
+
+def grid_file(text="", **sections):
+    Path("grid.yaml").write_text(text or yaml.safe_dump(sections, sort_keys=False))
+    return Path("grid.yaml")
+
+
+def test_arms_axes_overrides_and_exclusions():
+    text = """
+        base: &base {frames: 100k, lr: 1e-3}
+        grid:
+          task: [Cheetah_Run, walker-walk]
+          aug: [none, oneof(cutout(p=0.5, max_size=4), conv)]
+          seed: [1, 2]
+        arms:
+          plain:
+          careful: {<<: *base, lr: 1e-4}
+        tasks:
+          walker/walk: {frames: 200k}
+        exclude:
+          - {arm: careful, aug: none}
+          - {task: cheetah-run, seed: [2]}
+    """
+    mixed = "oneof(cutout(max_size=4,p=0.5),conv)"
+    cells = [
+        (c.arm, c.config.task[0], c.config.seed, c.config.frames, c.config.lr) for c in read_grid(grid_file(text)).cells
+    ]
+    assert cells == [
+        ("plain, none", "c", 1, 100_000, 1e-3),
+        (f"plain, {mixed}", "c", 1, 100_000, 1e-3),
+        *((f"plain, {aug}", "w", seed, 200_000, 1e-3) for aug in ("none", mixed) for seed in (1, 2)),
+        (f"careful, {mixed}", "c", 1, 100_000, 1e-4),
+        *((f"careful, {mixed}", "w", seed, 100_000, 1e-4) for seed in (1, 2)),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("gird: {seed: [1]}", "Did you mean 'grid'"),
+        ("grid: {sed: [1]}", "Did you mean 'seed'"),
+        ("grid: {seed: []}", "lists nothing"),
+        ("grid: {seed: [1, 1]}", "the same run"),
+        ("grid: [1, 2]", "name: value"),
+        ("grid: {aug: [shift, jiter]}", "Did you mean 'jitter'"),
+        ("base: {agent: maddpg}\ngrid: {members: [1, 2]}", "--members 1"),
+        ("base: {quantiles: 8}\ngrid: {agent: [tqc, sac]}", "In the arm 'sac'"),
+        ("grid: {lr: [0.1]}\narms: {a: {lr: 0.2}}", "both by an arm"),
+        ("grid: {seed: [1]}\nexclude: [{seed: 2}]", "matches no run"),
+        ("grid: {seed: [1]}\nexclude: [{seed: 1}]", "leaves no run"),
+        ("tasks: {cheetah-run: {frames: 5}}", "does not run"),
+        (f"grid: {{seed: {list(range(200))}, frames: {list(range(1, 200))}}}", "limit is 10,000"),
+        ("# nothing", "is empty"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_the_whole_grid_is_checked_before_any_run(cli, text, message):
+    status, printed = cli("ablate", grid_file(text), "--out", "study")
+    assert status == 2 and message in printed
+    assert not Path("study").exists()
+
+
+def test_an_arm_from_state_leaves_out_the_studys_pixels():
+    cells = read_grid(grid_file(base={"aug": "crop", "eval_shifts": "light"}, grid={"obs": ["pixels", "state"]})).cells
+    assert [(cell.config.aug, cell.config.eval_shifts) for cell in cells] == [("crop", "light"), ("none", "none")]
+
+
+@pytest.mark.parametrize(("base", "threads"), [("{}", 1), ("{threads: 2}", 2), ("{preset: standard}", 0)])
+def test_a_fast_run_in_a_study_takes_one_core_unless_told(base, threads):
+    (cell,) = read_grid(grid_file(f"base: {base}\ngrid: {{seed: 1}}")).cells
+    assert cell.config.threads == threads
+
+
+def test_an_arms_name_cannot_leave_the_study(tmp_path):
+    (job,) = plan(read_grid(grid_file(arms={"../../x": {}})), tmp_path / "study")
+    assert job.folder.path.resolve().is_relative_to(tmp_path / "study/runs/cartpole-swingup")
+
+
+def test_a_dry_run_lists_time_and_disk_and_writes_nothing(cli):
+    status, text = cli("ablate", grid_file(base=CARTPOLE, grid={"seed": [1, 2]}), "--dry-run")
+    assert status == 0 and "2 of 2 runs to do" in text and "GB" in text
+    assert not Path("runs").exists()
+
+
+FRAGILE = """
+import os
+
+class Fragile:
+    def __call__(self, stacks, rng):
+        if len(stacks) > 2 and os.path.exists("broken"):
+            raise RuntimeError("out of luck")
+        return stacks
+"""
+
+
+def test_a_study_survives_a_failure_and_then_repeats_nothing(cli):
+    Path("fragile.py").write_text(FRAGILE)
+    Path("broken").touch()
+    axes = {"aug": ["fragile:Fragile", "shift"]}
+    status, text = cli("ablate", grid_file(base=CARTPOLE, grid=axes), "--out", "study", "--drop-replay")
+    assert status == 1 and "out of luck" in text
+    assert [row["status"] == "failed" for row in read_rows(Path("study/tables/seeds.csv"))] == [True, False]
+    (policy,) = Path("study").rglob("policy.safetensors")
+    assert not (policy.parent / "checkpoint").exists()
+    written = policy.stat().st_mtime_ns
+
+    Path("broken").unlink()
+    status, text = cli("ablate", grid_file(base=CARTPOLE, grid=axes | {"agent": ["tqc"]}), "--out", "study")
+    assert status == 0 and "1 of 2 runs to do" in text
+    assert policy.stat().st_mtime_ns == written and len(find_runs(Path("study"))) == 2
+    assert same_weights(policy.parent, pixelrl.train(**CARTPOLE).out)
+    assert (
+        "1 of 2 runs"
+        in cli("ablate", grid_file(base=CARTPOLE, grid={"seed": [1, 2]}), "--out", "study", "--dry-run")[1]
+    )
+    assert "was dropped" in cli("ablate", grid_file(base=CARTPOLE | {"frames": 800}), "--out", "study")[1]
+
+    assert cli("eval", "study", "--shift", "light")[0] == 0 and cli("report", "study")[0] == 0
+    assert all(float(row["light"]) >= 0 for row in read_rows(Path("study/tables/seeds.csv")))
+
+
+def wait_for_checkpoint(seconds=120):
+    deadline = time.monotonic() + seconds
+    while not list(Path("study").rglob("manifest-*.json")):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def assert_was_cut_and_ended_the_same():
+    (run,) = find_runs(Path("study"))
+    assert "Resuming at" in (run / "log.txt").read_text()
+    whole = pixelrl.train(**LONG).out
+    assert same_weights(run.path, whole) and history(run.path) == history(whole)
+
+
+def in_background(work):
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    return thread
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="kills a worker by its command line")
+def test_ray_resumes_a_run_whose_worker_was_killed(cli, monkeypatch):
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # keeps to the loopback address
+    from ray.cluster_utils import Cluster
+
+    head = {"num_cpus": 1, "include_dashboard": False, "object_store_memory": 10**8, "node_ip_address": "127.0.0.1"}
+    cluster = Cluster(initialize_head=True, head_node_args=head)
+
+    def kill_worker():
+        wait_for_checkpoint()
+        for process in psutil.Process().children(recursive=True):
+            if process.name().startswith("ray::_run"):
+                process.kill()
+
+    try:
+        killer = in_background(kill_worker)
+        status, text = cli(
+            "ablate", grid_file(base=LONG), "--out", "study", "--executor", "ray", "--address", cluster.address
+        )
+        killer.join()
+    finally:
+        cluster.shutdown()
+    assert status == 0, text
+    assert_was_cut_and_ended_the_same()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+def test_a_preempted_submitit_job_saves_and_is_requeued(tmp_path):
+    import submitit
+
+    (job,) = plan(read_grid(grid_file(base=LONG)), tmp_path / "study")
+    job.prepare()
+    executor = submitit.LocalExecutor(tmp_path / "submitit")
+    executor.update_parameters(timeout_min=10)
+    handle = executor.submit(Requeued(), job.folder.path)
+    wait_for_checkpoint()
+    for worker in psutil.Process(int(handle.job_id)).children():
+        worker.send_signal(signal.SIGUSR2)
+    handle.result()
+    assert "Saved at" in job.log.read_text()
+    assert_was_cut_and_ended_the_same()
+
+
+@pytest.mark.skipif(not os.environ.get("PIXELRL_TEST_PARTITION"), reason="needs Slurm: see scripts/start_slurm.sh")
+def test_slurm_requeues_a_preempted_run(cli):
+    def preempt():
+        wait_for_checkpoint()
+        (submission,) = Path("study/slurm").rglob("*_submission.sh")
+        subprocess.run(["scancel", "--signal=USR2", submission.name.partition("_")[0]], check=True)
+
+    preempter = in_background(preempt)
+    options = ["--executor", "slurm", "--partition", os.environ["PIXELRL_TEST_PARTITION"], "--minutes", 10]
+    status, text = cli("ablate", grid_file(base=LONG), "--out", "study", *options)
+    preempter.join()
+    assert status == 0, text
+    assert_was_cut_and_ended_the_same()
+
+
+def test_slurm_without_slurm_says_so(cli, monkeypatch):
+    monkeypatch.setattr(shutil, "which", lambda name: None)
+    status, text = cli("ablate", grid_file(base=CARTPOLE), "--executor", "slurm")
+    assert status == 2 and "--executor local" in text
+
+
+def test_a_grid_with_a_repeated_key_names_it():
+    with pytest.raises(InputError, match="'seed' twice"):
+        read_grid(grid_file("grid: {seed: [1], seed: [2]}"))

@@ -1,0 +1,191 @@
+import errno
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from toys import CARTPOLE, PIXELRL, ROOT, TINY, Spot, flags, for_agent, history, same_weights
+
+import pixelrl
+from pixelrl.settings.agents import AGENTS
+from pixelrl.support.files import read_rows
+from pixelrl.training.loop import Trainer
+
+# The ring wraps, and checkpoints fall in mid-episode.
+WRAPPING = CARTPOLE | {"task": "reacher-easy", "replay_capacity": 30, "checkpoint_every": 70, "eval_every": 150}
+
+
+class Killed(BaseException):
+    pass
+
+
+def train_until(frames, monkeypatch, /, **settings):
+    step = Trainer.step
+
+    def dying(trainer):
+        if trainer.progress.frames >= frames:
+            raise Killed
+        return step(trainer)
+
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(Trainer, "step", dying)
+        pixelrl.train(**settings, out="cut", resume=True)
+
+
+def assert_resumes_to(whole):
+    resumed = pixelrl.train(out="cut", resume=True, allow_imports=True).out
+    assert same_weights(resumed, whole)
+    assert history(resumed) == history(whole)
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    return pixelrl.train(**WRAPPING, out=tmp_path_factory.mktemp("whole")).out
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_every_agent_resumes_bit_for_bit(agent, monkeypatch):
+    schedule = {"frames": 60, "warmup_frames": 10, "replay_capacity": 20, "rollout_steps": 8, "checkpoint_every": 13}
+    settings = for_agent(agent, **TINY | schedule | {"log_images": True})
+    train_until(47, monkeypatch, **settings)
+    assert_resumes_to(pixelrl.train(**settings).out)
+
+
+def test_cuts_before_the_first_checkpoint_in_warm_up_and_after_the_wrap(whole, monkeypatch):
+    for frames in (40, 160, 340):
+        train_until(frames, monkeypatch, **WRAPPING)
+    assert_resumes_to(whole)
+    seconds = [float(row["seconds"]) for row in read_rows(Path("cut/train.csv"))]
+    assert seconds == sorted(seconds)
+
+
+@pytest.mark.parametrize("failing", range(40, 50))
+def test_a_disk_that_fills_at_any_write_of_a_checkpoint(whole, cli, monkeypatch, failing):
+    calls, fsync = iter(range(10**6)), os.fsync
+
+    def filling(descriptor):
+        if next(calls) >= failing - 15:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        fsync(descriptor)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", filling)
+        status, text = cli("train", *flags(WRAPPING), "--out", "cut")
+    assert status == 1 and "No space left" in text and "--resume" in text
+    assert_resumes_to(whole)
+
+
+@pytest.mark.parametrize("pattern", ["manifest-*", "agent-*", "replay-*"])
+@pytest.mark.parametrize("damage", [lambda data: data[:20], lambda data: data[:-30] + b"7" + data[-29:], None])
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(whole, monkeypatch, capsys, pattern, damage):
+    train_until(370, monkeypatch, **WRAPPING)
+    newest = max(Path("cut/checkpoint").glob(pattern))
+    newest.write_bytes(damage(newest.read_bytes()) if damage else b"")
+    assert_resumes_to(whole)
+    assert f"{newest.name} is damaged" in capsys.readouterr().err
+
+
+def test_with_no_whole_checkpoint_nothing_is_touched(whole, cli):
+    run = shutil.copytree(whole, "copy")
+    for path in Path(run).glob("checkpoint/agent-*"):
+        path.unlink()
+    status, text = cli("train", "--out", run, "--resume", "--frames", 500)
+    assert status == 2 and "is whole" in text
+    shutil.rmtree("copy/checkpoint")
+    assert cli("train", "--out", run, "--resume", "--frames", 500)[0] == 2
+    assert history(Path(run)) == history(whole)
+
+
+def test_a_checkpoint_writes_only_what_is_new_and_drops_what_is_overwritten(whole):
+    spans = sorted(tuple(map(int, path.stem.split("-")[1:])) for path in whole.glob("checkpoint/replay-*"))
+    assert [start for start, _ in spans[1:]] == [stop for _, stop in spans[:-1]]
+    assert spans[0][0] > 0 and len(list(whole.glob("checkpoint/agent-*"))) == 2
+
+
+def test_a_larger_budget_is_honoured_and_other_changes_are_refused(whole, cli):
+    run = pixelrl.train(**WRAPPING | {"frames": 260}, out="run").out
+    status, text = cli("train", "--out", run, "--resume", "--lr", "1e-5", "--seed", 4)
+    assert status == 2 and "seed: 1 -> 4" in text and "-> 1e-05" in text
+    assert cli("train", "--out", run, "--resume", "--frames", 100)[0] == 2
+    assert cli("train", "--out", run, "--resume", "--frames", 400)[0] == 0
+    assert same_weights(run, whole)
+    finished = history(run)
+    assert cli("train", "--out", run, "--resume")[0] == 0
+    assert history(run) == finished and finished["train.csv"] == history(whole)["train.csv"]
+
+
+@pytest.mark.parametrize("name", ["n_step", "image_size"])
+def test_an_edited_config_yaml_is_refused_too(whole, cli, name):
+    path = Path(shutil.copytree(whole, "run")) / "config.yaml"
+    path.write_text(re.sub(rf"{name}: \d+", f"{name}: 24", path.read_text()))
+    status, text = cli("train", "--out", "run", "--resume")
+    assert status == 2 and re.search(rf"{name}: \d+ -> 24", text)
+
+
+def test_an_environment_that_cannot_be_restored_starts_a_new_episode(monkeypatch, capsys):
+    class Unseeded(Spot):
+        def reset(self, seed=None, options=None):
+            return super().reset(seed=int(np.random.default_rng().integers(2**31)))
+
+    def make():
+        return Unseeded(clutter=50)
+
+    train_until(15, monkeypatch, task=make, frames=30, checkpoint_every=12, **TINY)
+    assert pixelrl.train(make, out="cut", resume=True).frames == 30
+    assert "a new one starts" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+def test_ctrl_c_and_sigterm_checkpoint_first():
+    settings = WRAPPING | {"frames": 2000, "checkpoint_every": 0}
+    rows = 0
+    for number in (signal.SIGINT, signal.SIGTERM):
+        command = [*PIXELRL, "train", *flags(settings), "--out", "cut", "--resume"]
+        usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell would have it ignored
+        process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        signal.signal(signal.SIGINT, usual)
+        while len(read_rows(Path("cut/train.csv"))) <= rows + 1 and process.poll() is None:
+            time.sleep(0.01)
+        process.send_signal(number)
+        text = process.communicate()[1]
+        assert process.returncode == 128 + number
+        assert "Saved at" in text and "Traceback" not in text
+        rows = len(read_rows(Path("cut/train.csv")))
+    assert_resumes_to(pixelrl.train(**settings).out)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+def test_kills_at_random_moments():
+    done = subprocess.run(
+        [sys.executable, ROOT / "experiments/kill_and_resume.py", "2"], capture_output=True, text=True
+    )
+    assert "2 of 2 killed runs ended identical" in done.stdout, done.stderr
+
+
+def test_a_run_folder_of_format_1_still_loads_and_resumes(cli):
+    run = Path(shutil.copytree(ROOT / "tests/fixtures/format-1", "old"))
+    image = np.random.RandomState(0).randint(256, size=(16, 16, 3), dtype=np.uint8)
+    assert pixelrl.load(run).act(image).tolist() == pytest.approx([0.21034], abs=1e-4)
+    before = read_rows(run / "train.csv")
+    status, text = cli("train", "--out", run, "--resume", "--frames", 400)
+    assert status == 0 and "Resuming at 200" in text
+    assert read_rows(run / "train.csv")[: len(before)] == before
+    assert read_rows(run / "eval.csv")[-1]["frames"] == "400"
+    assert cli("report", run)[0] == 0
+
+
+@pytest.mark.parametrize("name", ["config.yaml", "meta.json", "policy.safetensors"])
+def test_a_newer_format_is_refused(whole, cli, name):
+    path = Path(shutil.copytree(whole, "new")) / name
+    data = path.read_bytes()
+    for spelling in (b"format_version: ", b'format_version": ', b'format_version\\": '):
+        data = data.replace(spelling + b"1", spelling + b"2")
+    path.write_bytes(data)
+    status, text = cli("eval", "new") if "policy" in name else cli("train", "--out", "new", "--resume")
+    assert status == 2 and "Upgrade pixelrl" in text

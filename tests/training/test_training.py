@@ -1,0 +1,155 @@
+"""A run, its folder, and faults along the way."""
+
+import io
+import json
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from toys import CARTPOLE, TINY, Spot, events, flags, history, same_weights
+
+import pixelrl
+from pixelrl.agents.native_tqc import NativeTQC
+from pixelrl.agents.off_policy import OffPolicy
+from pixelrl.envs.suite import SuiteSimulator
+from pixelrl.storage.run_folder import RunFolder
+from pixelrl.support.files import read_rows
+
+
+def test_the_folder_follows_the_contract(cartpole_run):
+    episodes, evaluations = read_rows(cartpole_run / "train.csv"), read_rows(cartpole_run / "eval.csv")
+    assert list(episodes[0])[:5] == ["frames", "agent_steps", "updates", "seconds", "episode_return"]
+    assert [(row["frames"], row["agent_steps"]) for row in episodes] == [("120", "30"), ("240", "60"), ("360", "90")]
+    assert list(evaluations[0]) == ["frames", "seconds", "shift", "return_mean", "return_std", "episodes"]
+    assert [(row["frames"], row["shift"]) for row in evaluations] == [("400", "colour"), ("400", "none")]
+    meta = json.loads((cartpole_run / "meta.json").read_text())
+    assert meta["format_version"] == 1 and meta.keys() >= {"versions", "renderer", "precision", "hardware"}
+    kinds = {path.suffix for path in cartpole_run.rglob("*") if path.is_file()}
+    assert kinds <= {".yaml", ".json", ".csv", ".safetensors", ".png", ".pixelrl", ""}
+
+
+def test_tensorboard_has_scalars_images_and_an_animation(cartpole_run):
+    board = events(cartpole_run)
+    updates = {f"update/{name}" for name in ("critic_loss", "actor_loss", "temperature", "quantile_spread")}
+    assert set(board.Tags()["scalars"]) >= updates | {"eval/return", "train/episode_return", "speed/frames_per_second"}
+    for tag in ("views/raw", "views/weak", "views/strong", "views/target", "encoder/feature_maps", "critic/saliency"):
+        assert np.array(Image.open(io.BytesIO(board.Images(tag)[0].encoded_image_string))).std() > 3
+    assert Image.open(io.BytesIO(board.Images("eval/rollout")[0].encoded_image_string)).n_frames > 5
+
+
+def test_config_yaml_repeats_the_run_and_flags_win_over_it(cartpole_run, cli, tmp_path):
+    assert cli("train", "--config", cartpole_run / "config.yaml", "--out", "again")[0] == 0
+    assert same_weights(cartpole_run, tmp_path / "again") and history(cartpole_run) == history(tmp_path / "again")
+    assert not same_weights(cartpole_run, pixelrl.train(config=cartpole_run / "config.yaml", seed=2).out)
+
+
+def test_evaluation_images_and_checkpoints_leave_the_weights_alone(cartpole_run):
+    other = {
+        "eval_every": 100,
+        "eval_episodes": 2,
+        "eval_shifts": "light",
+        "checkpoint_every": 70,
+        "snapshot_every": 90,
+    }
+    for images in (True, False):
+        assert same_weights(
+            cartpole_run, pixelrl.train(config=cartpole_run / "config.yaml", log_images=images, **other).out
+        )
+
+
+def test_arms_differ_in_the_augmentation_alone():
+    plain, drawn = (pixelrl.train(**CARTPOLE, aug=aug).out for aug in ("none", "shift(p=0)"))
+    assert same_weights(plain, drawn)
+    assert not same_weights(plain, pixelrl.train(**CARTPOLE, aug="jitter").out)
+
+
+def test_a_run_is_never_overwritten(cartpole_run, cli):
+    before = {path: path.read_bytes() for path in cartpole_run.rglob("*") if path.is_file()}
+    status, text = cli("train", "--out", cartpole_run)
+    assert status == 2 and "--resume" in text
+    assert before == {path: path.read_bytes() for path in cartpole_run.rglob("*") if path.is_file()}
+
+
+def test_two_processes_cannot_share_a_folder(cli, tmp_path):
+    with RunFolder(tmp_path / "run").lock():
+        status, text = cli("train", *flags(CARTPOLE), "--out", "run", "--resume")
+    assert status == 2 and "Another process" in text
+
+
+@pytest.mark.parametrize("options", [{"state_critic": True}, {"obs": "state"}, {"discount_heads": 3}], ids=str)
+def test_options_train_and_other_benchmarks_are_labelled(options):
+    run = pixelrl.train(**CARTPOLE | options | {"log_images": True}).out
+    assert int(read_rows(run / "train.csv")[-1]["updates"]) > 0
+    assert ("state" in json.loads((run / "meta.json").read_text())["pixels"]) == ("discount_heads" not in options)
+
+
+@pytest.mark.parametrize(
+    ("victim", "named"),
+    [
+        ("target_critic", "the target"),
+        ("critic", "the value"),
+        ("predictor", "the prediction loss"),
+        ("actor", "the target"),
+    ],
+)
+def test_a_nan_is_named_and_the_last_checkpoint_survives(cli, monkeypatch, tmp_path, victim, named):
+    update = OffPolicy.update
+
+    def poisoned(agent, batch, frames):
+        if frames > 320:
+            getattr(agent, victim).master.fill_(torch.nan)
+            getattr(agent, victim).publish()
+        return update(agent, batch, frames)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(OffPolicy, "update", poisoned)
+        status, text = cli("train", *flags(CARTPOLE), "--checkpoint-every", 300, "--out", "run")
+    assert status == 1 and f"{named} went NaN" in text and "at 300 frames is intact" in text
+    assert same_weights(pixelrl.train(out="run", resume=True).out, pixelrl.train(**CARTPOLE).out)
+
+
+def test_a_nan_action_is_not_taken_for_a_physics_error(monkeypatch):
+    monkeypatch.setattr(NativeTQC, "act", lambda *_: np.full(1, np.nan))
+    with pytest.raises(pixelrl.TrainingError, match="the action went NaN"):
+        pixelrl.train(**CARTPOLE)
+
+
+def test_a_physics_error_ends_the_episode_and_is_counted(monkeypatch):
+    step, calls = SuiteSimulator.step, iter(range(10**6))
+
+    def diverging(simulator, action):
+        if next(calls) == 250:
+            simulator.physics.data.qvel[:] = 1e30
+        return step(simulator, action)
+
+    monkeypatch.setattr(SuiteSimulator, "step", diverging)
+    rows = read_rows(pixelrl.train(**CARTPOLE).out / "train.csv")
+    assert [(row["episode_frames"], row["physics_errors"]) for row in rows] == [
+        ("120", "0"),
+        ("120", "0"),
+        ("11", "1"),
+        ("120", "1"),
+    ]
+
+
+def test_a_reset_that_diverges_is_counted_and_tried_again(monkeypatch):
+    from dm_control.suite.cartpole import Balance
+
+    initialise, calls = Balance.initialize_episode, iter(range(10**6))
+
+    def diverging(task, physics):
+        initialise(task, physics)
+        if next(calls) == 4:
+            physics.data.qpos[:] = np.nan
+            physics.step()
+
+    monkeypatch.setattr(Balance, "initialize_episode", diverging)
+    assert [row["physics_errors"] for row in read_rows(pixelrl.train(**CARTPOLE).out / "train.csv")] == ["0", "1", "1"]
+
+
+def test_blank_frames_are_caught_at_the_start(monkeypatch, tmp_path):
+    monkeypatch.setattr(Spot, "draw", lambda env: (setattr(env, "side", 1), env.image)[1])
+    with pytest.raises(pixelrl.TrainingError, match="blank frames"):
+        pixelrl.train(Spot, **TINY)
+    assert not list(tmp_path.iterdir())
