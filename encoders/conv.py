@@ -4,29 +4,56 @@ That is the replay's own layout. A 3-D convolution whose kernel spans the frames
 channels-last as it lies, where a 2-D one would first need the frames interleaved.
 """
 
+import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from pixelrl.backend.operation import twinned
+from pixelrl.backend.precision import factor_dtype
+from pixelrl.backend.twins import deep_encoder as twins
+
+MAPS = 32
+
 
 class Encoder(nn.Module):
     """Alone, this is the encoder of state vectors: it only flattens them."""
-
-    probe: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        # Follows `.to(dtype)`, and so tells the precision even where there are no weights.
-        self.register_buffer("probe", torch.zeros(0), persistent=False)
 
     def maps(self, stacks: Tensor) -> Tensor | None:
         """Feature maps `[batch, channels, height, width]`, if there are any to show."""
         return None
 
     def forward(self, stacks: Tensor) -> Tensor:
-        return stacks.to(self.probe.dtype).flatten(1)
+        return stacks.float().flatten(1)
+
+
+class StackConvolution(nn.Conv3d):
+    """A 3x3 convolution of stride 2 over all of a stack's frames, whose levels it takes as -0.5 to 0.5."""
+
+    def __init__(self, frames: int, colours: int, maps: int) -> None:
+        super().__init__(colours, maps, (frames, 3, 3))
+
+    def forward(self, stacks: Tensor) -> Tensor:
+        # Levels and their halves are exact in bfloat16 once centred, so the scale goes into the weights.
+        even = F.pad(stacks, (0, 0, 0, 1)) if stacks.shape[-2] % 2 else stacks
+        centred = even.to(factor_dtype(stacks), copy=True).sub_(127.5)
+        # Pairs of pixels as channels halve the inner loop. The kernel gets a fourth column, of zeros.
+        pairs = centred.flatten(-2).unflatten(-1, (-1, 2 * stacks.shape[-1])).permute(0, 4, 1, 2, 3)
+        kernel = F.pad(self.weight.permute(0, 2, 3, 4, 1) / 255, (0, 0, 0, 1))
+        kernel = kernel.flatten(-2).unflatten(-1, (2, -1)).permute(0, 4, 1, 2, 3)
+        maps = F.conv3d(pairs, kernel, self.bias, stride=(1, 2, 1))
+        return maps.permute(0, 2, 3, 4, 1).squeeze(1).permute(0, 3, 1, 2)
+
+
+@twinned(twins.deep_convolutions, fingerprint="b62f13ab", layers=(StackConvolution, nn.Conv2d))
+def deep_convolutions(stacks: Tensor, first: nn.Module, rest: nn.ModuleList) -> Tensor:
+    """The last layer's maps, flattened with the channels last."""
+    maps: Tensor = first(stacks).relu()
+    for conv in rest:
+        maps = conv(maps).relu()
+    return maps.permute(0, 2, 3, 1).flatten(1)
 
 
 class DeepEncoder(Encoder):
@@ -35,8 +62,8 @@ class DeepEncoder(Encoder):
     def __init__(self, shape: Sequence[int]) -> None:
         super().__init__()
         frames, _, _, colours = shape
-        self.first = nn.Conv3d(colours, 32, (frames, 3, 3), stride=(1, 2, 2))
-        self.rest = nn.ModuleList(nn.Conv2d(32, 32, 3) for _ in range(3))
+        self.first = StackConvolution(frames, colours, MAPS)
+        self.rest = nn.ModuleList(nn.Conv2d(MAPS, MAPS, 3) for _ in range(3))
         for name, parameter in self.named_parameters():
             if name.endswith("bias"):
                 nn.init.zeros_(parameter)
@@ -46,21 +73,11 @@ class DeepEncoder(Encoder):
         self.rest.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def maps(self, stacks: Tensor) -> Tensor:
-        # Levels and their halves are exact in bfloat16 once centred, so the scale goes into the weights.
-        even = F.pad(stacks, (0, 0, 0, 1)) if stacks.shape[-2] % 2 else stacks
-        centred = even.to(self.probe.dtype, copy=True).sub_(127.5)
-        # Pairs of pixels as channels halve the inner loop. The kernel gets a fourth column, of zeros.
-        pairs = centred.flatten(-2).unflatten(-1, (-1, 2 * stacks.shape[-1])).permute(0, 4, 1, 2, 3)
-        kernel = F.pad(self.first.weight.permute(0, 2, 3, 4, 1) / 255, (0, 0, 0, 1))
-        kernel = kernel.flatten(-2).unflatten(-1, (2, -1)).permute(0, 4, 1, 2, 3)
-        maps = F.conv3d(pairs, kernel, self.first.bias, stride=(1, 2, 1)).relu_()
-        maps = maps.permute(0, 2, 3, 4, 1).squeeze(1).permute(0, 3, 1, 2)
-        for conv in self.rest:
-            maps = conv(maps).relu_()
-        return maps
+        features = self.forward(stacks)
+        return features.view(len(stacks), math.isqrt(features.shape[1] // MAPS), -1, MAPS).permute(0, 3, 1, 2)
 
     def forward(self, stacks: Tensor) -> Tensor:
-        return self.maps(stacks).permute(0, 2, 3, 1).flatten(1)
+        return deep_convolutions(stacks, self.first, self.rest)
 
 
 class UserEncoder(Encoder):
@@ -72,7 +89,7 @@ class UserEncoder(Encoder):
 
     def forward(self, stacks: Tensor) -> Tensor:
         images = torch.cat(stacks.unbind(1), dim=-1).permute(0, 3, 1, 2)
-        features: Tensor = self.module(images.to(self.probe.dtype) / 255)
+        features: Tensor = self.module(images / 255)
         return features.flatten(1)
 
 
@@ -86,4 +103,4 @@ class PerView(Encoder):
 
     def forward(self, stacks: Tensor) -> Tensor:
         separate = stacks.unflatten(1, (-1, self.views)).transpose(1, 2).flatten(0, 1)
-        return self.encoder.forward(separate).unflatten(0, (-1, self.views)).flatten(1)
+        return self.encoder(separate).unflatten(0, (-1, self.views)).flatten(1)

@@ -2,31 +2,36 @@
 
 import copy
 from collections.abc import Sequence
+from typing import Generic, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from .weights import Net, Weights
+from pixelrl.backend.operation import twinned
+from pixelrl.backend.twins import optimiser as twins
+
+Net = TypeVar("Net", bound=nn.Module, covariant=True)
 
 
-@torch.no_grad()
+@twinned(twins.polyak, fingerprint="b48f34c1")
 def polyak(*, targets: Sequence[Tensor], sources: Sequence[Tensor], tau: float) -> None:
-    """Move each target the share `tau` of the way to its source. Counters are copied."""
-    for target, source in zip(targets, sources, strict=True):
-        if target.is_floating_point():
-            target.lerp_(source, tau)
-        else:
-            target.copy_(source)
+    """Move each target the share `tau` of the way to its source."""
+    torch._foreach_lerp_(list(targets), list(sources), tau)
 
 
-class MomentumCopy(Weights[Net]):
-    def __init__(self, source: Weights[Net], tau: float) -> None:
-        super().__init__(copy.deepcopy(source.module).requires_grad_(False), source.master.device, source.dtype)
-        self.working.eval()
-        self.source = source
+class MomentumCopy(Generic[Net]):
+    def __init__(self, source: Net, tau: float) -> None:
+        self.module = copy.deepcopy(source).requires_grad_(False).eval()
         self.tau = tau
+        # Weights, and buffers such as batch-norm statistics. Constants are not in a state dict.
+        self.pairs = list(zip(self.module.state_dict().values(), source.state_dict().values(), strict=True))
 
     def follow(self) -> None:
-        source = self.source
-        polyak(targets=[self.master, *self.buffers], sources=[source.master, *source.buffers], tau=self.tau)
-        self.publish()
+        # By address, so that a weight which two layers share moves once.
+        floats = {target.data_ptr(): (target, source) for target, source in self.pairs if target.is_floating_point()}
+        if floats:
+            targets, sources = zip(*floats.values(), strict=True)
+            polyak(targets=targets, sources=sources, tau=self.tau)
+        for counter, source in self.pairs:
+            if not counter.is_floating_point():
+                counter.copy_(source)

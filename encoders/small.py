@@ -6,6 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from pixelrl.backend.operation import twinned
+from pixelrl.backend.precision import factor_dtype, products_in
+from pixelrl.backend.twins import small_encoder as twins
+
 from .conv import Encoder
 
 KEYPOINTS = 16
@@ -30,6 +34,39 @@ def padded(stacks: Tensor) -> Tensor:
     return stacks.index_select(-3, index).index_select(-2, index)
 
 
+@twinned(twins.motion_convolution, fingerprint="31f13808")
+def motion_convolution(stacks: Tensor, kernel: Tensor, bias: Tensor, contrast: float, patch: int) -> Tensor:
+    """A 4x4 convolution of stride 2 and a ReLU, over frame differences and the newest frame's local contrast.
+
+    The maps come patch by patch: `[batch, grid, grid, patch, patch, channels]`. With `patch` 1 that is a plain image.
+    """
+    levels = stacks.to(factor_dtype(stacks))
+    # Folded into the kernel, a difference's gradient would be lost in bfloat16's rounding of two large sums.
+    levels = torch.cat([levels[:, :-1] - levels[:, 1:], levels[:, -1:]], dim=1)
+    motion, newest = kernel[:, :-1], kernel[:, -1:]
+    kernel = torch.cat([motion, newest - newest.mean((2, 3), keepdim=True)], dim=1) / contrast
+
+    # Pairs of pixels as channels halve the convolution's inner loop.
+    _, frames, side, _, colours = levels.shape
+    pairs = levels.reshape(-1, frames, side, side // 2, 2 * colours).permute(0, 4, 1, 2, 3)
+    kernel = kernel.view(-1, frames, 4, 2, 2 * colours).permute(0, 4, 1, 2, 3)
+    maps = F.conv3d(pairs, kernel, bias, stride=(1, 2, 1)).relu_().squeeze(2).permute(0, 2, 3, 1)
+    return maps.unflatten(2, (-1, patch)).unflatten(1, (-1, patch)).transpose(2, 3).contiguous()
+
+
+@twinned(twins.read_out, fingerprint="99a8736b", layers=(nn.Linear,))
+def read_out(maps: Tensor, coordinates: Tensor, sharpness: float, *layers: nn.Module) -> Tensor:
+    """Features from maps that come patch by patch, with each place's (y, x) in `coordinates`."""
+    heat, patch, from_keypoints, from_patches = layers
+    chances = (heat(maps).float() * sharpness).flatten(1, 4).mT.contiguous().softmax(-1)
+    with products_in(torch.float32, maps.device):  # bfloat16 would blur a position
+        keypoints = (chances @ coordinates).flatten(1)
+    # A convolution whose stride equals its kernel is faster as a matrix product.
+    patches = patch(maps.flatten(3)).relu().flatten(1)
+    branches = torch.stack([from_keypoints(keypoints), from_patches(patches)], dim=1).float()
+    return F.layer_norm(branches, branches.shape[-1:]).tanh().flatten(1)
+
+
 class SmallEncoder(Encoder):
     """Keypoints find small objects; patches describe a body's pose. Both end normalised.
 
@@ -51,31 +88,14 @@ class SmallEncoder(Encoder):
         self.from_keypoints = nn.Linear(2 * KEYPOINTS, BRANCH_FEATURES)
         self.from_patches = nn.Linear(self.grid**2 * PATCH_CHANNELS, BRANCH_FEATURES)
         axis = torch.linspace(-1, 1, places)
-        self.register_buffer("coordinates", torch.cartesian_prod(axis, axis), persistent=False)
+        by_patch = torch.cartesian_prod(axis, axis).view(self.grid, PATCH, self.grid, PATCH, 2).transpose(1, 2)
+        self.register_buffer("coordinates", by_patch.reshape(-1, 2), persistent=False)
 
     def maps(self, stacks: Tensor) -> Tensor:
-        """The kernel reads frame differences, and the newest frame's local contrast."""
-        levels = padded(stacks).to(self.probe.dtype)
-        # Folded into the kernel, a difference's gradient would be lost in bfloat16's rounding of two large sums.
-        levels = torch.cat([levels[:, :-1] - levels[:, 1:], levels[:, -1:]], dim=1)
-        motion, newest = self.kernel[:, :-1], self.kernel[:, -1:]
-        kernel = torch.cat([motion, newest - newest.mean((2, 3), keepdim=True)], dim=1) / CONTRAST
-
-        # A 4x4 convolution of stride 2. Pairs of pixels as channels halve its inner loop.
-        _, frames, side, _, colours = levels.shape
-        pairs = levels.reshape(-1, frames, side, side // 2, 2 * colours).permute(0, 4, 1, 2, 3)
-        kernel = kernel.view(-1, frames, 4, 2, 2 * colours).permute(0, 4, 1, 2, 3)
-        return F.conv3d(pairs, kernel, self.bias, stride=(1, 2, 1)).relu_().squeeze(2)
+        return motion_convolution(padded(stacks), self.kernel, self.bias, CONTRAST, 1)[:, :, :, 0, 0].movedim(-1, 1)
 
     def forward(self, stacks: Tensor) -> Tensor:
-        maps = self.maps(stacks).permute(0, 2, 3, 1)
-        heat = F.linear(maps, self.heat.weight * SHARPNESS).flatten(1, 2).mT.contiguous()
-        keypoints = (heat.softmax(-1) @ self.coordinates).flatten(1)
-
-        # A convolution whose stride equals its kernel is faster as a matrix product.
-        patches = maps.reshape(-1, PATCH, self.grid, self.patch.in_features // PATCH).transpose(1, 2)
-        patches = self.patch(patches.reshape(-1, self.patch.in_features)).relu_()
-        patches = patches.view(-1, self.from_patches.in_features)
-
-        branches = torch.stack([self.from_keypoints(keypoints), self.from_patches(patches)], dim=1)
-        return F.layer_norm(branches, (BRANCH_FEATURES,)).tanh().flatten(1)
+        maps = motion_convolution(padded(stacks), self.kernel, self.bias, CONTRAST, PATCH)
+        return read_out(
+            maps, self.coordinates, SHARPNESS, self.heat, self.patch, self.from_keypoints, self.from_patches
+        )

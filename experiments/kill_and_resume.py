@@ -78,6 +78,6 @@ def check(kills: int, root: Path) -> int:
 
 if __name__ == "__main__":
     multiprocessing.set_start_method("forkserver")
-    multiprocessing.set_forkserver_preload(["pixelrl.build", "pixelrl.launch"])  # torch is imported only once
+    multiprocessing.set_forkserver_preload(["pixelrl.build.trainer", "pixelrl.launch"])  # torch is imported only once
     with tempfile.TemporaryDirectory() as folder:
         sys.exit(check(int(sys.argv[1]) if sys.argv[1:] else 50, Path(folder)))

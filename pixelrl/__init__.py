@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pixelrl.replay.frames import FrameReplay
     from pixelrl.runs.policy import Policy, load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Batch", "FrameReplay", "InputError", "Policy", "Result", "TrainingError", "augmentation", "load", "train"]
 
 _HOMES = {

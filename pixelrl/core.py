@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:  # a report needs no torch
-    from torch import Tensor, nn
+    from torch import Tensor
 
 Array = NDArray[Any]
 Metrics = dict[str, "Tensor"]
@@ -118,24 +118,3 @@ class Augment(Protocol):
 class Feed(Protocol):
     def batches(self, agent_steps: int) -> Iterator[Any]:
         """The batches to learn from now that this many steps are stored."""
-
-
-class Agent(Protocol):
-    updates: int
-
-    @property
-    def policy(self) -> nn.Module:
-        """Stacks to actions in [-1, 1], without exploration."""
-
-    def begin_episode(self) -> None: ...
-
-    def act(self, obs: Array, frames: int) -> Array: ...
-
-    def update(self, batch: Any, frames: int) -> Metrics: ...
-
-    def inspect(self, stacks: Tensor) -> tuple[Tensor | None, Tensor]:
-        """The encoder's feature maps, and the gradient of the agent's value on the pixels."""
-
-    def tensors(self) -> dict[str, Tensor]: ...
-
-    def restore(self, tensors: dict[str, Tensor], updates: int) -> None: ...

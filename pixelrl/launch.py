@@ -11,22 +11,28 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ValidationError
 
 from pixelrl import __version__
 from pixelrl.errors import InputError
+from pixelrl.settings.agents import FIELDS
 from pixelrl.settings.config import Config
 from pixelrl.settings.files import FORMAT_VERSION, config_text, read_mapping
+from pixelrl.settings.presets import NO_PRESET
 from pixelrl.settings.resolve import explain, imports, key_name, refuse_changes, refuse_imports, resolve, typed
 from pixelrl.settings.tasks import FUNCTION_PREFIX
+from pixelrl.storage import sources
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.support.files import write_atomically
 from pixelrl.support.terminal import note
 
+if TYPE_CHECKING:
+    from pixelrl.training.loop import Trainer
+
 LIBRARIES = ("torch", "numpy", "mujoco", "dm_control", "kornia", "gymnasium")
-EXACT_ON_THE_SAME = ("renderer", "hardware", "precision", "threads", "compiled")
+EXACT_ON_THE_SAME = ("renderer", "hardware", "precision", "threads", "updates")
 
 
 @dataclass(frozen=True)
@@ -59,19 +65,44 @@ def settle(given: Mapping[str, Any], folder: RunFolder, resume: bool, allow_impo
     if not resume:
         raise InputError(f"{folder.path} already holds a run. Add --resume to go on with it, or choose another --out.")
     stored = folder.config()
-    refuse_changes(stored.model_dump(), given, folder.path)
+    refuse_changes(stored.model_dump(), {name: given[name] for name in given if name in FIELDS}, folder.path)
     if not allow_imports:
         refuse_imports(stored, *(imports(stored).keys() - given.keys()))
-    return resolve(stored.model_dump() | dict(given))
+    config = resolve(stored.model_dump() | dict(given), presets={stored.preset: NO_PRESET})
+    refuse_changes(stored.model_dump(), config.model_dump(), folder.path)  # now a user's settings have one spelling
+    return config
 
 
-def record(folder: RunFolder, config: Config, machine: dict[str, Any]) -> None:
+def describe_machine(trainer: "Trainer") -> dict[str, Any]:
+    from pixelrl.backend.devices import describe
+
+    compute = trainer.agent.compute
+    operations = sorted(compute.kernels.used if compute.kernels else ())
+    return {
+        "renderer": trainer.env.simulator.renderer(),
+        "hardware": describe(compute.device),
+        "device": str(compute.device),
+        "precision": compute.precision,
+        "threads": compute.threads,
+        "compiled": compute.compiles or bool(operations),
+        "updates": trainer.agent.computed_by,
+        "operations": operations,
+    }
+
+
+def record(folder: RunFolder, config: Config, machine: dict[str, Any], resumed: bool) -> None:
     before = folder.meta()
     for key in EXACT_ON_THE_SAME:
         if before.get(key, machine[key]) != machine[key]:
-            note(f"The run's {key} was {before[key]}, and is now {machine[key]}: it will not repeat bit for bit.")
+            note(f"In meta.json, {key} was {before[key]}, and is now {machine[key]}: it will not repeat bit for bit.")
+    if before.get("versions", {}).get("pixelrl", __version__) != __version__:
+        note(f"The run was made by pixelrl {before['versions']['pixelrl']}: it will not repeat bit for bit.")
+    recorded, now = before.get("sources", {}) if resumed else {}, sources.checksums(sources.source_names(config))
+    for name in sources.changed(recorded, now):
+        note(f"Warning: {name} has changed since this run began. From here on it is another experiment.")
+    used = {name: sorted({*recorded.get(name, ()), checksum}) for name, checksum in now.items()}
     versions = {"pixelrl": __version__, "python": platform.python_version()} | {n: version(n) for n in LIBRARIES}
-    meta = {"format_version": FORMAT_VERSION, "pixels": config.pixels, **machine, "versions": versions}
+    meta = {"format_version": FORMAT_VERSION, "pixels": config.pixels, **machine, "sources": used, "versions": versions}
     write_atomically(folder / "config.yaml", config_text(config))
     write_atomically(folder / "meta.json", json.dumps(meta, indent=2) + "\n")
 
@@ -103,29 +134,19 @@ def launch(
     folder.meta()
 
     # Imported only now, so that a slip in the settings is reported without waiting for torch.
-    import torch
-
-    from pixelrl.build import make_trainer
-    from pixelrl.training import hardware
+    from pixelrl.backend.compute import choose_compute
+    from pixelrl.build.trainer import make_trainer
 
     with ExitStack() as cleanup:
-        cleanup.callback(torch.set_num_threads, torch.get_num_threads())
-        hardware.use_threads(config.threads)
-        compute = hardware.choose_compute(config)
-        trainer = make_trainer(config, compute, folder, cleanup, function, started)
+        trainer = make_trainer(config, choose_compute(config), folder, cleanup, function, started)
         cleanup.enter_context(folder.lock())
         settle(given, folder, resume, allow_imports)  # another process may have begun here meanwhile
         trainer.restore()
-        machine = {
-            "renderer": trainer.env.simulator.renderer(),
-            "hardware": hardware.describe(compute.device),
-            "device": str(compute.device),
-            "precision": str(compute.dtype).removeprefix("torch."),
-            "threads": torch.get_num_threads(),
-            "compiled": compute.compile or compute.native_update or compute.native_convolutions,
-        }
-        record(folder, config, machine)
-        note(f"{config.agent} on {config.task} ({config.pixels}), {compute.device}: {folder.path}")
+        record(folder, config, machine := describe_machine(trainer), trainer.progress.frames > 0)
+        note(
+            f"{config.agent} on {config.task} ({config.pixels}), {machine['device']},"
+            f" updates in {machine['precision']} by {machine['updates']}: {folder.path}"
+        )
         progress = trainer.run()
     return Result(folder.path, progress.score, progress.frames, progress.seconds)
 

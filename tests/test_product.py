@@ -14,7 +14,9 @@ import yaml
 from toys import CARTPOLE, ROOT, TINY, flags
 
 import pixelrl
+from pixelrl import extend
 from pixelrl.cli.parser import parse
+from pixelrl.settings.agents import AGENTS
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -51,6 +53,15 @@ def test_the_public_names_are_promised():
         "FrameReplay.add": "self action reward next_frame terminated",
         "FrameReplay.sample": "self batch_size",
     }
+    assert {name: arguments(getattr(extend, name)) for name in set(extend.__all__) - {"Agent", "TQC", "Auxiliary"}} == {
+        "CriticLoss": "loss metrics features next_features",
+        "Head": "layout outputs action_size members depth",
+        "bootstrap": "reward discount atoms",
+        "info_nce": "predicted actual temperature",
+        "quantile_huber": "quantiles atoms",
+        "setting": "default meaning low high extra",
+        "squared_error": "values targets",
+    }
     assert issubclass(pixelrl.InputError, ValueError) and issubclass(pixelrl.TrainingError, RuntimeError)
 
 
@@ -66,7 +77,7 @@ def test_train_py_works_beside_a_users_encoders_py():
     assert "at 400 frames" in python(ROOT / "train.py", *flags(CARTPOLE))
 
 
-@pytest.mark.parametrize("example", ["own_augmentation", "own_encoder"])
+@pytest.mark.parametrize("example", ["own_augmentation", "own_encoder", "own_agent", "own_auxiliary"])
 def test_the_plug_in_examples(cli, example):
     text = Path(shutil.copy(ROOT / f"examples/{example}.py", ".")).read_text()
     command = shlex.split(re.search(r'pixelrl (train .*)"""', text)[1])
@@ -117,4 +128,5 @@ def test_the_benchmark_reports_every_part(cli):
     assert results["pixelrl drqv2"]["times_rival"] == [speeds[0] / speeds[1]]
     profile = results["pixelrl fast, 200k replay"]["profile"]
     assert all(profile[f"{part}_us"] > 0 for part in ("physics", "rendering", "sampling", "augmentation", "update"))
+    assert figures["agents"].keys() > AGENTS.keys() - {"maddpg"} and figures["agents"]["tqc"]["times_tqc"] == [1]
     assert len(figures["augmentation_ms"]["32 px lean"]) == 17

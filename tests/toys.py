@@ -11,11 +11,10 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import pixelrl
-from pixelrl.agents.learner import Compute
-from pixelrl.build import input_size, make_agent
+from pixelrl.backend.compute import Compute
+from pixelrl.build.agent import input_size, make_agent
 from pixelrl.core import Batch, EnvSpec
-from pixelrl.settings.agents import AGENTS, OPTIONS
-from pixelrl.settings.resolve import resolve
+from pixelrl.settings.resolve import resolve, setting_names
 from pixelrl.support.files import read_rows
 from pixelrl.support.streams import Streams
 
@@ -81,10 +80,9 @@ gymnasium.register("Team-v0", Team)
 
 def for_agent(agent, **settings):
     """A toy task that suits the agent, and those of the settings that it has."""
-    kind = AGENTS[agent]
-    task = "DiscreteSpot-v0" if kind.discrete else "Team-v0" if kind.team else "Spot-v0"
-    own = {name: value for name, value in settings.items() if name not in OPTIONS - kind.options}
-    return {"agent": agent, "task": f"gym:toys:{task}"} | own
+    task = {"qr-dqn": "DiscreteSpot-v0", "maddpg": "Team-v0"}.get(agent, "Spot-v0")
+    names = setting_names({"agent": agent} | settings)
+    return {"agent": agent, "task": f"gym:toys:{task}"} | {k: v for k, v in settings.items() if k in names}
 
 
 def flags(settings):
@@ -114,7 +112,8 @@ def history(run):
     return logged
 
 
-def toy_agent(agent="tqc", actuators=1, dtype=torch.float32, spec=None, library=None, **settings):
+def toy_agent(agent="tqc", actuators=1, dtype=torch.float32, spec=None, compute=None, **settings):
+    """In plain PyTorch, unless `compute` says otherwise."""
     config = resolve(TINY | {"agent": agent} | settings)
     shape = (3,) if config.obs == "state" else (config.image_size, config.image_size, 3)
     fields = {
@@ -122,15 +121,22 @@ def toy_agent(agent="tqc", actuators=1, dtype=torch.float32, spec=None, library=
         "frame_stack": config.frame_stack,
         "low": (-1,) * actuators,
         "high": (1,) * actuators,
+        "actions": "grid" if agent == "qr-dqn" else "continuous",
+        "state_size": 4 * config.options.get("state_critic", False),
+        "member_sizes": (1,) * actuators if agent == "maddpg" else (),
     }
-    fields |= {"actions": "grid" if config.kind.discrete else "continuous", "state_size": 4 * config.state_critic}
-    fields |= {"member_sizes": (1,) * actuators if config.kind.team else ()} | (spec or {})
-    compute = Compute(torch.device("cpu"), dtype, library=library, native_update=bool(library))
-    return make_agent(config, EnvSpec(**fields), input_size(config), compute, Streams(1))
+    compute = Compute(torch.device("cpu"), dtype, **compute or {})
+    return make_agent(config, EnvSpec(**fields | (spec or {})), input_size(config), compute, Streams(1))
+
+
+def flat(network):
+    return torch.cat([parameter.detach().flatten() for parameter in network.parameters()])
 
 
 def toy_batch(agent, size=4, seed=0):
     config, generator = agent.config, torch.Generator().manual_seed(seed)
+
+    heads = config.options.get("discount_heads", 1)
 
     def views():
         shape = (config.views, size, *agent.spec.obs_shape)
@@ -138,24 +144,23 @@ def toy_batch(agent, size=4, seed=0):
         return stacks / 255 if config.obs == "state" else stacks
 
     action = torch.rand(size, agent.spec.action_size, generator=generator)
-    states = [torch.rand(size, 4, generator=generator) if config.state_critic else None for _ in range(2)]
+    states = [torch.rand(size, 4, generator=generator) if agent.spec.state_size else None for _ in range(2)]
     return Batch(
         views(),
-        action.round() if config.kind.discrete else action,
-        torch.ones(size, config.discount_heads),
-        torch.full((size, config.discount_heads), 0.5),
+        action.round() if agent.spec.actions == "grid" else action,
+        torch.ones(size, len(agent.spec.member_sizes) or heads),
+        torch.full((size, heads), 0.5),
         views(),
-        None if config.strong_aug == "none" else views(),
+        None if config.options.get("strong_aug", "none") == "none" else views(),
         *states,
     )
 
 
 def answer(network, outputs):
     """Make a head give these outputs, whatever its input."""
-    (layer,) = (module.output for module in network.module.modules() if hasattr(module, "output"))
+    (layer,) = (module.output for module in network.modules() if hasattr(module, "output"))
     layer.weight.data.zero_()
     layer.bias.data.copy_(torch.tensor(outputs, dtype=torch.float32).view_as(layer.bias))
-    network.publish()
 
 
 # Five steps an episode: the best score is 5, and a blind policy's is 0.

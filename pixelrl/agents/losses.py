@@ -6,10 +6,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from pixelrl.backend.operation import twinned
+from pixelrl.backend.twins import losses as twins
+
 LOG_SQRT_TWO_PI = 0.5 * math.log(2 * math.pi)
-NCE_TEMPERATURE = 0.1
 
 
+@twinned(twins.quantile_huber, fingerprint="a9f7a418")
 def quantile_huber(quantiles: Tensor, atoms: Tensor) -> Tensor:
     """Regress `quantiles[..., B, H, M]` on every one of `atoms[B, H, J]`."""
     assert quantiles.shape[-3:-1] == atoms.shape[:-1]
@@ -23,6 +26,7 @@ def quantile_huber(quantiles: Tensor, atoms: Tensor) -> Tensor:
     return (slope * torch.sub(error, clipped, alpha=0.5)).mean()
 
 
+@twinned(twins.squared_error, fingerprint="fe5d8789")
 def squared_error(values: Tensor, targets: Tensor) -> Tensor:
     """Regress `values[..., *targets.shape]` on `targets`."""
     assert values.shape[-targets.dim() :] == targets.shape
@@ -45,13 +49,14 @@ def saturation(unsquashed: Tensor) -> Tensor:
 
 
 def temperature_loss(log_temperature: Tensor, log_prob: Tensor, target_entropy: float) -> Tensor:
-    return -log_temperature * (log_prob.detach().mean() + target_entropy)
+    return log_temperature * (-target_entropy - log_prob.detach().mean())
 
 
-def info_nce(predicted: Tensor, actual: Tensor, temperature: float = NCE_TEMPERATURE) -> Tensor:
+@twinned(twins.info_nce, fingerprint="1a7a13c7")
+def info_nce(predicted: Tensor, actual: Tensor, temperature: float) -> Tensor:
     """Each row of `predicted[K, B, D]` must pick its own row of `actual` out of the batch."""
     keys = F.normalize(actual - actual.mean(1, keepdim=True), dim=-1)
-    logits = F.normalize(predicted, dim=-1) @ (keys / temperature).mT
+    logits = (F.normalize(predicted, dim=-1) @ keys.mT).float() / temperature
     return -logits.log_softmax(-1).diagonal(dim1=-2, dim2=-1).mean()
 
 

@@ -9,13 +9,13 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from pixelrl.agents.agent import Agent, CriticLoss
+from pixelrl.agents.critics import regression
 from pixelrl.agents.losses import saturation
-from pixelrl.agents.off_policy import OffPolicy
 from pixelrl.agents.targets import bootstrap
 from pixelrl.core import Batch, Metrics
-from pixelrl.encoders.momentum import MomentumCopy
 from pixelrl.networks.mlp import MLP, Head, Layout
-from pixelrl.networks.optimiser import descend
+from pixelrl.settings.options import MADDPGSettings
 
 NOISE_MEMORY = 0.85  # Ornstein-Uhlenbeck, theta 0.15
 
@@ -36,56 +36,55 @@ class TeamActor(nn.Module):
         """The joint action: each member fills in its own actuators."""
         own = self.trunk(features.unflatten(-1, (self.views, -1)).flatten(0, 1))
         own = own.unflatten(0, (-1, self.views)).transpose(0, 1)
-        return (self.mlp.forward(own) * self.owns).sum(0)
+        actions: Tensor = self.mlp(own)
+        return (actions * self.owns).sum(0)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.unsquashed(features).tanh()
 
 
-class MADDPG(OffPolicy):
+class MADDPG(Agent):
+    settings: MADDPGSettings
+
     def build(self) -> nn.Module:
-        config, spec = self.config, self.spec
-        self.actor = self.trained(TeamActor(self.layout, spec.member_sizes, max(spec.private_views, 1)))
-        self.critic = self.trained(Head(self.layout, 1, spec.action_size, members=len(spec.member_sizes)))
-        self.target_actor = MomentumCopy(self.actor, config.tau)
-        self.target_critic = MomentumCopy(self.critic, config.tau)
-        self.critics = [self.critic]
-        self.drift = torch.zeros(1, spec.action_size, device=self.compute.device)
-        self.compiled_actor_loss = self.compiled(self.actor_loss)
-        return self.actor.module
+        spec, networks = self.spec, self.networks
+        actor = TeamActor(self.layout, spec.member_sizes, max(spec.private_views, 1))
+        self.actor = networks.trained("actor", actor, by="actor")
+        self.critic = networks.trained("critic", Head(self.layout, 1, spec.action_size, members=len(spec.member_sizes)))
+        self.target_actor = networks.following("target_actor", self.actor, tau=self.settings.tau)
+        self.target_critic = networks.following("target_critic", self.critic, tau=self.settings.tau)
+        self.drift = networks.kept("drift", torch.zeros(1, spec.action_size))
+        return self.actor
 
-    def target(self, batch: Batch, next_features: Tensor, noise: Tensor) -> Tensor:
-        values = self.target_critic.working(next_features, self.target_actor.working(next_features)).transpose(0, 1)
-        members = values.shape[1]
-        return bootstrap(batch.reward.expand(-1, members), batch.discount.expand(-1, members), values)
+    def critic_loss(self, batch: Batch, noise: Tensor) -> CriticLoss:
+        next_features, features = self.encode_next(batch), self.encode(batch)
+        next_values = self.target_critic(next_features, self.target_actor(next_features)).transpose(0, 1)
+        members = next_values.shape[1]
+        target = bootstrap(batch.reward.expand(-1, members), batch.discount.expand(-1, members), next_values)
+        values = self.critic(features, batch.action)
+        return CriticLoss(*regression(values.transpose(0, 1)[None], target, self.settings), features, next_features)
 
-    def estimate(self, batch: Batch, features: Tensor, action: Tensor) -> Tensor:
-        return self.critic.working.forward(features, action).transpose(0, 1).unsqueeze(0)
-
-    def actor_loss(self, batch: Batch, features: Tensor) -> Tensor:
-        actor, critic = self.actor.working, self.critic.working
-        unsquashed = actor.unsquashed(features)
+    def actor_loss(self, batch: Batch, features: Tensor, noise: Tensor) -> tuple[Tensor, Metrics]:
+        features = features[: len(batch.action)]
+        unsquashed = self.actor.unsquashed(features)
         # Row i is the stored joint action with member i's part replaced.
-        actions = torch.where(actor.owns, unsquashed.tanh(), batch.action)
-        seen = critic.trunk(features).expand(len(actions), -1, -1)
-        value = critic.mlp.forward(torch.cat([seen, actions.to(seen.dtype)], dim=-1)).mean()
-        return self.config.saturation_weight * saturation(unsquashed) - value
-
-    def improve_policy(self, batch: Batch, features: Tensor, noise: Tensor) -> Metrics:
-        loss = self.compiled_actor_loss(batch, features[: len(batch.action)])
-        descend(loss, [self.actor])
-        return {"actor_loss": loss.detach()}
+        actions = torch.where(self.actor.owns, unsquashed.tanh(), batch.action)
+        seen = self.critic.trunk(features).expand(len(actions), -1, -1)
+        value = self.critic.mlp(torch.cat([seen, actions.to(seen.dtype)], dim=-1)).mean()
+        loss = self.settings.saturation_weight * saturation(unsquashed) - value
+        return loss, {"actor_loss": loss}
 
     def begin_episode(self) -> None:
         self.drift.zero_()
 
-    def explore(self, features: Tensor, frames: int) -> Tensor:
-        fresh = self.noise("exploration", 1, self.spec.action_size)
-        self.drift.mul_(NOISE_MEMORY).add_(fresh, alpha=(1 - NOISE_MEMORY**2) ** 0.5)
-        return (self.actor.module.forward(features) + self.exploration(frames) * self.drift).clamp(-1, 1)
+    def exploration_noise(self, frames: int) -> Tensor:
+        self.drift.mul_(NOISE_MEMORY).add_(super().exploration_noise(frames), alpha=(1 - NOISE_MEMORY**2) ** 0.5)
+        return self.settings.exploration(frames) * self.drift
+
+    def explore(self, features: Tensor, noise: Tensor) -> Tensor:
+        action: Tensor = self.actor(features) + noise
+        return action.clamp(-1, 1)
 
     def value(self, features: Tensor) -> Tensor:
-        return self.critic.module.forward(features, self.actor.module(features).detach())
-
-    def tensors(self) -> dict[str, Tensor]:
-        return super().tensors() | {"drift": self.drift}
+        values: Tensor = self.critic(features, self.actor(features).detach())
+        return values

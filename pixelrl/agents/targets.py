@@ -5,12 +5,19 @@ import math
 import torch
 from torch import Tensor
 
+from pixelrl.backend.operation import twinned
+from pixelrl.backend.twins import losses as twins
+
+
+@twinned(twins.pooled_and_sorted, fingerprint="d38ccdf8")
+def pooled_and_sorted(quantiles: Tensor) -> Tensor:
+    return quantiles.permute(1, 2, 0, 3).flatten(2).sort(-1).values
+
 
 def truncated_atoms(quantiles: Tensor, drop_per_critic: int) -> Tensor:
     """TQC: pool all critics' quantiles, sort them, and drop the highest."""
     critics, _, _, count = quantiles.shape
-    pooled = quantiles.permute(1, 2, 0, 3).flatten(2)
-    return pooled.sort(-1).values[..., : critics * (count - drop_per_critic)]
+    return pooled_and_sorted(quantiles)[..., : critics * (count - drop_per_critic)]
 
 
 def lowest_atoms(quantiles: Tensor) -> Tensor:

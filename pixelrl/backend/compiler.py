@@ -1,4 +1,4 @@
-"""Compiling tqc.cpp, once for each CPU, compiler and version of the source."""
+"""Compiling the operations on first use, and keeping the result in the user's cache."""
 
 import ctypes
 import hashlib
@@ -7,33 +7,86 @@ import platform
 import shlex
 import subprocess
 import tempfile
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+import torch
+from filelock import FileLock
 from platformdirs import user_cache_path
 
-SOURCES = Path(__file__).parents[1] / "native"
-FLAGS = ["-std=c++17", "-O3", "-fopenmp-simd", "-fno-math-errno", "-ffp-contract=fast", "-fPIC", "-pthread"]
-X86 = platform.machine().lower() in ("x86_64", "amd64")
-THIS_CPU = ("-march=native", "-mprefer-vector-width=512") if X86 else ("-mcpu=native",)
+from pixelrl.support.files import write_atomically
+from pixelrl.support.terminal import note
+
+SOURCES = Path(__file__).with_name("cpp")
+FLAGS = ["-std=c++17", "-O3", "-fopenmp-simd", "-fno-math-errno", "-ffp-contract=fast", "-fPIC", "-pthread", "-shared"]
+AVX512 = "avx512_f avx512_cd avx512_vl avx512_bw avx512_dq"
+# Quickest first, each with the instructions that it needs. The last suits any CPU, arm64 too.
+TARGETS = {
+    "-march=skylake-avx512 -mavx512bf16 -mprefer-vector-width=512": f"{AVX512} avx512_bf16",
+    "-march=skylake-avx512 -mprefer-vector-width=512": AVX512,
+    "-march=haswell": "avx2 fma3",
+    "": "",
+}
 
 
-def compiler() -> list[str]:
-    return shlex.split(os.environ.get("CXX") or "c++")
+class CannotCompileError(Exception):
+    pass
+
+
+def targets_of_this_cpu() -> list[str]:
+    present = torch.cpu.get_capabilities()
+    return [target for target, needs in TARGETS.items() if all(map(present.get, needs.split()))]
+
+
+def command(reduced: bool, target: str) -> list[str]:
+    return [*shlex.split(os.environ.get("CXX") or "c++"), *FLAGS, *target.split(), f"-DREDUCED={reduced:d}"]
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+def _stem(reduced: bool, target: str) -> str:
+    """It does not ask the compiler, which a cluster's compute nodes often lack."""
+    source = b"".join(path.read_bytes() for path in sorted(SOURCES.glob("*.?pp")))
+    system = (command(reduced, target), platform.system(), platform.machine(), platform.libc_ver())
+    return "operations-" + _digest(repr(system).encode() + source)
+
+
+def _cached(reduced: bool, target: str) -> ctypes.CDLL | None:
+    """A file's name ends with its checksum: loading a library that was cut short would kill the process."""
+    with suppress(OSError):
+        for path in user_cache_path("pixelrl").glob(f"{_stem(reduced, target)}-*.so"):
+            if path.stem.endswith(_digest(path.read_bytes())):
+                return ctypes.CDLL(str(path))
+    return None
+
+
+def _compiled(reduced: bool, target: str) -> ctypes.CDLL:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        built = Path(folder) / "operations.so"
+        arguments = [*command(reduced, target), str(SOURCES / "operations.cpp"), "-o", str(built)]
+        subprocess.run(arguments, capture_output=True, check=True, errors="replace")
+        data, cache_folder = built.read_bytes(), user_cache_path("pixelrl")
+        try:
+            cache_folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(cache_folder / "lock"):  # a study's runs all start at once
+                write_atomically(cache_folder / f"{_stem(reduced, target)}-{_digest(data)}.so", data)
+        except OSError as error:
+            note(f"Cannot write to {cache_folder} ({error.strerror}), so each run compiles again. Set XDG_CACHE_HOME.")
+        return _cached(reduced, target) or ctypes.CDLL(str(built))
 
 
 @cache
-def library(reduced: bool, target: tuple[str, ...] = THIS_CPU) -> ctypes.CDLL:
-    """Raises OSError or CalledProcessError where there is no compiler that can build it."""
-    command = [*compiler(), *FLAGS, *target, f"-DREDUCED={reduced:d}"]
-    # The macros name the compiler and the CPU's instructions, and a cluster's machines share one home.
-    macros = subprocess.run([*command, "-dM", "-E", "-x", "c++", os.devnull], capture_output=True, check=True).stdout
-    source = b"".join(path.read_bytes() for path in sorted(SOURCES.glob("*.?pp")))
-    key = hashlib.sha256(shlex.join(command).encode() + macros + source).hexdigest()[:16]
-    path = user_cache_path("pixelrl", ensure_exists=True) / f"tqc-{key}.so"
-    if not path.exists():
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            built = Path(folder) / path.name
-            subprocess.run([*command, "-shared", SOURCES / "tqc.cpp", "-o", built], capture_output=True, check=True)
-            built.replace(path)
-    return ctypes.CDLL(str(path))
+def library(reduced: bool, target: str | None = None) -> ctypes.CDLL:
+    """With `reduced`, products round their factors to bfloat16."""
+    best, *slower = targets_of_this_cpu() if target is None else [target]
+    try:
+        return _cached(reduced, best) or _compiled(reduced, best)
+    except (OSError, subprocess.CalledProcessError) as error:
+        for other in slower:  # perhaps a login node with an older CPU has built one
+            if found := _cached(reduced, other):
+                return found
+        said = getattr(error, "stderr", "").splitlines()
+        raise CannotCompileError(next((line for line in said if "error" in line), str(error))) from error

@@ -6,12 +6,16 @@ from typing import Any, Generic, TypeVar
 import torch
 from torch import Tensor
 
+from pixelrl.backend.recording import copied_into
+
 Result = TypeVar("Result")
 EAGER_CALLS = 3
 
 
 class Captured(Generic[Result]):
     """The first calls run eagerly, to compile and allocate. Each later one overwrites the last one's result."""
+
+    replaying = True
 
     def __init__(self, function: Callable[..., Result]) -> None:
         self.function = function
@@ -21,10 +25,7 @@ class Captured(Generic[Result]):
         self.inputs: list[Any] = []
 
     def __call__(self, *inputs: Tensor | None) -> Result:
-        self.inputs = self.inputs or [None if each is None else torch.empty_like(each) for each in inputs]
-        for fixed, fresh in zip(self.inputs, inputs, strict=True):
-            if fresh is not None:
-                fixed.copy_(fresh)
+        self.inputs = copied_into(self.inputs, inputs)
         self.calls += 1
         if self.calls <= EAGER_CALLS:
             self.stream.wait_stream(torch.cuda.current_stream())

@@ -13,17 +13,20 @@ from typing import Any
 import psutil
 import torch
 
+from pixelrl.backend.compute import choose_compute
+from pixelrl.backend.devices import choose_device, describe
+from pixelrl.backend.process import torch_threads, usable_threads
 from pixelrl.bench import baseline
+from pixelrl.bench.agents import update_costs
 from pixelrl.bench.ours import Ours, augmentation_costs
 from pixelrl.errors import InputError
 from pixelrl.settings.config import Config
 from pixelrl.settings.files import FORMAT_VERSION
-from pixelrl.settings.presets import Settings
+from pixelrl.settings.presets import Values
 from pixelrl.settings.resolve import resolve
 from pixelrl.settings.tasks import SUITE_TASKS
 from pixelrl.support.files import write_atomically
 from pixelrl.support.terminal import note, print_table
-from pixelrl.training import hardware
 from pixelrl.training.timing import frames_per_second
 
 BASELINE, PEER, ONE_THREAD = "plain DrQ-v2", "sb3-contrib TQC", "pixelrl fast, one thread"
@@ -31,7 +34,7 @@ RIVALS = {"pixelrl drqv2": BASELINE, "pixelrl TQC": PEER, "pixelrl fast, 20k rep
 # T is for 100k frames, of which the first 4,000 have no updates and count as free.
 T_FRAMES = 96_000
 WARM_CYCLES = 2
-SAME_SIZES: Settings = {
+SAME_SIZES: Values = {
     "batch_size": baseline.BATCH,
     "action_repeat": baseline.REPEAT,
     "updates_per_step": 1 / baseline.STEPS_PER_UPDATE,
@@ -41,7 +44,7 @@ SAME_SIZES: Settings = {
 _contestant: Any = None
 
 
-def contestants(settings: Settings, parts: Sequence[str]) -> dict[str, Config]:
+def contestants(settings: Values, parts: Sequence[str]) -> dict[str, Config]:
     def config(**more: Any) -> Config:
         return resolve(settings | {"warmup_frames": 0, "frames": 10**6} | more)
 
@@ -60,8 +63,8 @@ def contestants(settings: Settings, parts: Sequence[str]) -> dict[str, Config]:
 
 def _enter(name: str, config: Config) -> dict[str, Any]:
     global _contestant
-    hardware.use_threads(config.threads)
-    compute = hardware.choose_compute(config)
+    compute = choose_compute(config)
+    torch.set_num_threads(compute.threads)
     if name == BASELINE:
         _contestant = baseline.Baseline(config.task, compute.device)
     elif name == PEER:
@@ -70,13 +73,14 @@ def _enter(name: str, config: Config) -> dict[str, Any]:
         _contestant = Peer(config.task, compute.device)
     else:
         _contestant = Ours(config)
-    for _ in range(WARM_CYCLES * (4 if compute.compile else 1)):
+    for _ in range(WARM_CYCLES):
         _contestant.cycle()
-    precision = str(compute.dtype).removeprefix("torch.") if isinstance(_contestant, Ours) else "float32"
+    ours = isinstance(_contestant, Ours)
     return {
         "pixels": config.pixels,
-        "threads": torch.get_num_threads(),
-        "precision": precision,
+        "threads": compute.threads,
+        "precision": compute.precision if ours else "float32",
+        "updates": _contestant.trainer.agent.computed_by if ours else "PyTorch",
         "frames_per_second": [],
     }
 
@@ -136,7 +140,8 @@ def show(figures: dict[str, Any]) -> None:
         )
         for name, r in results.items()
     ]
-    print_table(("", "pixels", "threads", "precision", "frames a second", "times the row above", "peak GB"), rows)
+    if rows:
+        print_table(("", "pixels", "threads", "precision", "frames a second", "times the row above", "peak GB"), rows)
     if "T_seconds" in figures:
         print(f"T, the baseline's seconds for 100k frames: {spread(figures['T_seconds'])}")
     if profiles := {name: result["profile"] for name, result in results.items() if "profile" in result}:
@@ -144,6 +149,11 @@ def show(figures: dict[str, Any]) -> None:
         labels = (key.replace("_us", ", microseconds a frame").replace("_", " ") for key in keys)
         cells = ([f"{p[key]:.0%}" if "share" in key else f"{p[key]:.0f}" for p in profiles.values()] for key in keys)
         print_table(("", *profiles), [(label, *row) for label, row in zip(labels, cells, strict=True)])
+    if agents := figures.get("agents"):
+        print_table(
+            ("agent", "updates by", "ms an update", "times tqc"),
+            [(name, each["updates"], spread(each["ms"]), spread(each["times_tqc"])) for name, each in agents.items()],
+        )
     if costs := figures.get("augmentation_ms"):
         rows_of_costs = [
             (name, *(f"{each[name]:.1f}" for each in costs.values())) for name in next(iter(costs.values()))
@@ -151,21 +161,23 @@ def show(figures: dict[str, Any]) -> None:
         print_table(("augmentation", *(f"ms an update, {label}" for label in costs)), rows_of_costs)
 
 
-def bench(settings: Settings, only: Sequence[str] | None, rounds: int, seconds: float, out: Path) -> None:
-    parts, fast = only or ("baseline", "peer", "fast", "augmentations"), resolve(settings)
+def bench(settings: Values, only: Sequence[str] | None, rounds: int, seconds: float, out: Path) -> None:
+    parts, fast = only or ("baseline", "peer", "fast", "agents", "augmentations"), resolve(settings)
     if fast.task not in SUITE_TASKS:
         raise InputError("The baselines run on the Control Suite. Give one of its tasks as --task.")
     figures: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "task": fast.task,
-        "hardware": hardware.describe(hardware.choose_device(fast.device)),
+        "hardware": describe(choose_device(fast.device)),
         "torch": torch.__version__,
         "contestants": (results := race(contestants(settings, parts), rounds, seconds)),
     }
     if BASELINE in results:
         figures["T_seconds"] = [T_FRAMES / speed for speed in results[BASELINE]["frames_per_second"]]
+    if "agents" in parts:
+        figures["agents"] = update_costs(settings, rounds, seconds / 8)
     if "augmentations" in parts:
-        hardware.use_threads(fast.threads)
-        figures["augmentation_ms"] = {fast.pixels: augmentation_costs(fast, seconds / 16)}
+        with torch_threads(usable_threads(fast.threads)):
+            figures["augmentation_ms"] = {fast.pixels: augmentation_costs(fast, seconds / 16)}
     write_atomically(out, json.dumps(figures, indent=1) + "\n")
     show(figures)

@@ -12,14 +12,17 @@ import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from pixelrl.agents.learner import Compute
 from pixelrl.augment.compose import CATALOGUE, augmentation
-from pixelrl.build import input_size, make_agent, make_trainer
+from pixelrl.backend.compute import Compute, choose_compute
+from pixelrl.backend.process import torch_threads
+from pixelrl.build.agent import input_size, make_agent, pytorch_threads
+from pixelrl.build.trainer import make_trainer
 from pixelrl.core import Batch
 from pixelrl.settings.config import Config
+from pixelrl.settings.options import ActorDelay
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.support.streams import Streams
-from pixelrl.training.hardware import choose_compute
+from pixelrl.training.memory import ring_slots
 from pixelrl.training.timing import frames_per_second, train_cycle, wait_for_device
 
 PRODUCT_SIDES = {"cpu": 1024, "cuda": 4096}
@@ -36,7 +39,7 @@ def calls_per_second(work: Callable[[], object], seconds: float) -> float:
 
 
 class Ours:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, fill: bool = True) -> None:
         self.compute = choose_compute(config)
         self.cleanup = ExitStack()
         self.trainer = trainer = make_trainer(config, self.compute, RunFolder(Path("bench")), self.cleanup)
@@ -45,8 +48,26 @@ class Ours:
         # A full replay, of repeats of the first steps: only its size matters here.
         start = trainer.ring.read(0, trainer.ring.written)
         chunk = {name: torch.cat([column] * FILL_CHUNK) for name, column in start.items()}
-        while trainer.ring.written < config.replay_capacity:
+        while fill and trainer.ring.written < ring_slots(config):
             trainer.ring.load(trainer.ring.written, chunk)
+
+    def update_ms(self, seconds: float) -> float:
+        """An update's time within a stretch of training, where rendering has had its turn at the cache."""
+        agent, spent = self.trainer.agent, [0.0]
+        update, before = agent.update, agent.updates
+
+        def timed(*arguments: Any) -> Any:
+            start = time.perf_counter()
+            metrics = update(*arguments)
+            wait_for_device()
+            spent[0] += time.perf_counter() - start
+            return metrics
+
+        agent.update = timed  # type: ignore[method-assign,assignment]
+        with torch_threads(pytorch_threads(agent)):
+            frames_per_second(self.cycle, seconds)
+        del agent.update
+        return 1000 * spent[0] / (agent.updates - before)
 
     def profile(self, seconds: float) -> dict[str, float]:
         """Microseconds a frame in each part, and the update's share of this machine's matrix-product rate."""
@@ -55,9 +76,10 @@ class Ours:
         batch = sampler.sample(trainer.config.batch_size)
         # Compiled code hides its operations from the counter, so a plain twin does the same updates.
         config, plain = trainer.config, Compute(self.compute.device, self.compute.dtype)
+        actor_every = config.part(ActorDelay).actor_every
         twin = make_agent(config, trainer.env.spec, input_size(config), plain, Streams(0))
         with FlopCounterMode(display=False) as counter:
-            for _ in range(config.actor_every):
+            for _ in range(actor_every):
                 twin.update(batch, 0)
 
         def timed(part: str, work: Callable[..., Any], *arguments: Any) -> Any:
@@ -87,8 +109,9 @@ class Ours:
 
         side = PRODUCT_SIDES.get(self.compute.device.type, PRODUCT_SIDES["cpu"])
         matrix = torch.randn(side, side).to(self.compute.device, self.compute.dtype)
-        peak = 2 * side**3 * calls_per_second(lambda: matrix @ matrix, 0.3)
-        rate = counter.get_total_flops() / trainer.config.actor_every * updates / spent["update"]
+        with torch_threads(self.compute.threads):
+            peak = 2 * side**3 * calls_per_second(lambda: matrix @ matrix, 0.3)
+        rate = counter.get_total_flops() / actor_every * updates / spent["update"]
         parts = {f"{part}_us": 1e6 * total / frames for part, total in spent.items()}
         return parts | {"product_gflops": peak / 1e9, "update_share_of_product_rate": rate / peak}
 

@@ -11,6 +11,7 @@ from pixelrl.core import Array
 from pixelrl.envs.make import make_env
 from pixelrl.imaging.sheets import contact_sheet
 from pixelrl.settings.config import Config
+from pixelrl.settings.options import OffPolicySettings
 
 STEPS_INTO_EPISODE = 5
 
@@ -33,7 +34,10 @@ def sample_stacks(
 
 def augmented_sheet(config: Config, rows: int = 4, draws: int = 8) -> Array:
     """A row for each scene: its newest frame as rendered, then `draws` augmented ones."""
-    augment, rng = augmentation(f"{config.aug}+{config.strong_aug}"), np.random.default_rng(config.seed)
+    augment, rng = (
+        augmentation(f"{config.aug}+{config.part(OffPolicySettings).strong_aug}"),
+        np.random.default_rng(config.seed),
+    )
     output_size(augment, config.image_size)
     stacks = sample_stacks(config, rows)
     columns = [stacks, *(augment(stacks, rng) for _ in range(draws))]

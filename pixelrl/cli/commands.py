@@ -2,12 +2,12 @@
 
 import statistics
 from argparse import Namespace
-from contextlib import closing
 from pathlib import Path
 
 from pixelrl.errors import InputError
 from pixelrl.settings.resolve import resolve, typed
 from pixelrl.settings.visual_shifts import parse_shifts
+from pixelrl.support.numbers import score_text
 
 
 def train(options: Namespace) -> None:
@@ -17,7 +17,9 @@ def train(options: Namespace) -> None:
     result = launch(
         options.config, options.settings, options.out, options.resume, options.allow_imports, options.started
     )
-    print(f"score {result.score:.1f} at {result.frames:,} frames, in {result.seconds:.0f} seconds: {result.out}")
+    print(
+        f"score {score_text(result.score)} at {result.frames:,} frames, in {result.seconds:.0f} seconds: {result.out}"
+    )
 
 
 def evaluate(options: Namespace) -> None:
@@ -38,8 +40,8 @@ def evaluate(options: Namespace) -> None:
 
     for run in runs:
         for shift, returns in scoring.evaluate(run, shifts, settings, options.allow_imports, options.video):
-            mean, spread = statistics.fmean(returns), statistics.pstdev(returns)
-            print(f"{run}  {shift}  score {mean:.1f}  (standard deviation {spread:.1f} over {len(returns)} episodes)")
+            mean, spread = score_text(statistics.fmean(returns)), score_text(statistics.pstdev(returns))
+            print(f"{run}  {shift}  score {mean}  (standard deviation {spread} over {len(returns)} episodes)")
 
 
 def export(options: Namespace) -> None:
@@ -97,23 +99,9 @@ def doctor(options: Namespace) -> None:
     """Check the renderer and the device, and save a test frame."""
     config, out = resolve(options.settings), _suffixed(options.out, ".png")
 
-    import torch
+    from pixelrl.cli.doctor import examine
 
-    from pixelrl.envs.make import make_env, refuse_blank_frames
-    from pixelrl.imaging.sheets import enlarge, write_png
-    from pixelrl.training import hardware, memory
-
-    compute = hardware.choose_compute(config)
-    print(f"torch       {torch.__version__}")
-    print(f"device      {compute.device}: {hardware.describe(compute.device)}")
-    print(f"precision   {str(compute.dtype).removeprefix('torch.')}")
-    print(f"cores       {hardware.usable_cores()}")
-    print(f"memory      {memory.memory_limit() / 1e9:.1f} GB", flush=True)
-    with closing(make_env(config, "evaluation")) as env:
-        print(f"renderer    {env.simulator.renderer()}")
-        refuse_blank_frames(env)
-        write_png(out, enlarge(env.obs[-1], 336))
-    print(f"test frame  {out} ({config.task}, {config.pixels})")
+    examine(config, out)
 
 
 def list_names(options: Namespace) -> None:

@@ -2,10 +2,9 @@
 
 from typing import get_args
 
-from pixelrl.settings.agents import AGENTS, OPTIONS
-from pixelrl.settings.config import Config, Experiment
+from pixelrl.settings.agents import AGENTS, FIELDS, owners
 from pixelrl.settings.presets import PRESETS
-from pixelrl.settings.resolve import flag, resolve
+from pixelrl.settings.resolve import OPERATIONAL, flag, with_defaults
 from pixelrl.settings.tasks import SUITE_TASKS
 from pixelrl.settings.visual_shifts import SHIFTS
 from pixelrl.support.terminal import print_table
@@ -17,14 +16,14 @@ BOUNDS = {"ge": ">=", "gt": ">", "le": "<=", "lt": "<"}
 def setting_rows() -> list[tuple[str, ...]]:
     """Defaults are those of cartpole-swingup, with the first agent that has the setting."""
     rows = []
-    for name, field in Config.model_fields.items():
-        owners = [agent for agent, kind in AGENTS.items() if name not in OPTIONS or name in kind.options]
-        defaults = [getattr(resolve({"preset": preset, "agent": owners[0]}), name) for preset in ("fast", "standard")]
+    for name, field in FIELDS.items():
+        agents = owners(name)
+        defaults = [with_defaults({"preset": preset, "agent": agents[0]})[name] for preset in ("fast", "standard")]
         limits = [(sign, getattr(rule, key, None)) for rule in field.metadata for key, sign in BOUNDS.items()]
         values = get_args(field.annotation) or [f"{sign} {limit:,}" for sign, limit in limits if limit is not None]
-        others = [agent for agent in AGENTS if agent not in owners]
-        scope = f" For {', '.join(owners)}." if len(owners) <= len(others) else f" Not for {', '.join(others)}."
-        meaning = f"{field.description}{scope * bool(others)}{' Operational.' * (name not in Experiment.model_fields)}"
+        others = [agent for agent in AGENTS if agent not in agents]
+        scope = f" For {', '.join(agents)}." if len(agents) <= len(others) else f" Not for {', '.join(others)}."
+        meaning = f"{field.description}{scope * bool(others)}{' Operational.' * (name in OPERATIONAL)}"
         shown = (str(value).lower() if isinstance(value, bool) else str(value) for value in defaults)
         rows.append((flag(name), *shown, ", ".join(values), meaning))
     return rows

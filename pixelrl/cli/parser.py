@@ -8,7 +8,8 @@ from typing import NoReturn
 from pixelrl import __version__
 from pixelrl.cli import commands
 from pixelrl.errors import InputError, shorten, unknown
-from pixelrl.settings.config import Config, read_count
+from pixelrl.settings.agents import FIELDS
+from pixelrl.settings.fields import read_count
 from pixelrl.settings.resolve import flag
 
 LISTS = ("tasks", "agents", "presets", "augmentations", "shifts", "settings")
@@ -21,7 +22,7 @@ class Parser(argparse.ArgumentParser):
     def add_settings(self, names: Iterable[str]) -> None:
         """They stay text, and are converted where a file's values are."""
         for name in names:
-            field = Config.model_fields[name]
+            field = FIELDS[name]
             self.add_argument(
                 flag(name),
                 dest=f"setting_{name}",
@@ -62,7 +63,7 @@ def make_parsers() -> tuple[Parser, dict[str, Parser]]:
     train.add_argument("--config", type=path, metavar="FILE", help="A YAML file whose keys are these flags' names.")
     train.add_argument("--resume", action="store_true", help="Go on in --out, or start if nothing is there.")
     train.add_allow_imports()
-    train.add_settings(Config.model_fields)
+    train.add_settings(FIELDS)
 
     evaluate = command("eval", commands.evaluate)
     evaluate.add_argument("run", type=path, metavar="RUN", help="A run, a policy file, or a folder of runs.")
@@ -101,7 +102,9 @@ def make_parsers() -> tuple[Parser, dict[str, Parser]]:
     bench.add_settings(["task", "device", "threads", "precision", "compile"])
     bench.add_argument("--rounds", type=positive, default=3, metavar="N", help="Times that each is measured.")
     bench.add_argument("--seconds", type=float, default=4, metavar="S", help="Length of a timed stretch.")
-    bench.add_argument("--only", nargs="+", choices=("baseline", "peer", "fast", "augmentations"), help="Parts to run.")
+    bench.add_argument(
+        "--only", nargs="+", choices=("baseline", "peer", "fast", "agents", "augmentations"), help="Parts to run."
+    )
     bench.add_argument("--out", type=path, default=Path("bench.json"), metavar="FILE.json")
 
     doctor = command("doctor", commands.doctor)
@@ -110,6 +113,21 @@ def make_parsers() -> tuple[Parser, dict[str, Parser]]:
 
     command("list", commands.list_names).add_argument("what", nargs="?", choices=LISTS)
     return top, dict(subparsers.choices)
+
+
+def may_have_own_settings(options: argparse.Namespace) -> bool:
+    """A user's class can declare flags. A file or a stored run may be what names it."""
+    named = "".join(getattr(options, f"setting_{name}", "") for name in ("agent", "auxiliary"))
+    return options.handler is commands.train and bool(":" in named or options.config or options.resume)
+
+
+def own_settings(extra: list[str]) -> dict[str, str]:
+    """Takes `--name value`, `--name=value` and a bare `--name`, which is true, from the front of `extra`."""
+    settings = {}
+    while extra and extra[0].startswith("--"):
+        name, equals, value = extra.pop(0).partition("=")
+        settings[name] = value if equals else extra.pop(0) if extra and not extra[0].startswith("--") else "true"
+    return settings
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
@@ -121,12 +139,13 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         (name.replace("_", "-") if name.startswith("--") else name) + equals + value for name, equals, value in split
     ]
     options, extra = top.parse_known_args(spelt)
+    own = own_settings(extra) if may_have_own_settings(options) else {}
     if extra and extra[0].startswith("--"):
         raise unknown("flag", extra[0].partition("=")[0], parsers.get(arguments[0], top)._option_string_actions)
     if extra:
         raise InputError(f"{shorten(extra[0])} is not expected here. A setting needs its flag, as in --task NAME.")
     prefix = "setting_"
-    options.settings = {
+    options.settings = own | {
         key.removeprefix(prefix): value for key, value in vars(options).items() if key.startswith(prefix)
     }
     return options

@@ -9,36 +9,40 @@ import numpy as np
 from pixelrl.core import Array, EnvSpec, Step
 from pixelrl.envs.simulator import Simulator
 from pixelrl.errors import InputError, SimulationError, TrainingError
-from pixelrl.settings.agents import AGENTS
+from pixelrl.settings.agents import AGENTS, agent_settings
 from pixelrl.settings.config import Config
+from pixelrl.settings.fields import Settings
+from pixelrl.settings.options import MADDPGSettings, QuantileDQNSettings, StateCritic
 from pixelrl.support.streams import derive_seed
 
 RESET_TRIES = 10
 MAX_GRID_ACTUATORS = 6
 
 
-def agents_that(**traits: bool) -> str:
-    return ", ".join(n for n, kind in AGENTS.items() if all(getattr(kind, t) == v for t, v in traits.items()))
+def agents_with(group: type[Settings], wanted: bool = True) -> str:
+    return ", ".join(name for name, kind in AGENTS.items() if issubclass(kind.settings, group) == wanted)
 
 
 def action_kind(simulator: Simulator, config: Config) -> str:
-    if simulator.discrete and not config.kind.discrete:
-        raise InputError(f"{config.task} has discrete actions. Use --agent {agents_that(discrete=True)}.")
-    if not config.kind.discrete or simulator.discrete:
+    chooses = issubclass(agent_settings(config.agent), QuantileDQNSettings)
+    if simulator.discrete and not chooses:
+        raise InputError(f"{config.task} has discrete actions. Use --agent {agents_with(QuantileDQNSettings)}.")
+    if not chooses or simulator.discrete:
         return "discrete" if simulator.discrete else "continuous"
     if ":" in config.task or len(simulator.low) > MAX_GRID_ACTUATORS:
         raise InputError(
             f"{config.agent} needs discrete actions, or a suite task with at most {MAX_GRID_ACTUATORS} actuators,"
-            f" and {config.task} has {len(simulator.low)} continuous ones. Use one of: {agents_that(discrete=False)}."
+            f" and {config.task} has {len(simulator.low)} continuous ones."
+            f" Use one of: {agents_with(QuantileDQNSettings, wanted=False)}."
         )
     return "grid"
 
 
 def member_sizes(simulator: Simulator, config: Config) -> tuple[int, ...]:
     actuators, own = len(simulator.low), simulator.member_sizes
-    if not config.kind.team:
+    if not config.has(MADDPGSettings):
         return ()
-    members = config.members or len(own) or min(2, actuators)
+    members = config.part(MADDPGSettings).members or len(own) or min(2, actuators)
     if members > actuators or (own and members != len(own)):
         raise InputError(f"{config.task} cannot be shared by {members} members. Use --members {len(own) or actuators}.")
     return own or tuple(map(len, np.array_split(range(actuators), members)))
@@ -52,12 +56,13 @@ class Env:
 
     def __init__(self, simulator: Simulator, config: Config, stream: str) -> None:
         self.simulator, self.config, self.stream = simulator, config, stream
+        self.state_critic = config.part(StateCritic).state_critic
         self.stack: deque[Array] = deque(maxlen=config.frame_stack)
         self.actions: list[Array] = []
         self.episode = self.frames = self.failed_resets = 0
         first = self.reset(0)
         state_size = len(simulator.state())
-        if not state_size and (config.obs == "state" or config.state_critic):
+        if not state_size and (config.obs == "state" or self.state_critic):
             raise InputError(f"{config.task} observes images, and has no state. Leave out --obs and --state-critic.")
         self.spec = EnvSpec(
             frame_shape=first.frame.shape,
@@ -65,11 +70,11 @@ class Env:
             low=tuple(simulator.low.tolist()),
             high=tuple(simulator.high.tolist()),
             actions=action_kind(simulator, config),
-            state_size=state_size if config.state_critic else 0,
+            state_size=state_size if self.state_critic else 0,
             member_sizes=member_sizes(simulator, config),
         )
         if self.spec.private_views not in (0, len(self.spec.member_sizes)):
-            raise InputError(f"Private views need --agent {agents_that(team=True)}, and one member for each view.")
+            raise InputError(f"Private views need --agent {agents_with(MADDPGSettings)}, and one member for each view.")
 
     @property
     def obs(self) -> Array:
@@ -78,7 +83,7 @@ class Env:
     def _observe(self) -> tuple[Array, Array | None]:
         frame = self.simulator.state() if self.config.obs == "state" else self.simulator.pixels()
         self.stack.append(frame)
-        return frame, self.simulator.state() if self.config.state_critic else None
+        return frame, self.simulator.state() if self.state_critic else None
 
     def reset(self, episode: int) -> Step:
         """Start this episode, or the next one whose reset does not diverge."""
@@ -117,7 +122,7 @@ class Env:
             return Step(self.stack[-1], None, frames=self.frames - before, last=True, diverged=True)
         if not np.isfinite(reward).all():
             raise FloatingPointError("the environment's reward")
-        if not self.config.kind.team and not isinstance(reward, float):
+        if not self.spec.member_sizes and not isinstance(reward, float):
             reward = float(np.mean(reward))
         return Step(*self._observe(), reward, self.frames - before, terminated, last)
 

@@ -17,16 +17,21 @@ def candidates(platform: str) -> tuple[str, ...]:
 
 
 @cache
+def _probe(backend: str, cuda_index: int | None) -> subprocess.CompletedProcess[str]:
+    """In a child, as a broken backend can abort."""
+    command = [sys.executable, "-P", str(Path(__file__).with_name("gl_probe.py")), str(cuda_index)]
+    return subprocess.run(command, env=os.environ | {"MUJOCO_GL": backend}, capture_output=True, text=True)
+
+
 def choose_backend(cuda_index: int | None = None) -> str:
-    """Set MUJOCO_GL, unless the user has. A backend is tried in a child: a broken one can abort."""
+    """Set MUJOCO_GL, unless the user has."""
     os.environ.setdefault("DISABLE_RENDER_THREAD_OFFLOADING", "1")
     asked = os.environ.get("MUJOCO_GL")
     if asked and asked not in BACKENDS:
         raise InputError(f"MUJOCO_GL is {asked!r}. Unset it, or choose from: {', '.join(BACKENDS)}.")
     options = (asked,) if asked else candidates(sys.platform)
-    command = [sys.executable, "-P", str(Path(__file__).with_name("gl_probe.py")), str(cuda_index)]
     for backend in options:
-        trial = subprocess.run(command, env=os.environ | {"MUJOCO_GL": backend}, capture_output=True, text=True)
+        trial = _probe(backend, cuda_index)
         if trial.returncode == 0:
             os.environ["MUJOCO_GL"] = backend
             if trial.stdout.strip().isdecimal():

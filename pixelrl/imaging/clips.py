@@ -1,7 +1,6 @@
 """Distracting pictures for `overlay` and the `background` shift: the user's own, or procedural ones."""
 
 from functools import lru_cache
-from itertools import islice
 from pathlib import Path
 
 import cv2
@@ -10,10 +9,8 @@ import numpy as np
 from pixelrl.core import Array
 from pixelrl.errors import InputError
 from pixelrl.imaging.resizing import to_frame
+from pixelrl.support.clip_files import VIDEO_SUFFIXES, clip_files
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp")
-VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".gif")
-MAX_FILES = 1000
 MAX_VIDEO_FRAMES = 250
 
 
@@ -41,11 +38,4 @@ def read_clip(path: Path, size: int) -> Array:
 @lru_cache(maxsize=4)
 def read_clips(source: str, size: int) -> list[Array]:
     """A file, or the files below a folder, as clips `[frames, size, size, 3]`. An image has one frame."""
-    root = Path(source).expanduser()
-    suffixes = IMAGE_SUFFIXES + VIDEO_SUFFIXES
-    candidates = [root] if root.is_file() else sorted(root.rglob("*"))
-    paths = (path for path in candidates if path.suffix.lower() in suffixes and not path.name.startswith("."))
-    clips = [read_clip(path, size) for path in islice(paths, MAX_FILES)]
-    if not clips:
-        raise InputError(f"There are no images or videos at {root}. Give a folder with {', '.join(suffixes)} files.")
-    return clips
+    return [read_clip(path, size) for path in clip_files(source)]

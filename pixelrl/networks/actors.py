@@ -6,18 +6,25 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from pixelrl.backend.operation import twinned
+from pixelrl.backend.twins import heads as twins
 from pixelrl.networks.mlp import Head, Layout
 
 LOG_STD_MAX = 2.0
-LOG_SQRT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
-def squashed_gaussian(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-    """A tanh-Gaussian action and its log-probability, which stays finite at saturation."""
+@twinned(twins.squashed_gaussian, fingerprint="77a1355e")
+def squashed_gaussian(outputs: Tensor, noise: Tensor, centre: float, reach: float) -> tuple[Tensor, Tensor]:
+    """A tanh-Gaussian action and its log-probability, which stays finite at saturation.
+
+    `outputs` has the means, and then the spreads. A log standard deviation is within `reach` of `centre`.
+    """
+    mean, spread = outputs.chunk(2, dim=-1)
+    log_std = spread.tanh() * reach + centre
     sample = torch.addcmul(mean, log_std.exp(), noise)
     # log(1 - tanh(x)^2) = 2 (log 2 - x - softplus(-2x))
     varying = torch.sub(2 * (sample + F.softplus(-2 * sample)) - log_std, noise.square(), alpha=0.5)
-    return sample.tanh(), varying.sum(-1) - mean.shape[-1] * (LOG_SQRT_TWO_PI + math.log(4))
+    return sample.tanh(), varying.sum(-1) - mean.shape[-1] * math.log(4 * math.sqrt(2 * math.pi))
 
 
 class GaussianActor(nn.Module):
@@ -28,11 +35,11 @@ class GaussianActor(nn.Module):
         self.log_std_reach = (LOG_STD_MAX - log_std_min) / 2
 
     def sample(self, features: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-        mean, spread = self.head.forward(features).chunk(2, dim=-1)
-        return squashed_gaussian(mean, spread.tanh() * self.log_std_reach + self.log_std_centre, noise)
+        """An action and its log-probability, from standard normal `noise`."""
+        return squashed_gaussian(self.head(features), noise, self.log_std_centre, self.log_std_reach)
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.head.forward(features).chunk(2, dim=-1)[0].tanh()
+        return self.head(features).chunk(2, dim=-1)[0].tanh()
 
 
 class DeterministicActor(nn.Module):
@@ -41,7 +48,7 @@ class DeterministicActor(nn.Module):
         self.unsquashed = Head(layout, action_size)
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.unsquashed.forward(features).tanh()
+        return self.unsquashed(features).tanh()
 
 
 class Temperature(nn.Module):

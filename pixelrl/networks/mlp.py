@@ -7,6 +7,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from pixelrl.backend.operation import twinned
+from pixelrl.backend.precision import factor_dtype, products_in
+from pixelrl.backend.twins import heads as twins
+
+
+class Trunk(nn.Sequential):
+    def forward(self, features: Tensor) -> Tensor:
+        projection, normalise, squash = self
+        return squash(normalise(projection(features).float()))
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -29,13 +39,13 @@ class Layout:
         nn.init.zeros_(projection.bias)
         if self.orthogonal:
             nn.init.orthogonal_(projection.weight)
-        return nn.Sequential(projection, nn.LayerNorm(self.trunk_size), nn.Tanh())
+        return Trunk(projection, nn.LayerNorm(self.trunk_size), nn.Tanh())
 
 
 class Dense(nn.Module):
     """A linear layer, or `members` of them in one batched product."""
 
-    def __init__(self, inputs: int, outputs: int, members: int, orthogonal: bool) -> None:
+    def __init__(self, inputs: int, outputs: int, members: int, orthogonal: bool, last: bool = False) -> None:
         super().__init__()
         weight = torch.empty(max(members, 1), inputs, outputs).uniform_(-(inputs**-0.5), inputs**-0.5)
         if orthogonal:
@@ -43,14 +53,31 @@ class Dense(nn.Module):
                 nn.init.orthogonal_(matrix)
         self.weight = nn.Parameter(weight if members else weight[0].clone())
         self.bias = nn.Parameter(torch.zeros(members, 1, outputs) if members else torch.zeros(outputs))
-        self.product = torch.baddbmm if members else torch.addmm
+        self.last = last
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.product(self.bias, inputs, self.weight)
+        product = torch.addmm if self.weight.dim() == 2 else torch.baddbmm
+        inputs, dtype = inputs.expand(*self.weight.shape[:-2], -1, -1), factor_dtype(inputs)
+        if not self.last or dtype == torch.float32:
+            return product(self.bias, inputs, self.weight)
+        # PyTorch would also round the sums. That makes a value of 200 a whole number, and hides a reward.
+        with products_in(torch.float32, inputs.device):
+            return product(self.bias, inputs.to(dtype).float(), self.weight.to(dtype).float())
 
-    def exact(self, inputs: Tensor) -> Tensor:
-        """In float32. bfloat16 would round a value of 200 to whole numbers, and hide a reward."""
-        return self.product(self.bias.float(), inputs.float(), self.weight.float())
+
+@twinned(twins.perceptrons, fingerprint="ca581e33", layers=(Dense,))
+def perceptrons(
+    values: Tensor, action: Tensor | None, hidden: nn.ModuleList, output: nn.Module, layer_norm: bool
+) -> Tensor:
+    """With several views in `values[views * B, inputs]`, `action[B, A]` goes beside each."""
+    if action is not None:
+        values = torch.cat([values, action.to(values.dtype).repeat(len(values) // len(action), 1)], dim=-1)
+    for layer in hidden:
+        values = layer(values)
+        if layer_norm:
+            values = F.layer_norm(values.float(), values.shape[-1:])
+        values = values.relu()
+    return output(values)
 
 
 class MLP(nn.Module):
@@ -60,19 +87,11 @@ class MLP(nn.Module):
         super().__init__()
         sizes = [inputs] + [layout.hidden_size] * depth
         self.hidden = nn.ModuleList(Dense(*pair, members, layout.orthogonal) for pair in pairwise(sizes))
-        self.output = Dense(layout.hidden_size, outputs, members, layout.orthogonal)
-        self.members = members
+        self.output = Dense(sizes[-1], outputs, members, layout.orthogonal, last=True)
         self.layer_norm = layout.layer_norm
 
-    def forward(self, values: Tensor) -> Tensor:
-        if self.members:
-            values = values.expand(self.members, -1, -1)
-        for layer in self.hidden:
-            values = layer.forward(values)
-            if self.layer_norm:
-                values = F.layer_norm(values, values.shape[-1:])
-            values = values.relu_()
-        return self.output.exact(values)
+    def forward(self, values: Tensor, action: Tensor | None = None) -> Tensor:
+        return perceptrons(values, action, self.hidden, self.output, self.layer_norm)
 
 
 class Head(nn.Module):
@@ -84,7 +103,4 @@ class Head(nn.Module):
         self.mlp = MLP(layout, layout.trunk_features + action_size, outputs, members, depth)
 
     def forward(self, features: Tensor, action: Tensor | None = None) -> Tensor:
-        inputs = self.trunk.forward(features)
-        if action is not None:
-            inputs = torch.cat([inputs, action.to(inputs.dtype)], dim=-1)
-        return self.mlp.forward(inputs)
+        return self.mlp(self.trunk(features), action)

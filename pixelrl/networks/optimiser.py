@@ -1,50 +1,64 @@
-"""Fused Adam on a network's flat float32 weights."""
+"""Adam, as one operation for each network."""
 
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
-from torch.optim.adam import adam
+from torch import Tensor, nn
 
-from pixelrl.encoders.weights import Net, Weights, views_into
+from pixelrl.backend.operation import twinned
+from pixelrl.backend.twins import optimiser as twins
+
+BETAS = (0.9, 0.999)
+EPSILON = 1e-8
 
 
-class Trained(Weights[Net]):
-    def __init__(self, module: Net, device: torch.device, dtype: torch.dtype, rate: Tensor) -> None:
-        """`rate` is a tensor that a schedule changes in place, which a captured graph can follow."""
-        super().__init__(module, device, dtype)
+@twinned(twins.adam, fingerprint="a6ac7e84")
+def adam(tensors: Sequence[Sequence[Tensor]], steps: Tensor, rate: Tensor, *numbers: float) -> None:
+    """`tensors` lists the weights, their gradients and their two moments."""
+    weights, gradients, means, variances = map(list, tensors)
+    beta1, beta2, epsilon = numbers
+    steps += 1
+    # The kernel itself: torch.optim.Adam imports the compiler, a second or two of every start.
+    torch._fused_adam_(
+        weights, gradients, means, variances, [], [steps] * len(weights),
+        lr=rate, beta1=beta1, beta2=beta2, eps=epsilon, weight_decay=0.0, amsgrad=False, maximize=False,
+    )  # fmt: skip
+
+
+class Adam:
+    def __init__(self, module: nn.Module, rate: Tensor) -> None:
+        """`rate` is a tensor that a schedule changes in place, which a replay can follow."""
+        named = {name: parameter for name, parameter in module.named_parameters() if parameter.requires_grad}
+        self.parameters = list(named.values())
+        self.means, self.variances = ({name: torch.zeros_like(p) for name, p in named.items()} for _ in range(2))
+        self.steps = torch.zeros_like(rate)
         self.rate = rate
-        self.gradient, self.mean, self.variance = (torch.zeros_like(self.master) for _ in range(3))
-        self.steps = torch.zeros((), device=device)
-        parameters = list(self.working.parameters())
-        views = views_into(self.gradient, parameters)
-        self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
-        self.gradients = [view for view, p in zip(views, parameters, strict=True) if p.requires_grad]
+        self.one = torch.ones_like(rate)  # a loss's own gradient, which autograd would make anew each time
 
-    def step(self) -> None:
-        # The functional form: torch.optim.Adam imports the compiler, a second or two of every start.
-        adam(
-            [self.master], [self.gradient], [self.mean], [self.variance], [], [self.steps],
-            fused=True, capturable=self.master.is_cuda, amsgrad=False, maximize=False,
-            lr=self.rate, beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=0.0,
-        )  # fmt: skip
-        for exact, working in zip(self.buffers, self.working_buffers, strict=True):
-            exact.copy_(working)
-        self.publish()
+    def step(self, gradients: Sequence[Tensor]) -> None:
+        weights = [parameter.detach() for parameter in self.parameters]
+        laid_out = [
+            gradient if gradient.stride() == weight.stride() else torch.empty_like(weight).copy_(gradient)
+            for gradient, weight in zip(gradients, weights, strict=True)
+        ]
+        tensors = (weights, laid_out, list(self.means.values()), list(self.variances.values()))
+        adam(tensors, self.steps, self.rate, *BETAS, EPSILON)
 
     def tensors(self) -> dict[str, Tensor]:
-        return {**super().tensors(), "mean": self.mean, "variance": self.variance, "steps": self.steps}
+        moments = {"mean": self.means, "variance": self.variances}
+        return {"steps": self.steps} | {f"{kind}.{k}": v for kind, each in moments.items() for k, v in each.items()}
 
 
-def descend(loss: Tensor, networks: Sequence[Trained[torch.nn.Module] | None], max_norm: float = 0.0) -> None:
-    """One Adam step on these networks alone: no other gets a gradient from `loss`."""
-    learning = [network for network in networks if network and network.parameters]
-    parameters = [parameter for network in learning for parameter in network.parameters]
-    gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
-    torch._foreach_copy_([view for network in learning for view in network.gradients], gradients)
+def descend(loss: Tensor, optimisers: Sequence[Adam], max_norm: float = 0.0) -> None:
+    """One step of these optimisers alone: no other network gets a gradient from `loss`."""
+    loss = loss.float().squeeze()
+    parameters = [parameter for optimiser in optimisers for parameter in optimiser.parameters]
+    gradients = list(torch.autograd.grad(loss, parameters, optimisers[0].one, materialize_grads=True))
     if max_norm:
-        norm = torch.nn.utils.get_total_norm([network.gradient for network in learning])
-        for network in learning:
-            network.gradient.mul_((max_norm / (norm + 1e-6)).clamp(max=1))
-    for network in learning:
-        network.step()
+        norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
+        share = (max_norm / (norm + 1e-6)).clamp(max=1)
+        gradients = [gradient * share for gradient in gradients]
+    for optimiser in optimisers:
+        count = len(optimiser.parameters)
+        optimiser.step(gradients[:count])
+        gradients = gradients[count:]

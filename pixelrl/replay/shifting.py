@@ -1,10 +1,11 @@
-"""The default augmentation, done by the native library as it gathers the stacks."""
+"""The default augmentation, done by the C++ as it gathers the stacks."""
 
-from ctypes import CDLL, c_void_p
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
+from pixelrl.backend.kernels import Library
 from pixelrl.core import Array
 from pixelrl.replay.sampler import Sampler
 
@@ -13,15 +14,14 @@ from pixelrl.replay.sampler import Sampler
 class ShiftingSampler(Sampler):
     """Gives the very bytes that `Sampler` does with `shift(pad)`, from the same draws."""
 
-    library: CDLL
+    library: Library
     pad: int
 
     def shifted(self, slots: Array) -> Tensor:
         frames, (count, stack) = self.ring.frames, slots.shape
         moves = self.viewer.rng.integers(0, 2 * self.pad + 1, (2, count)) - self.pad
         views = frames.new_empty(count, stack, *frames.shape[1:])
-        pointers = c_void_p(views.data_ptr()), c_void_p(frames.data_ptr()), slots.ctypes, moves.ctypes
-        self.library.shifted_stacks(*pointers, count, stack, frames.shape[1])
+        self.library.call("shifted_stacks", frames, torch.from_numpy(slots), torch.from_numpy(moves), views)
         return views
 
     def views(self, numbers: Array) -> tuple[Tensor, Tensor, Tensor | None]:

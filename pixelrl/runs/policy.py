@@ -8,28 +8,30 @@ import numpy as np
 import torch
 from torch import nn
 
-from pixelrl.agents.learner import Compute
-from pixelrl.build import make_agent
+from pixelrl.backend.compute import Compute
+from pixelrl.build.agent import make_agent
 from pixelrl.core import Array, EnvSpec
 from pixelrl.errors import InputError
 from pixelrl.imaging.resizing import to_frame
-from pixelrl.settings.resolve import refuse_imports
+from pixelrl.settings.resolve import CLASS_SETTINGS, refuse_imports
 from pixelrl.storage.policy_file import StoredPolicy, read_policy
 from pixelrl.storage.run_folder import policy_path
 from pixelrl.support.streams import Streams
 
 
 def open_policy(run: str | os.PathLike[str], allow_imports: bool, *needs: str) -> tuple[StoredPolicy, nn.Module]:
-    """`needs` names the settings beside `encoder` whose modules the caller will import."""
+    """`needs` names the settings beside the agent's classes whose modules the caller will import."""
     path = policy_path(os.fspath(run))
     stored = read_policy(path)
     if not allow_imports:
-        refuse_imports(stored.config, "encoder", *needs)
+        refuse_imports(stored.config, *CLASS_SETTINGS, *needs)
     network = make_agent(stored.config, stored.spec, stored.input_size, Compute(torch.device("cpu")), Streams(0)).policy
     try:
         network.load_state_dict(stored.weights)
     except RuntimeError:
-        raise InputError(f"The weights in {path} do not fit its network. Has its encoder's class changed?") from None
+        raise InputError(
+            f"The weights in {path} do not fit its network. Has its agent's or encoder's code changed?"
+        ) from None
     return stored, network.requires_grad_(False)
 
 

@@ -1,93 +1,104 @@
-"""The table of agents. An agent is a learning rule, a few traits, its defaults and its options."""
+"""The table of agents, and finding the settings of any agent or auxiliary loss."""
 
 from dataclasses import dataclass, field
 from typing import Any
+
+from pydantic.fields import FieldInfo
+
+from pixelrl.errors import InputError
+from pixelrl.settings import options
+from pixelrl.settings.config import Config
+from pixelrl.settings.fields import Settings
+from pixelrl.settings.options import AUXILIARIES
+from pixelrl.support.plugins import import_object
 
 
 @dataclass(frozen=True)
 class AgentKind:
     rule: str
+    """Its class, in pixelrl.agents. By name, so that help need not wait for torch."""
     summary: str
-    options: frozenset[str]
-    """The settings that only some agents have, and this one does."""
+    settings: type[Settings]
     defaults: dict[str, Any] = field(default_factory=dict)
-    stochastic: bool = False
-    distributional: bool = False
-    truncates: bool = False
-    discrete: bool = False
-    on_policy: bool = False
-    team: bool = False
 
-
-def _names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-OFF_POLICY = _names(
-    "replay_capacity warmup_frames updates_per_step update_every n_step tau target_every"
-    " momentum_encoder encoder_tau prediction_weight latent_weight next_obs_aug strong_aug reward_clip"
-)
-HEADS = _names("discount_heads discount_k")
-EXPLORING = _names("explore_start explore_end explore_frames")
-ACTOR_CRITIC = OFF_POLICY | HEADS | _names("critics actor_every strong_on")
-ENTROPY = ACTOR_CRITIC | _names("temperature temperature_lr target_entropy log_std_min")
-SOFT = ENTROPY | _names("state_critic online_next_action")
-DETERMINISTIC = (
-    ACTOR_CRITIC | EXPLORING | _names("target_actor target_noise noise_clip scheduled_smoothing saturation_weight")
-)
-QUANTILES = _names("quantiles")
-PPO = _names("rollout_steps epochs gae_lambda ratio_clip value_clip entropy_weight consistency_weight")
 
 QR = {"quantiles": 25}
 TD3 = {"target_actor": True, "target_noise": 0.2, "actor_every": 2, "target_every": 2}
 DDPG = {"target_actor": True, "critics": 1, "max_grad_norm": 1.0}
 EPSILON = {"explore_start": 1.0, "explore_end": 0.05}
-AC = "actor-critic"
 
 AGENTS = {
     "tqc": AgentKind(
-        AC,
-        "truncated quantile critics, the main agent",
-        SOFT | QUANTILES | {"drop_quantiles"},
-        QR | {"drop_quantiles": 2},
-        stochastic=True,
-        distributional=True,
-        truncates=True,
+        "tqc:TQC", "truncated quantile critics, the main agent", options.TQCSettings, QR | {"drop_quantiles": 2}
     ),
-    "sac": AgentKind(AC, "soft actor-critic with twin critics", SOFT, stochastic=True),
-    "td3": AgentKind(AC, "deterministic actor, twin critics, smoothed target", DETERMINISTIC, TD3),
-    "ddpg": AgentKind(AC, "deterministic actor, one critic", DETERMINISTIC, DDPG),
-    "qr-sac": AgentKind(AC, "sac with quantile critics", SOFT | QUANTILES, QR, stochastic=True, distributional=True),
-    "qr-td3": AgentKind(AC, "td3 with quantile critics", DETERMINISTIC | QUANTILES, TD3 | QR, distributional=True),
-    "qr-ddpg": AgentKind(AC, "ddpg with a quantile critic", DETERMINISTIC | QUANTILES, DDPG | QR, distributional=True),
-    "sac-v": AgentKind("sac-v", "sac with a value network", ENTROPY | {"value_networks"}, stochastic=True),
+    "sac": AgentKind("sac:SAC", "soft actor-critic with twin critics", options.SACSettings),
+    "td3": AgentKind("ddpg:DDPG", "deterministic actor, twin critics, smoothed target", options.DDPGSettings, TD3),
+    "ddpg": AgentKind("ddpg:DDPG", "deterministic actor, one critic", options.DDPGSettings, DDPG),
+    "qr-sac": AgentKind("sac:SAC", "sac with quantile critics", options.QuantileSACSettings, QR),
+    "qr-td3": AgentKind("ddpg:DDPG", "td3 with quantile critics", options.QuantileDDPGSettings, TD3 | QR),
+    "qr-ddpg": AgentKind("ddpg:DDPG", "ddpg with a quantile critic", options.QuantileDDPGSettings, DDPG | QR),
+    "sac-v": AgentKind("sac_v:ValueSAC", "sac with a value network", options.ValueSACSettings),
     "qr-dqn": AgentKind(
-        "qr-dqn",
-        "quantile Q-learning, for discrete actions",
-        OFF_POLICY | HEADS | EXPLORING | QUANTILES,
-        EPSILON | QR,
-        distributional=True,
-        discrete=True,
+        "qr_dqn:QuantileDQN", "quantile Q-learning, for discrete actions", options.QuantileDQNSettings, EPSILON | QR
     ),
     "rbf-dqn": AgentKind(
-        "rbf-dqn",
-        "Q-learning of continuous actions, without an actor",
-        OFF_POLICY | EXPLORING | _names("centroids rbf_beta"),
-        EPSILON,
+        "rbf_dqn:RadialDQN", "Q-learning of continuous actions, without an actor", options.RadialDQNSettings, EPSILON
     ),
     "ppo": AgentKind(
-        "ppo",
+        "ppo:PPO",
         "on-policy, with a clipped ratio",
-        PPO,
+        options.PPOSettings,
         {"batch_size": 64, "max_grad_norm": 0.5, "views": 1},
-        on_policy=True,
     ),
     "maddpg": AgentKind(
-        "maddpg",
-        "a team of actors, each with a central critic",
-        OFF_POLICY | EXPLORING | _names("members actor_every saturation_weight"),
-        {"explore_start": 0.3},
-        team=True,
+        "maddpg:MADDPG", "a team of actors, each with a central critic", options.MADDPGSettings, {"explore_start": 0.3}
     ),
 }
-OPTIONS = frozenset().union(*(kind.options for kind in AGENTS.values()))
+GROUPS: list[type[Settings]] = [Config, *(kind.settings for kind in AGENTS.values()), *AUXILIARIES.values()]
+DECLARED_IN: dict[str, type[Settings]] = {name: group for group in GROUPS for name in group.model_fields}
+FIELDS: dict[str, FieldInfo] = {name: group.model_fields[name] for name, group in DECLARED_IN.items()}
+OPTIONS = FIELDS.keys() - Config.model_fields.keys()
+COMMAND_FLAGS = ("out", "config", "resume", "allow_imports", "help", "arm", "format_version")
+
+
+def _own_settings(path: str, base: type[Settings], kind: str) -> type[Settings]:
+    group = getattr(import_object(path), "Settings", None)
+    if not isinstance(group, type) or not issubclass(group, base):
+        raise InputError(
+            f"{path} must be a subclass of pixelrl.extend.{kind}, and its Settings one of {kind}.Settings."
+        )
+    for name, declared in group.model_fields.items():
+        if name in COMMAND_FLAGS or hasattr(Config, name) or repr(declared) != repr(FIELDS.get(name, declared)):
+            raise InputError(f"{path} declares the setting {name}, which pixelrl has too. Give it another name.")
+        if name != name.lower() or not isinstance(declared.default, bool | int | float | str):
+            raise InputError(
+                f"The setting {name} of {path} needs a lower-case name, and a number, bool or str as its default."
+            )
+    return group
+
+
+def agent_settings(agent: str) -> type[Settings]:
+    """This imports a user's agent."""
+    return AGENTS[agent].settings if agent in AGENTS else _own_settings(agent, options.OffPolicySettings, "Agent")
+
+
+def auxiliary_names(auxiliary: str) -> list[str]:
+    return [name for name in auxiliary.split("+") if name != "none"]
+
+
+def auxiliary_settings(name: str) -> type[Settings]:
+    """This imports a user's loss."""
+    return AUXILIARIES.get(name) or _own_settings(name, Settings, "Auxiliary")
+
+
+def built_in_relative(agent: str) -> str:
+    """The agent whose defaults and presets apply: for a subclass of TQC that is `tqc`. Empty if there is none."""
+    if agent in AGENTS:
+        return agent
+    return next((name for name, kind in AGENTS.items() if issubclass(agent_settings(agent), kind.settings)), "")
+
+
+def owners(option: str) -> list[str]:
+    """The built-in agents that have this setting, by themselves or through an auxiliary loss."""
+    through = "auxiliary" if DECLARED_IN[option] in AUXILIARIES.values() else option
+    return [name for name, kind in AGENTS.items() if option not in OPTIONS or through in kind.settings.model_fields]

@@ -1,5 +1,6 @@
 """Reading and writing the YAML files that hold settings."""
 
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -7,9 +8,9 @@ import yaml
 
 from pixelrl.errors import InputError, shorten
 from pixelrl.settings.config import Config
-from pixelrl.settings.resolve import applicable, key_name, typed
+from pixelrl.settings.resolve import as_stored, key_name
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 100_000
 MAX_VALUES = 20_000
 MAX_DEPTH = 12
@@ -17,13 +18,17 @@ NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()  # comes with text pasted from a 
 
 
 def check_version(version: object, source: Path) -> None:
-    if str(version) == str(FORMAT_VERSION):
+    if str(version) in map(str, range(1, FORMAT_VERSION + 1)):
         return
     if str(version).isdecimal() and len(str(version)) < 9 and int(str(version)) > FORMAT_VERSION:
         raise InputError(f"{source} has format {version}, newer than this pixelrl's {FORMAT_VERSION}. Upgrade pixelrl.")
     raise InputError(
-        f"{source} has format {shorten(version)}, which pixelrl never wrote. It should be {FORMAT_VERSION}."
+        f"{source} has format {shorten(version)}, which pixelrl never wrote. It should be 1 to {FORMAT_VERSION}."
     )
+
+
+class AfterBareComma(str):
+    """An item of a list that follows its comma without a space, as the 500 of [2,500] does."""
 
 
 class _Unpacker:
@@ -33,6 +38,16 @@ class _Unpacker:
         self.path = path
         self.values = 0
 
+    def refuse_split_values(self, node: yaml.Node) -> None:
+        """Between braces a comma ends a value, and YAML takes what follows for a name without one."""
+        for (name, value), (rest, nothing) in pairwise(node.value):
+            scalars = all(isinstance(each, yaml.ScalarNode) for each in (name, value, rest, nothing))
+            if scalars and value.value and nothing.end_mark.index == rest.end_mark.index:
+                raise InputError(
+                    f"{self.path}, line {rest.start_mark.line + 1}: between braces, a comma ends the value of"
+                    f" {name.value} at {shorten(value.value)}. Put the whole value in quotes, or a list in [brackets]."
+                )
+
     def unpack(self, node: yaml.Node, depth: int = 0) -> Any:
         self.values += 1
         if self.values > MAX_VALUES or depth > MAX_DEPTH:
@@ -40,7 +55,12 @@ class _Unpacker:
         if isinstance(node, yaml.ScalarNode):
             return node.value
         if isinstance(node, yaml.SequenceNode):
-            return [self.unpack(item, depth + 1) for item in node.value]
+            items = [self.unpack(item, depth + 1) for item in node.value]
+            for index, (before, item) in enumerate(pairwise(node.value), 1):
+                if isinstance(items[index], str) and item.start_mark.index == before.end_mark.index + 1:
+                    items[index] = AfterBareComma(items[index])
+            return items
+        self.refuse_split_values(node)
         mapping: dict[str, Any] = {}
         inherited: dict[str, Any] = {}
         lines: dict[str, int] = {}
@@ -92,12 +112,11 @@ def read_mapping(path: Path) -> dict[str, Any]:
 
 
 def read_config(path: Path) -> Config:
-    """A stored config, as it was resolved then: today's presets have no say."""
     try:
-        return Config(**typed(read_mapping(path)))
+        return as_stored(read_mapping(path))
     except InputError as error:
         raise error if str(path) in str(error) else InputError(f"{path}: {error}") from None
 
 
 def config_text(config: Config) -> str:
-    return yaml.safe_dump({"format_version": FORMAT_VERSION, **applicable(config)}, sort_keys=False)
+    return yaml.safe_dump({"format_version": FORMAT_VERSION, **config.model_dump()}, sort_keys=False)

@@ -3,22 +3,27 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-Settings = dict[str, Any]
+Values = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Preset:
     summary: str
-    settings: Settings
-    agents: dict[str, Settings] = field(default_factory=dict)
-    tasks: dict[str, Settings] = field(default_factory=dict)
+    settings: Values
+    agents: dict[str, Values] = field(default_factory=dict)
+    tasks: dict[str, Values] = field(default_factory=dict)
+    frames_per_update: int = 0
+    """If set, another --action-repeat on a suite task keeps this pace, and not the updates for each step."""
 
 
-def _pace(action_repeat: int, frames: int) -> Settings:
-    """All that differs by task in the fast preset, which makes one update for six frames."""
+FAST_FRAMES_PER_UPDATE = 6
+
+
+def _pace(action_repeat: int, frames: int) -> Values:
+    """All that differs by task in the fast preset."""
     return {
         "action_repeat": action_repeat,
-        "updates_per_step": action_repeat / 6,
+        "updates_per_step": action_repeat / FAST_FRAMES_PER_UPDATE,
         "frames": frames,
         "lr_decay_frames": frames,
     }
@@ -55,10 +60,9 @@ FAST = Preset(
         "temperature_lr": 3e-3,
         "target_entropy": -0.5,
         "log_std_min": -5.0,
-        "threads": 1,
+        "threads": 2,
     },
     agents={
-        "tqc": {"threads": 2},
         **dict.fromkeys(("td3", "ddpg", "qr-td3", "qr-ddpg", "maddpg"), NOISY),
         "qr-dqn": GREEDY,
         "rbf-dqn": GREEDY | {"centroids": 30, "rbf_beta": 2.0},
@@ -72,10 +76,11 @@ FAST = Preset(
         "gym:*": {"action_repeat": 1},
         "function:*": {"action_repeat": 1},
     },
+    frames_per_update=FAST_FRAMES_PER_UPDATE,
 )
 
 # PlaNet's action repeats, which DrQ's table of the six tasks uses.
-PLANET_REPEATS: dict[str, Settings] = {
+PLANET_REPEATS: dict[str, Values] = {
     "cartpole-*": {"action_repeat": 8},
     "reacher-easy": {"action_repeat": 4},
     "cheetah-run": {"action_repeat": 4},
@@ -144,9 +149,10 @@ DRQV2 = Preset(
 )
 
 PRESETS = {"fast": FAST, "standard": STANDARD, "drq": DRQ, "drqv2": DRQV2}
+NO_PRESET = Preset("for a stored run, whose config holds what its preset once said", {})
 
 # Applied after the preset, where the setting on the left has that value.
-IMPLIED: dict[tuple[str, Any], Settings] = {
+IMPLIED: dict[tuple[str, Any], Values] = {
     ("obs", "state"): {
         "aug": "none",
         "strong_aug": "none",

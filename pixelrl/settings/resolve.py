@@ -3,17 +3,32 @@
 import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, get_args
+from typing import Annotated, Any, get_args
 
-from pydantic import ValidationError
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from pixelrl.errors import InputError, shorten, unknown
-from pixelrl.settings.agents import AGENTS, OPTIONS
+from pixelrl.settings.agents import (
+    AGENTS,
+    FIELDS,
+    agent_settings,
+    auxiliary_names,
+    auxiliary_settings,
+    built_in_relative,
+    owners,
+)
 from pixelrl.settings.config import Config, Experiment
 from pixelrl.settings.expression import parse, walk
-from pixelrl.settings.presets import IMPLIED, PRESETS, Settings
+from pixelrl.settings.fields import Settings, could_be_several, names_a_class
+from pixelrl.settings.options import AUXILIARIES, MOST_UPDATES_PER_STEP, OffPolicySettings
+from pixelrl.settings.presets import IMPLIED, PRESETS, Preset, Values
 from pixelrl.settings.tasks import GYM_PREFIX
+
+PLAIN: Values = {name: field.default for name, field in FIELDS.items()}
+OPERATIONAL = Config.model_fields.keys() - Experiment.model_fields.keys()
+CLASS_SETTINGS = ("agent", "auxiliary", "encoder")
 
 
 def flag(name: str) -> str:
@@ -41,93 +56,182 @@ def _choose(kind: str, name: str, table: Mapping[str, Any]) -> str:
     raise unknown(kind, name, table)
 
 
-def explain(error: ValidationError) -> str:
+def explain(error: ValidationError, name: str = "") -> str:
     problem = error.errors()[0]
     if isinstance(cause := problem.get("ctx", {}).get("error"), InputError):
         return str(cause)
     reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    return f"{'.'.join(map(str, problem['loc']))} cannot be {shorten(problem['input'])}: {reason}."
+    return f"{name or '.'.join(map(str, problem['loc']))} cannot be {shorten(problem['input'])}: {reason}."
 
 
-def typed(given: Mapping[str, Any]) -> Settings:
-    """The same settings under their own names, each converted by its declared type."""
-    texts: dict[str, str] = {}
-    for key, value in given.items():
-        name = key_name(str(key))
-        if name not in Config.model_fields:
-            raise unknown("setting", name, Config.model_fields)
-        if name in texts:
-            raise InputError(f"{name} is given twice. Keep one.")
-        texts[name] = _as_text(name, value).strip()
-        choices = get_args(Config.model_fields[name].annotation)
-        if choices and texts[name].lower() not in choices:
-            raise unknown(f"value of {name}", texts[name], choices)
-    for name, table in (("agent", AGENTS), ("preset", PRESETS)):
-        if name in texts:
-            texts[name] = _choose(name, texts[name], table)
+@cache
+def _converter(name: str) -> TypeAdapter[Any]:
+    field = FIELDS[name]
+    return TypeAdapter(Annotated[field.annotation, field], config=ConfigDict(allow_inf_nan=False))  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=4096)  # a large grid repeats a few values
+def _converted(name: str, text: str) -> Any:
+    if name == "preset" or (name == "agent" and not names_a_class(text)):
+        return _choose(name, text, AGENTS if name == "agent" else PRESETS)
+    if name == "seed" and could_be_several(text):
+        raise InputError(f"seed takes one value, and got {shorten(text)}. To compare several, use `pixelrl ablate`.")
+    choices = get_args(FIELDS[name].annotation)
+    if choices and text.lower() not in choices:
+        raise unknown(f"value of {name}", text, choices)
     try:
-        return Config.model_validate(texts).model_dump(exclude_unset=True)
+        return _converter(name).validate_python(text)
+    except ValidationError as error:
+        raise InputError(explain(error, name)) from None
+
+
+def typed(given: Mapping[str, Any]) -> Values:
+    """The same settings under their own names, each converted by its declared type.
+
+    Other names may be those of a user's class. They stay text, for `resolve` to judge.
+    """
+    values: Values = {}
+    for key, value in given.items():
+        if (name := key_name(str(key))) in values:
+            raise InputError(f"{name} is given twice. Keep one.")
+        text = _as_text(name, value).strip()
+        values[name] = _converted(name, text) if name in FIELDS else text
+    return values
+
+
+def _groups(values: Values) -> list[type[Settings]]:
+    """The classes that declare this run's options. This imports a user's."""
+    groups = [agent_settings(str(values.get("agent", PLAIN["agent"])))]
+    if issubclass(groups[0], OffPolicySettings):
+        groups += map(auxiliary_settings, auxiliary_names(str(values.get("auxiliary", PLAIN["auxiliary"]))))
+    return groups
+
+
+@cache
+def _names(*groups: type[Settings]) -> dict[str, None]:
+    return {name: None for fields in (Config.model_fields, *(g.model_fields for g in groups)) for name in fields}
+
+
+def setting_names(values: Values) -> set[str]:
+    """The settings of a run with this agent and these auxiliary losses."""
+    return set(_names(*_groups(values)))
+
+
+def _own_values(group: type[Settings], values: Values) -> Values:
+    """The settings that a user's class adds, checked, and then as text in one spelling."""
+    if not (names := [name for name in group.model_fields if name not in FIELDS]):
+        return {}
+    try:
+        checked = group.model_validate({name: values[name] for name in group.model_fields if name in values})
     except ValidationError as error:
         raise InputError(explain(error)) from None
+    return {name: str(getattr(checked, name)) for name in names}
 
 
-def resolve(given: Mapping[str, Any]) -> Config:
+def _refuse_foreign(given: Values, values: Values, names: set[str]) -> None:
+    for name in given.keys() - names:
+        if name not in FIELDS:
+            raise unknown("setting", name, [*FIELDS, *names])
+        if given[name] == PLAIN[name]:
+            continue  # which does nothing, and asks for nothing
+        if "auxiliary" in names and (losses := [k for k, group in AUXILIARIES.items() if name in group.model_fields]):
+            raise InputError(f"{flag(name)} needs --auxiliary {losses[0]}. To have several, join them with +.")
+        raise InputError(
+            f"{flag(name)} is not an option of {values['agent']}."
+            f" Leave it out, or choose one of: {', '.join(owners(name))}."
+        )
+
+
+def _config(values: Values, groups: list[type[Settings]]) -> Config:
+    return Config.model_construct(**{name: values[name] for name in _names(*groups)})
+
+
+def with_defaults(given: Values, presets: Mapping[str, Preset] = PRESETS) -> Values:
     """Later wins: the agent, the preset, the preset for the agent, the preset for the task, `given`."""
-    given = typed(given)
-    plain = Config()
-    preset = PRESETS[given.get("preset", plain.preset)]
-    agent: str = given.get("agent") or preset.settings.get("agent", plain.agent)
-    values = AGENTS[agent].defaults | preset.settings | preset.agents.get(agent, {})
+    asked = PLAIN | given
+    preset = presets[asked["preset"]]
+    relative = built_in_relative((PLAIN | preset.settings | given)["agent"])
+    values = PLAIN | (AGENTS[relative].defaults if relative else {}) | preset.settings | preset.agents.get(relative, {})
     for pattern, settings in preset.tasks.items():
-        if fnmatchcase(given.get("task", plain.task), pattern):
+        if fnmatchcase(asked["task"], pattern):
             values |= settings
-    values = plain.model_dump() | values | given
-
-    for name in sorted(OPTIONS - AGENTS[agent].options):
-        values[name] = getattr(plain, name)
-        if given.get(name, values[name]) != values[name]:
-            owners = ", ".join(other for other, kind in AGENTS.items() if name in kind.options)
-            raise InputError(f"{flag(name)} is not an option of {agent}. Leave it out, or choose one of: {owners}.")
+    if "prediction" in auxiliary_names(given.get("auxiliary", "")):
+        values["prediction_weight"] = values["prediction_weight"] or 1.0  # asked for, under a preset that has it off
+    if "action_repeat" in given and preset.frames_per_update and ":" not in asked["task"]:
+        values["updates_per_step"] = min(given["action_repeat"] / preset.frames_per_update, MOST_UPDATES_PER_STEP)
+    values |= given
     for (cause, trigger), implied in IMPLIED.items():
         if values[cause] == trigger:
-            for name, value in implied.items():
-                if given.get(name, value) != value:
-                    raise InputError(
-                        f"{flag(name)} {given[name]} does not go with {flag(cause)} {trigger}. Change one."
-                    )
-            values |= implied
+            values |= {name: value for name, value in implied.items() if name not in given}
+    return values
 
-    config = Config(**values)
+
+def settled(given: Values, presets: Mapping[str, Preset] = PRESETS) -> Values:
+    """The values that such a run would have, whether or not they go together. An option that it lacks does nothing."""
+    values = with_defaults(given, presets)
+    names = setting_names(values)
+    own = {name: text for group in _groups(values) for name, text in _own_values(group, values).items()}
+    return PLAIN | given | {name: values[name] for name in names if name in values} | own
+
+
+def resolve(given: Mapping[str, Any], presets: Mapping[str, Preset] = PRESETS) -> Config:
+    given = typed(given)
+    values = with_defaults(given, presets)
+    groups = _groups(values)
+    _refuse_foreign(given, values, setting_names(values))
+    for (cause, trigger), implied in IMPLIED.items():
+        for name, value in implied.items() if values[cause] == trigger else ():
+            if values[name] != value:
+                raise InputError(f"{flag(name)} {given[name]} does not go with {flag(cause)} {trigger}. Change one.")
+    for group in groups:
+        values |= _own_values(group, values)
+    config = _config(values, groups)
     _check_together(config)
     return config
 
 
+def as_stored(stored: Mapping[str, Any]) -> Config:
+    """A stored config, as it was resolved then: today's presets have no say. This imports nothing."""
+    given = typed(stored)
+    values = PLAIN | given
+    if any(":" in values[name] for name in ("agent", "auxiliary")):
+        return Config.model_construct(**given)
+    _refuse_foreign({name: value for name, value in given.items() if name not in FIELDS}, values, set(FIELDS))
+    return _config(values, _groups(values))
+
+
 def _check_together(config: Config) -> None:
-    if config.drop_quantiles >= config.quantiles:
-        raise InputError(f"--drop-quantiles {config.drop_quantiles} must be less than --quantiles {config.quantiles}.")
+    values = PLAIN | config.options
+    if values["drop_quantiles"] >= values["quantiles"]:
+        raise InputError(
+            f"--drop-quantiles {values['drop_quantiles']} must be less than --quantiles {values['quantiles']}."
+        )
     if ":" in config.task and config.eval_shifts != "none":
         raise InputError("Visual shifts change a Control Suite scene. Leave out --eval-shifts for this task.")
-
-
-def applicable(config: Config) -> Settings:
-    """The settings that this agent has."""
-    return config.model_dump(exclude=set(OPTIONS - config.kind.options))
+    if (config.obs == "state" or values["state_critic"]) and values["auxiliary"] not in ("prediction", "none"):
+        raise InputError(
+            f"--auxiliary {values['auxiliary']} needs a critic that sees pixels."
+            " Leave out it, or --obs and --state-critic."
+        )
+    if "curl" in auxiliary_names(values["auxiliary"]) and config.views < 2:
+        raise InputError("--auxiliary curl compares two views of each observation. Give --views 2.")
 
 
 def refuse_changes(old: Mapping[str, Any], new: Mapping[str, Any], run: Path) -> None:
-    shared = (name for name in Experiment.model_fields if name in old and name in new)
+    shared = (name for name in old if name in new and name not in OPERATIONAL)
     if changes := "".join(f"  {name}: {old[name]} -> {new[name]}\n" for name in shared if old[name] != new[name]):
         raise InputError(f"{run} was started with other settings:\n{changes}Restore them, or use a new --out.")
 
 
 def imports(config: Config) -> dict[str, str]:
     """For each setting that would import a module of the user's choice, what it names."""
-    named = {"encoder": config.encoder} if ":" in config.encoder else {}
+    values = PLAIN | config.experiment()
+    named = {name: values[name] for name in CLASS_SETTINGS if ":" in values[name]}
     if config.task.startswith(GYM_PREFIX) and config.task.count(":") > 1:
         named["task"] = config.task
     for name in ("aug", "strong_aug"):
-        if any(":" in call.name for call in walk(parse(getattr(config, name)))):
-            named[name] = getattr(config, name)
+        if any(":" in call.name for call in walk(parse(values[name]))):
+            named[name] = values[name]
     return named
 
 

@@ -12,7 +12,7 @@ from pixelrl.core import EnvSpec
 from pixelrl.errors import InputError
 from pixelrl.settings.config import Config
 from pixelrl.settings.files import FORMAT_VERSION
-from pixelrl.settings.resolve import typed
+from pixelrl.settings.resolve import as_stored
 from pixelrl.storage.run_folder import POLICY_KEY, policy_header
 from pixelrl.support.files import write_atomically
 
@@ -43,8 +43,6 @@ def read_policy(path: Path) -> StoredPolicy:
     header = policy_header(path)
     try:
         spec = TypeAdapter(EnvSpec).validate_python(header["spec"])
-        return StoredPolicy(
-            Config(**typed(header["config"])), spec, header["input_size"], header["frames"], load_file(path)
-        )
+        return StoredPolicy(as_stored(header["config"]), spec, header["input_size"], header["frames"], load_file(path))
     except (KeyError, ValidationError, AttributeError) as error:
         raise InputError(f"{path} is damaged ({error!r}). Copy it again.") from None

@@ -13,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 from pixelrl.errors import InputError
 from pixelrl.settings.config import Config
 from pixelrl.settings.files import check_version, read_config
+from pixelrl.support.files import read_rows
 
 POLICY_KEY = "pixelrl"
 EPISODE_COLUMNS = ("frames", "shift", "episode", "return")
@@ -59,10 +60,24 @@ class RunFolder:
             raise InputError(f"{path} is damaged. Delete it: a resume writes it again.") from None
         return meta
 
+    def latest(self, table: str, column: str) -> float | None:
+        """From the last row of a CSV file, if there is one that can be read."""
+        try:
+            return float(read_rows(self.path / table)[-1][column])
+        except (IndexError, KeyError, ValueError, TypeError):
+            return None
+
+    def saved_frames(self) -> int:
+        return int(policy_header(self.policy)["frames"]) if self.policy.exists() else 0
+
     def finished(self, budget: int) -> bool:
         """Trained this far, evaluated and saved."""
         header = policy_header(self.policy) if self.policy.exists() else {}
         return bool(header and header["evaluated"] and header["frames"] >= budget)
+
+    def wait_until_free(self) -> None:
+        with FileLock(self.path / ".lock"):
+            pass
 
     @contextmanager
     def lock(self) -> Iterator[None]:

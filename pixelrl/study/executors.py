@@ -15,12 +15,14 @@ from typing import Any, NamedTuple, Protocol
 
 import torch
 
+from pixelrl.backend.process import usable_cores
 from pixelrl.errors import InputError, TrainingError
-from pixelrl.study.jobs import Job, run_here
+from pixelrl.study.jobs import Job
+from pixelrl.study.worker import run_here
 from pixelrl.support.plugins import require_extra
-from pixelrl.training.hardware import usable_cores
 from pixelrl.training.memory import PROCESS_BYTES, memory_limit, replay_bytes
 
+BYTES_ON_CARD = 3 * 10**9  # for CUDA itself, and an update at 84 px
 RAY_RETRIES = 5
 SLURM_REQUEUES = 100
 
@@ -54,7 +56,10 @@ def local_gpus(jobs: Sequence[Job]) -> int:
 
 
 def local_workers(jobs: Sequence[Job], resources: Resources) -> int:
-    fit = min(usable_cores() // threads(jobs), memory_limit() // memory(jobs), local_gpus(jobs) or len(jobs))
+    fit = min(usable_cores() // threads(jobs), memory_limit() // memory(jobs))
+    if gpus := local_gpus(jobs):  # one simulator cannot keep a card busy, so runs share it
+        smallest = min(torch.cuda.get_device_properties(index).total_memory for index in range(gpus))
+        fit = min(fit, gpus * max(smallest // (memory(jobs) + BYTES_ON_CARD), 1))
     return min(resources.workers or max(fit, 1), len(jobs))
 
 
@@ -68,14 +73,15 @@ def local(jobs: Sequence[Job], resources: Resources, out: Path) -> Iterator[Sequ
 
     def run(job: Job) -> None:
         seat = seats.get()
-        extra = ["--threads", str(job.config.threads or max(usable_cores() // workers, 1))]
-        extra += ["--device", f"cuda:{seat % gpus}"] if gpus else []
+        own_threads = job.config.threads or max(usable_cores() // workers, 1)
+        device = f"cuda:{seat % gpus}" if gpus > 1 else job.config.device
         try:
             with job.log.open("ab") as log:
-                command = [sys.executable, "-m", "pixelrl", *job.arguments, *extra]
-                processes.append(process := subprocess.Popen(command, stdout=log, stderr=log))
-            if status := process.wait():
-                raise TrainingError(f"exit status {status}")
+                command = [sys.executable, "-m", "pixelrl.study.worker", str(job.folder.path), str(own_threads), device]
+                with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log) as process:
+                    processes.append(process)
+                    if status := process.wait():
+                        raise TrainingError(f"exit status {status}")
         finally:
             seats.put(seat)
 
@@ -132,9 +138,14 @@ def slurm(jobs: Sequence[Job], resources: Resources, out: Path) -> Iterator[Sequ
                 handle.cancel(check=False)
 
 
-def _run_from(directory: str, folder: Path) -> None:
+def _run_from(directory: str, folder: Path, device: str) -> None:
     os.chdir(directory)  # where the grid's relative paths and the user's modules are
-    run_here(folder)
+    run_here(folder, device=device)
+
+
+def ray_device(job: Job, resources: Resources) -> str:
+    """Ray shows a task all of a node's GPUs, even if it has asked for none."""
+    return "cpu" if job.config.device == "auto" and not resources.gpus else job.config.device
 
 
 @contextmanager
@@ -154,7 +165,7 @@ def ray(jobs: Sequence[Job], resources: Resources, out: Path) -> Iterator[Sequen
     references: list[Any] = []
 
     def submit(job: Job) -> None:
-        references.append(reference := run.remote(os.getcwd(), job.folder.path))
+        references.append(reference := run.remote(os.getcwd(), job.folder.path, ray_device(job, resources)))
         ray.get(reference)
 
     pool = ThreadPoolExecutor(resources.workers or len(jobs))

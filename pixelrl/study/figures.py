@@ -14,6 +14,7 @@ from matplotlib.ticker import EngFormatter
 from pixelrl.core import Array
 from pixelrl.study.results import Run
 from pixelrl.study.summary import Summary
+from pixelrl.support.numbers import score_text
 
 FRAMES, MINUTES, RETURN = 0, 1, 2
 CURVE_POINTS = 25
@@ -98,7 +99,7 @@ def shift_map(summary: Summary) -> Figure:
     for (row, column), value in np.ndenumerate(values):
         if not np.isnan(value):
             ink = "white" if value > 0.6 * np.nanmax(values) + 0.4 * np.nanmin(values) else "black"
-            axes.text(column, row, f"{value:.0f}", ha="center", va="center", color=ink)
+            axes.text(column, row, score_text(value, 0), ha="center", va="center", color=ink)
     axes.set_xticks(range(len(shifts)), shifts)
     axes.set_yticks(range(len(arms)), [short_label(summary, arm) for arm in arms])
     axes.set_xlabel("visual shift")

@@ -1,22 +1,28 @@
 """From a grid file to its list of runs."""
 
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import product
+from itertools import chain, pairwise, product
 from pathlib import Path
 from typing import Any
 
 from pixelrl.errors import InputError, shorten, unknown
-from pixelrl.settings.config import Config, Experiment
-from pixelrl.settings.files import read_mapping
-from pixelrl.settings.presets import IMPLIED, Settings
-from pixelrl.settings.resolve import key_name, resolve, typed
+from pixelrl.settings.agents import FIELDS
+from pixelrl.settings.config import Config
+from pixelrl.settings.fields import BILLION, THOUSANDS, could_be_several
+from pixelrl.settings.files import AfterBareComma, read_mapping
+from pixelrl.settings.presets import IMPLIED, PRESETS, Preset, Values
+from pixelrl.settings.resolve import OPERATIONAL, PLAIN, key_name, resolve, setting_names, settled, typed
 from pixelrl.settings.tasks import canonical_task
 
 SECTIONS = {"base": dict, "grid": dict, "arms": dict, "tasks": dict, "exclude": list}
 MAX_RUNS = 10_000
 SELF_EXPLAINING = ("aug", "agent", "preset")
+NUMBERS = {name for name, field in FIELDS.items() if field.annotation in (int, float)}
+COUNTS = {name for name in NUMBERS if FIELDS[name].annotation is int}
+LARGE_COUNTS = {name for name in COUNTS if any(getattr(rule, "le", 0) == BILLION for rule in FIELDS[name].metadata)}
 
 
 @dataclass(frozen=True)
@@ -28,14 +34,15 @@ class Cell:
 @dataclass(frozen=True)
 class Grid:
     cells: list[Cell]
-    identifying: tuple[str, ...]
-    """The settings that tell runs apart: the experiment's, and any operational one that the grid varies."""
+    varied: tuple[str, ...]
+    """The operational settings that the grid varies."""
 
     def identity(self, config: Config) -> tuple[Any, ...]:
-        return tuple(getattr(config, name) for name in self.identifying)
+        """What tells runs apart."""
+        return (*sorted(config.experiment().items()), *(getattr(config, name) for name in self.varied))
 
 
-def arm_label(values: Settings, name: str = "") -> str:
+def arm_label(values: Values, name: str = "") -> str:
     parts = [str(v) if k in SELF_EXPLAINING else f"{k}={v}" for k, v in values.items() if k not in ("task", "seed")]
     return ", ".join(filter(None, [name, *parts])) or "default"
 
@@ -46,9 +53,20 @@ def _mapping(value: Any, where: str) -> dict[str, Any]:
     return value or {}
 
 
-def _settings(value: Any, where: str) -> Settings:
+def _settings(value: Any, where: str, listed: bool = False) -> Values:
     mapping = _mapping(value, where)
     try:
+        for key, text in mapping.items():
+            # Only a list may stand for several values, so elsewhere a count of frames is read as one.
+            if (
+                key_name(key) in COUNTS
+                and could_be_several(str(text))
+                and (listed or key_name(key) not in LARGE_COUNTS)
+            ):
+                groups = re.findall(r"\d+", text)
+                raise InputError(
+                    f"{key}: {text} is ambiguous. Write {''.join(groups)}, or under grid [{', '.join(groups)}]."
+                )
         return typed(mapping)
     except InputError as error:
         raise InputError(f"In {where}: {error}") from None
@@ -69,7 +87,24 @@ def _axis(key: str, values: Any, where: str) -> list[Any]:
     listed = _rejoined(values) if isinstance(values, list) else [values]
     if not listed:
         raise InputError(f"In {where}: {key} lists nothing. Give it a value, or leave it out.")
-    return [_settings({key: value}, where)[key_name(key)] for value in listed]
+    for before, item in pairwise(listed):
+        thousands = (
+            key_name(key) in LARGE_COUNTS
+            and isinstance(item, AfterBareComma)
+            and THOUSANDS.fullmatch(f"{before},{item}")
+        )
+        if thousands or (
+            key_name(key) in NUMBERS
+            and re.fullmatch(r"0\d+", str(item))
+            and (isinstance(item, AfterBareComma) or not int(item))
+        ):
+            raise InputError(
+                f"In {where}: {before},{item} in the list of {key} could be one number or two."
+                " Write numbers without commas, such as 4000, 4k or 0.05, and a space after each comma of the list."
+            )
+    if key_name(key) in NUMBERS and isinstance(values, str) and re.fullmatch(r"[^,]+(, [^,]+)+", values):
+        raise InputError(f"In {where}: a list needs brackets. Write {key}: [{values}].")
+    return [_settings({key: value}, where, listed=True)[key_name(key)] for value in listed]
 
 
 def _exclusion(rule: Any, arms: list[str]) -> dict[str, list[Any]]:
@@ -85,41 +120,57 @@ def _exclusion(rule: Any, arms: list[str]) -> dict[str, list[Any]]:
     return allowed
 
 
-def _for_a_study(given: Settings) -> Config:
+def _for_a_study(given: Values, presets: Mapping[str, Preset]) -> Config:
     """A preset's second thread speeds up one run by less than a second run beside it would."""
-    config = resolve(given)
+    config = resolve(given, presets)
     return config if "threads" in given else config.model_copy(update={"threads": min(config.threads, 1)})
 
 
-def _cells(sections: dict[str, Any], axes: dict[str, list[Any]], arms: dict[str, Settings]) -> Iterator[Cell]:
+def _excludes(rule: dict[str, list[Any]], arm: str, given: Values, presets: Mapping[str, Preset]) -> bool:
+    """By the values that the run would have, from its preset too."""
+    facts = settled(given, presets) | {"arm": arm}
+
+    def spelt_alike(name: str, value: Any) -> Any:
+        return value if name in FIELDS or name == "arm" else settled(given | {name: value}, presets)[name]
+
+    return all(name in facts and facts[name] in [spelt_alike(name, v) for v in listed] for name, listed in rule.items())
+
+
+def _without_pixels(shared: Values) -> Values:
+    """An arm from state takes no part in what the study says about pixels, or about losses for their encoder."""
+    of_losses = setting_names(shared) - setting_names(shared | {"auxiliary": "none"}) | {"auxiliary"}
+    return {key: value for key, value in shared.items() if key not in IMPLIED["obs", "state"] and key not in of_losses}
+
+
+def _cells(
+    sections: dict[str, Any], axes: dict[str, list[Any]], arms: dict[str, Values], presets: Mapping[str, Preset]
+) -> Iterator[Cell]:
     base = _settings(sections["base"], "base")
     tasks = {canonical_task(task): _settings(each, f"tasks, {task}") for task, each in sections["tasks"].items()}
     exclusions = [_exclusion(rule, list(arms)) for rule in sections["exclude"]]
     unused, unmatched = set(tasks), set(range(len(exclusions)))
     for (name, arm), point in product(arms.items(), product(*axes.values())):
         values = dict(zip(axes, point, strict=True))
-        task = (base | values | arm).get("task", Config().task)
-        shared = base | tasks.get(task, {})
-        if (values | arm).get("obs") == "state":  # a reference arm takes no part in the study's pixels
-            shared = {key: value for key, value in shared.items() if key not in IMPLIED["obs", "state"]}
-        given = shared | values | arm
-        facts = Config().model_dump() | given | {"arm": name}
-        matching = {i for i, rule in enumerate(exclusions) if all(facts[k] in listed for k, listed in rule.items())}
+        task, label = (PLAIN | base | values | arm)["task"], arm_label(values, name)
         unused.discard(task)
-        unmatched -= matching
-        if not matching:
-            label = arm_label(values, name)
-            try:
-                yield Cell(label, _for_a_study(given))
-            except InputError as error:
-                raise InputError(f"In the arm {shorten(label)} on {task}: {error}") from None
+        try:
+            shared = base | tasks.get(task, {})
+            given = (_without_pixels(shared) if (values | arm).get("obs") == "state" else shared) | values | arm
+            matching = {i for i, rule in enumerate(exclusions) if _excludes(rule, name, given, presets)}
+            unmatched -= matching
+            if not matching:
+                yield Cell(label, _for_a_study(given, presets))
+        except InputError as error:
+            raise InputError(f"In the arm {shorten(label)} on {task}: {error}") from None
     if unused:
         raise InputError(f"tasks overrides {min(unused)}, which the grid does not run. Add it to `task` under grid.")
-    if unmatched:
-        raise InputError(f"Entry {min(unmatched) + 1} of exclude matches no run. Correct or remove it.")
+    for number in unmatched:
+        for name in exclusions[number].keys() - {*FIELDS, *base, *axes, *chain(*arms.values()), "arm"}:
+            raise unknown("setting in exclude", name, FIELDS)
+        raise InputError(f"Entry {number + 1} of exclude matches no run. Correct or remove it.")
 
 
-def read_grid(path: Path) -> Grid:
+def read_grid(path: Path, presets: Mapping[str, Preset] = PRESETS) -> Grid:
     sections: dict[str, Any] = {name: kind() for name, kind in SECTIONS.items()}
     for key, value in read_mapping(path).items():
         if (name := key_name(key)) not in SECTIONS:
@@ -139,8 +190,7 @@ def read_grid(path: Path) -> Grid:
     if (size := len(arms) * math.prod(map(len, axes.values()))) > MAX_RUNS:
         raise InputError(f"This grid has {size:,} runs, and the limit is {MAX_RUNS:,}. Split it.")
 
-    varied = {*Experiment.model_fields, *axes, *in_arms}
-    grid = Grid(list(_cells(sections, axes, arms)), tuple(name for name in Config.model_fields if name in varied))
+    grid = Grid(list(_cells(sections, axes, arms, presets)), tuple(sorted({*axes, *in_arms} & OPERATIONAL)))
     if not grid.cells:
         raise InputError("exclude leaves no run. Remove an entry.")
     seen: dict[tuple[Any, ...], Cell] = {}

@@ -1,20 +1,25 @@
-"""One run of a study: its folder, and doing it."""
+"""One run of a study: its folder, and how far it is."""
 
-import contextlib
 import hashlib
 import re
 import shutil
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from pixelrl.launch import train
 from pixelrl.settings.config import Config
 from pixelrl.settings.files import config_text
+from pixelrl.settings.resolve import flag
+from pixelrl.settings.visual_shifts import UNSHIFTED, Shift, parse_shifts
+from pixelrl.storage import sources
 from pixelrl.storage.run_folder import RunFolder, find_runs
+from pixelrl.storage.scores import last_returns, scene
 from pixelrl.study.grid import Grid
-from pixelrl.support.files import read_rows, write_atomically
+from pixelrl.support.files import write_atomically
 
 SETTINGS, LOG, FAILED = "job.yaml", "log.txt", "failed.txt"
+ONLY_IN_TRAINING = ("precision", "eval_every", "snapshot_every", "log_images")
 
 
 @dataclass(frozen=True)
@@ -27,20 +32,44 @@ class Job:
         return f"{self.config.task}, {self.arm}, seed {self.config.seed}"
 
     @property
-    def finished(self) -> bool:
+    def trained(self) -> bool:
         return self.folder.finished(self.config.frames)
 
     @property
-    def arguments(self) -> list[str]:
-        return ["train", "--config", str(self.folder / SETTINGS), "--out", str(self.folder.path), "--resume"]
+    def finished(self) -> bool:
+        return self.trained and not self.unscored()
+
+    def unscored(self) -> list[Shift]:
+        """The shifts under which its trained policy has played fewer episodes than the grid now asks for."""
+        config, played = self.config, last_returns(self.folder, self.folder.config().backgrounds)
+        wanted = dict.fromkeys([UNSHIFTED, *parse_shifts(config.eval_shifts)])
+        return [
+            shift for shift in wanted if len(played.get(scene(shift, config.backgrounds), ())) < config.eval_episodes
+        ]
+
+    def stale(self, sources_now: Mapping[str, str]) -> str:
+        """What differs from the grid, and only training it again could mend. Empty if nothing does."""
+        reasons = [
+            f"{name} has changed" for name in sources.changed(self.folder.meta().get("sources", {}), sources_now)
+        ]
+        if self.trained:
+            then, now = self.folder.config().model_dump(), self.config.model_dump()
+            reasons += [
+                f"it ran with {flag(name)} {then[name]}" for name in ONLY_IN_TRAINING if then[name] != now[name]
+            ]
+        return "; ".join(reasons)
 
     @property
     def log(self) -> Path:
         return self.folder / LOG
 
+    @property
+    def begun(self) -> bool:
+        """A worker has written to its log since `prepare`."""
+        return self.log.exists() and self.log.stat().st_mtime_ns > (self.folder / SETTINGS).stat().st_mtime_ns
+
     def frames_done(self) -> int:
-        rows = read_rows(self.folder / "train.csv")
-        return min(int(rows[-1]["frames"]), self.config.frames) if rows else 0
+        return min(int(self.folder.latest("train.csv", "frames") or 0), self.config.frames)
 
     def prepare(self) -> None:
         write_atomically(self.folder / SETTINGS, config_text(self.config))
@@ -57,27 +86,27 @@ class Job:
             shutil.rmtree(self.folder / "checkpoint")
 
 
-def run_here(folder: Path) -> None:
-    """For a cluster's worker: a run in this very process, so that it gets the scheduler's signals."""
-    with (folder / LOG).open("a", encoding="utf-8", buffering=1) as file, contextlib.redirect_stderr(file):
-        try:
-            train(config=folder / SETTINGS, out=folder, resume=True)
-        except Exception as error:
-            print(f"pixelrl: {error}", file=file)
-            raise
-
-
 def _slug(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]+", "_", text).strip("_")[:40]
 
 
 def plan(grid: Grid, out: Path) -> list[Job]:
-    """A run that exists is found by its settings, so renaming an arm or adding an axis repeats nothing."""
-    existing = {grid.identity(folder.config()): folder for folder in find_runs(out / "runs")}
+    """A run that exists is found by its settings, so renaming an arm or adding an axis repeats nothing.
+
+    One that has gone past the budget cannot give a score at it, and a new one starts beside it.
+    """
+    existing = defaultdict(list)
+    for folder in find_runs(out / "runs"):
+        existing[grid.identity(folder.config())].append((folder.saved_frames(), folder.path))
     jobs = []
     for cell in grid.cells:
-        config = cell.config
-        digest = hashlib.sha256(repr(grid.identity(config.model_copy(update={"seed": 0}))).encode()).hexdigest()[:8]
-        path = out / "runs" / _slug(config.task) / f"{_slug(cell.arm)}-{digest}" / f"seed{config.seed}"
-        jobs.append(Job(cell.arm, config, existing.get(grid.identity(config), RunFolder(path))))
+        config, identity = cell.config, grid.identity(cell.config)
+        if usable := [each for each in existing[identity] if each[0] < config.frames + config.action_repeat]:
+            path = max(usable)[1]
+        else:
+            arm = [each for each in identity if each != ("seed", config.seed)]
+            digest = hashlib.sha256(repr(arm).encode()).hexdigest()[:8]
+            name = f"seed{config.seed}" + f"-{config.frames}" * bool(existing[identity])
+            path = out.joinpath("runs", _slug(config.task), f"{_slug(cell.arm)}-{digest}", name)
+        jobs.append(Job(cell.arm, config, RunFolder(path)))
     return jobs

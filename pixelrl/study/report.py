@@ -64,6 +64,8 @@ def report(root: Path, baseline: str | None = None) -> Path:
         title=root.resolve().name,
         summary=summary,
         hardware=sorted({run.hardware for run in summary.runs if run.hardware}),
+        updates=sorted({run.updates for run in summary.runs if run.updates}),
+        stale=[run for run in summary.runs if run.stale],
         troubled=[run for run in summary.runs if run.status != "finished"],
         tables=tables,
         figures=write_figures(summary, root / "figures"),

@@ -1,23 +1,21 @@
 """Reading a study's runs back."""
 
-import json
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from pixelrl.core import Array
 from pixelrl.errors import InputError, shorten
-from pixelrl.settings.config import Config, Experiment
-from pixelrl.settings.files import FORMAT_VERSION, check_version
+from pixelrl.settings.presets import Values
 from pixelrl.storage.run_folder import RunFolder, find_runs
+from pixelrl.storage.scores import last_returns, scene
 from pixelrl.study.grid import arm_label
-from pixelrl.study.jobs import FAILED, Job
-from pixelrl.support.files import read_rows, write_atomically
+from pixelrl.study.jobs import FAILED
+from pixelrl.study.manifest import damaged, read_manifest
+from pixelrl.support.files import read_rows
 
-MANIFEST = "study.json"
 FLAT_SHARE = 0.1
 
 
@@ -29,9 +27,17 @@ class Run:
     budget: int
     pixels: str
     folder: RunFolder
+    episodes: int | None = None
+    shifts: str = "none"
+    backgrounds: str | None = None
+    """These three are how the grid wants it scored."""
+    own_backgrounds: str = ""
+    """Those that training scored it on."""
+    stale: str = ""
     status: str = "missing"
     """finished, flat, unfinished, failed or missing. The first two have scores."""
     hardware: str = ""
+    updates: str = ""
     scores: dict[str, float] = field(default_factory=dict)
     """At the budget, for each shift."""
     training: Array = field(default_factory=lambda: np.zeros((0, 3)))
@@ -39,42 +45,26 @@ class Run:
     """Both have rows of frames, minutes and return."""
 
 
-def write_manifest(out: Path, jobs: Sequence[Job]) -> None:
-    """The grid's runs, so that a report can name those that never started."""
-    runs = [
-        {
-            "arm": job.arm,
-            "task": job.config.task,
-            "seed": job.config.seed,
-            "budget": job.config.frames,
-            "pixels": job.config.pixels,
-            "folder": job.folder.path.relative_to(out).as_posix(),
-        }
-        for job in jobs
-    ]
-    write_atomically(out / MANIFEST, json.dumps({"format_version": FORMAT_VERSION, "runs": runs}, indent=1))
-
-
-def _from_manifest(path: Path) -> list[Run]:
+def _from_manifest(root: Path) -> list[Run]:
     try:
-        manifest = json.loads(path.read_bytes())
-        check_version(manifest["format_version"], path)
-        runs = [Run(**entry | {"folder": RunFolder(path.parent / entry["folder"])}) for entry in manifest["runs"]]
-    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
-        raise InputError(f"{path} is damaged. Running `pixelrl ablate` again rewrites it.") from None
+        runs = [Run(**entry | {"folder": RunFolder(root / entry["folder"])}) for entry in read_manifest(root)["runs"]]
+    except (KeyError, TypeError):
+        raise damaged(root) from None
     for run in runs:
         if (run.folder / "config.yaml").exists():
             config = run.folder.config()
-            run.pixels, run.budget = config.pixels, max(config.frames, run.budget)
+            extended = run.folder.saved_frames() >= run.budget + config.action_repeat
+            run.pixels, run.budget = config.pixels, config.frames if extended else run.budget
+            run.own_backgrounds = config.backgrounds
     return runs
 
 
-def _telling_settings(configs: list[Config]) -> list[str]:
+def _telling_settings(experiments: list[Values]) -> list[str]:
     """Few settings that tell apart all the different experiments on each task."""
     names: list[str] = []
-    groups = len({config.task for config in configs})
-    for name in (*Experiment.model_fields, "precision"):
-        split = len({(config.task, *(getattr(config, key) for key in (*names, name))) for config in configs})
+    groups = len({each["task"] for each in experiments})
+    for name in dict.fromkeys(chain(*experiments)):
+        split = len({tuple(map(each.get, ("task", *names, name))) for each in experiments})
         if name != "seed" and split > groups:
             names, groups = [*names, name], split
     return names
@@ -82,10 +72,12 @@ def _telling_settings(configs: list[Config]) -> list[str]:
 
 def _from_folders(root: Path) -> list[Run]:
     configs = {folder: folder.config() for folder in find_runs(root)}
-    names = _telling_settings(list(configs.values()))
+    experiments = [config.experiment() | {"precision": config.precision} for config in configs.values()]
+    names = _telling_settings(experiments)
+    labels = (arm_label({name: each[name] for name in names if name in each}) for each in experiments)
     return [
-        Run(arm_label({name: getattr(c, name) for name in names}), c.task, c.seed, c.frames, c.pixels, folder)
-        for folder, c in configs.items()
+        Run(label, c.task, c.seed, c.frames, c.pixels, folder, own_backgrounds=c.backgrounds)
+        for label, (folder, c) in zip(labels, configs.items(), strict=True)
     ]
 
 
@@ -98,19 +90,24 @@ def _read(run: Run) -> None:
     evaluations = read_rows(folder / "eval.csv")
     run.training = _curve(read_rows(folder / "train.csv"), "episode_return")
     run.evaluations = _curve([row for row in evaluations if row["shift"] == "none"], "return_mean")
-    run.hardware = folder.meta().get("hardware", "")
+    meta = folder.meta()
+    run.hardware = meta.get("hardware", "")
+    if "precision" in meta:
+        run.updates = (
+            f"{meta['precision']} by {meta.get('updates', 'compiled code' if meta.get('compiled') else 'PyTorch')}"
+        )
     if not len(run.evaluations) or run.evaluations[-1, 0] < run.budget:
         run.status = "failed" if (folder / FAILED).exists() else "unfinished" if folder.holds_run() else "missing"
         return
-    run.status, last = "finished", int(run.evaluations[-1, 0])
-    later = defaultdict(list)
-    for row in read_rows(folder / "later_episodes.csv"):
-        if int(row["frames"]) == last:
-            later[row["shift"]].append(float(row["return"]))
-    at_budget = {row["shift"]: float(row["return_mean"]) for row in evaluations if int(row["frames"]) == last}
-    run.scores = (
-        {"none": at_budget["none"]} | {shift: float(np.mean(each)) for shift, each in later.items()} | at_budget
-    )
+    run.status = "finished"
+    usual = run.own_backgrounds if run.backgrounds is None else run.backgrounds
+    for shown, returns in last_returns(folder, run.own_backgrounds).items():
+        is_usual = shown == scene(shown.shift, usual)
+        label = shown.shift if is_usual else f"{shown.shift} ({shown.backgrounds or 'procedural'})"
+        asked = is_usual and shown.shift in ("none", *run.shifts.split(","))
+        run.scores[label] = float(np.mean(returns[: run.episodes if asked else None]))
+        if asked and len(returns) < (run.episodes or 0):
+            run.stale = "; ".join(filter(None, [run.stale, f"{label} has only {len(returns)} episodes"]))
 
 
 def _mark_flat(runs: list[Run]) -> None:
@@ -144,7 +141,7 @@ def _refuse_pooling(runs: list[Run]) -> None:
 
 
 def read_study(root: Path) -> list[Run]:
-    runs = _from_manifest(root / MANIFEST) if (root / MANIFEST).exists() else _from_folders(root)
+    runs = _from_manifest(root) or _from_folders(root)
     if not runs:
         raise InputError(f"There are no runs in {root}. Give the --out of `pixelrl ablate`, or a folder of runs.")
     _refuse_pooling(runs)

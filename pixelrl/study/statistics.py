@@ -11,6 +11,7 @@ import numpy as np
 from scipy.stats import trim_mean
 
 from pixelrl.core import Array
+from pixelrl.support.numbers import decimals
 
 RESAMPLES = 5000
 
@@ -20,9 +21,9 @@ class Estimate(NamedTuple):
     low: float
     high: float
 
-    def text(self, digits: int = 0) -> str:
-        interval = "" if math.isnan(self.low) else f" [{self.low:.{digits}f}, {self.high:.{digits}f}]"
-        return f"{self.value:.{digits}f}{interval}"
+    def text(self, at_least: int = 0) -> str:
+        value, low, high = (f"{each:z.{decimals(*self, at_least=at_least)}f}" for each in self)
+        return value if math.isnan(self.low) else f"{value} [{low}, {high}]"
 
 
 def _bootstrap(statistic: Callable[[Sequence[Array]], Array], strata: Sequence[Array]) -> Estimate:

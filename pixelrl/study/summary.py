@@ -11,6 +11,7 @@ from pixelrl.study import statistics
 from pixelrl.study.results import Run
 from pixelrl.study.statistics import Estimate
 from pixelrl.study.tables import Table
+from pixelrl.support.numbers import rounded
 
 
 class Summary:
@@ -119,7 +120,7 @@ class Summary:
             [
                 *(run.task, run.arm, run.seed, run.status, run.pixels, run.budget),
                 round(60 * run.evaluations[-1, 1]) if run.scores else "",
-                *(round(run.scores[shift], 1) if shift in run.scores else "" for shift in self.shifts),
+                *(rounded(run.scores[shift], 1) if shift in run.scores else "" for shift in self.shifts),
             ]
             for run in self.runs
         ]

@@ -28,6 +28,9 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
 
 
 def read_rows(path: Path) -> list[dict[str, str]]:
-    """A last line that a kill cut short is left out."""
-    text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
-    return list(csv.DictReader(text[: text.rfind("\n") + 1].splitlines()))
+    """Empty rows are left out, and so is a last one that a kill cut short."""
+    text = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else ""
+    rows = list(csv.DictReader(io.StringIO(text.lstrip("\n"))))
+    if rows and not text.endswith("\n") and None in rows[-1].values():
+        rows.pop()
+    return [row for row in rows if any(row.values())]

@@ -3,6 +3,9 @@
 import importlib.util
 import os
 import sys
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
@@ -32,3 +35,24 @@ def import_object(path: str) -> Any:
 def require_extra(extra: str, *modules: str) -> None:
     if missing := [module for module in modules if not importlib.util.find_spec(module)]:
         raise InputError(f"This needs pixelrl's {extra!r} extra. Run: pip install {' '.join(missing)}")
+
+
+@contextmanager
+def blaming(classes: Sequence[str]) -> Iterator[None]:
+    """With these classes of a user's in play, a failure is theirs to mend: it becomes a message with their line."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        if not classes or type(error).__name__ == "OutOfMemoryError":
+            raise
+        files = {import_module(name.partition(":")[0]).__file__ for name in classes}
+        lines = [
+            f" at {f.filename}, line {f.lineno}"
+            for f in traceback.extract_tb(error.__traceback__)
+            if f.filename in files
+        ]
+        raise InputError(
+            f"{' or '.join(classes)} failed{''.join(lines[-1:])}: {error!r}. See docs/extending.md."
+        ) from error

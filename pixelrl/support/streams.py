@@ -16,6 +16,7 @@ NAMES = (
     "exploration",
     "update",
     "images",
+    "torch",
 )
 
 

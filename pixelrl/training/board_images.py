@@ -5,7 +5,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pixelrl.core import Agent, Array, Batch
+from pixelrl.agents.agent import Agent
+from pixelrl.core import Array, Batch
 from pixelrl.imaging.resizing import fit
 from pixelrl.imaging.sheets import contact_sheet, enlarge
 

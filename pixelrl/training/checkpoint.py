@@ -67,13 +67,15 @@ class Checkpoints:
             stop = min(start + size, ring.written)
             entry = self._write(f"replay-{start:010}-{stop:010}.safetensors", ring.read(start, stop))
             chunks.append(entry | {"start": start, "stop": stop})
+        # Weights that share memory or lie in another order are stored as plain tensors.
+        copies = {name: each.to("cpu", copy=True).contiguous() for name, each in agent.items()}
         manifest = {
             "format_version": FORMAT_VERSION,
             "number": number,
             "settings": self.settings,
             "written": ring.written,
             "chunks": chunks,
-            "agent": self._write(f"agent-{number:06}.safetensors", {k: v.cpu() for k, v in agent.items()}),
+            "agent": self._write(f"agent-{number:06}.safetensors", copies),
             "loop": loop,
         }
         sealed = json.dumps(manifest | {"checksum": _checksum(manifest)})

@@ -5,13 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pixelrl.core import Agent, Array
+from pixelrl.agents.agent import Agent
+from pixelrl.backend.process import torch_threads
+from pixelrl.core import Array
 from pixelrl.envs.env import Env
 from pixelrl.envs.episodes import episode_returns
 from pixelrl.imaging.sheets import write_png
 from pixelrl.replay.sampler import Sampler
 from pixelrl.settings.config import Config
 from pixelrl.settings.visual_shifts import UNSHIFTED, Shift
+from pixelrl.support.numbers import rounded
 from pixelrl.support.streams import derive_seed
 from pixelrl.training import board_images
 from pixelrl.training.logs import Logs
@@ -37,12 +40,13 @@ class Evaluator:
                 if shown and episode == 0:
                     rollout.append(env.obs[-1])
 
-            returns[shift] = episode_returns(self.agent.policy, env, self.config.eval_episodes, watch)
+            with torch_threads(1):  # one image at a time gains nothing from more, and their waiting slows other runs
+                returns[shift] = episode_returns(self.agent.policy, env, self.config.eval_episodes, watch)
 
         for shift, each in returns.items():
             mean, name = float(np.mean(each)), "" if shift == UNSHIFTED else f"_{shift}"
-            logs.rows("eval_episodes.csv", [(frames, shift, i, round(value, 4)) for i, value in enumerate(each)])
-            summary = (frames, round(seconds, 2), shift, round(mean, 4), round(float(np.std(each)), 4), len(each))
+            logs.rows("eval_episodes.csv", [(frames, shift, i, rounded(value)) for i, value in enumerate(each)])
+            summary = (frames, round(seconds, 2), shift, rounded(mean), rounded(float(np.std(each))), len(each))
             logs.rows("eval.csv", [summary])
             logs.scalars({f"eval/return{name}": mean}, frames)
             if shown:
@@ -52,7 +56,7 @@ class Evaluator:
             for tag, picture in drawn.items():
                 logs.image(tag, [picture], frames)
             write_png(logs.folder / "samples.png", drawn.get("views/strong", drawn["views/weak"]))
-        return round(float(np.mean(returns[UNSHIFTED])), 4)
+        return rounded(float(np.mean(returns[UNSHIFTED])))
 
     def pictures(self, frames: int) -> dict[str, Array]:
         seed = derive_seed(self.config.seed, "images", frames)

@@ -11,7 +11,7 @@ from torch import Tensor
 from pixelrl.core import Metrics
 
 # Slurm, through submitit, announces a pre-emption with SIGUSR2.
-DEFERRED = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR2") if hasattr(signal, name)]
+DEFERRED = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR2") if hasattr(signal, name)]
 CHECK_EVERY = 256
 
 

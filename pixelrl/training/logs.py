@@ -12,8 +12,9 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from pixelrl.core import Array
+from pixelrl.errors import InputError
 from pixelrl.storage.run_folder import EPISODE_COLUMNS
-from pixelrl.support.files import csv_text
+from pixelrl.support.files import csv_text, read_rows, write_atomically
 
 TABLES = {
     "train.csv": ("frames", "agent_steps", "updates", "seconds", "episode_return", "episode_frames", "physics_errors"),
@@ -23,30 +24,44 @@ TABLES = {
 GIF_MILLISECONDS = 80
 
 
+def rows_until(path: Path, frames: int) -> list[list[str]]:
+    """Found by what they say: a spreadsheet or an editor may have saved the file again, with other bytes."""
+    columns = TABLES[path.name]
+    try:
+        rows = [row for row in read_rows(path) if float(row["frames"]) <= frames] if frames else []
+        if all(tuple(row) == columns and None not in row.values() for row in rows):
+            return [list(row.values()) for row in rows]
+    except (KeyError, ValueError):
+        pass
+    raise InputError(
+        f"{path} no longer has just the columns {','.join(columns)}, with commas between."
+        " Save it so, as UTF-8, or move it away."
+    )
+
+
 class Logs:
     """Writes as it is called. TensorBoard's own writer has a thread, in which a full disk goes unseen."""
 
-    def __init__(self, folder: Path, sizes: Mapping[str, int], next_step: int) -> None:
-        """`sizes` is what `sync` returned at the checkpoint that this run goes on from."""
+    def __init__(self, folder: Path, sizes: Mapping[str, int], frames: int, evaluated_at: int) -> None:
+        """The last three are as of the checkpoint that this run goes on from. `sizes` is what `sync` returned."""
         self.folder = folder
+        kept = {name: rows_until(folder / name, frames if name == "train.csv" else evaluated_at) for name in TABLES}
+        for name, rows in kept.items():
+            write_atomically(folder / name, csv_text([TABLES[name], *rows]))
         (folder / "tb").mkdir(exist_ok=True)
-        for name in self._names():
+        for name in self._event_files():
             path, size = folder / name, sizes.get(name, 0)
             if not size:
                 path.unlink()
             elif path.stat().st_size > size:
                 os.truncate(path, size)
-        for name, columns in TABLES.items():
-            if not (folder / name).exists():
-                self.rows(name, [columns])
         self.events = folder / "tb" / f"events.out.tfevents.{time.time_ns()}.pixelrl"
         self._event(file_version="brain.Event:2")
         # Tells a TensorBoard that is already open to forget what was cut.
-        self._event(step=next_step, session_log=SessionLog(status=SessionLog.START))
+        self._event(step=frames + 1 if frames else 0, session_log=SessionLog(status=SessionLog.START))
 
-    def _names(self) -> list[str]:
-        events = [f"tb/{path.name}" for path in self.folder.glob("tb/events.out.tfevents.*.pixelrl")]
-        return [name for name in TABLES if (self.folder / name).exists()] + events
+    def _event_files(self) -> list[str]:
+        return [f"tb/{path.name}" for path in self.folder.glob("tb/events.out.tfevents.*.pixelrl")]
 
     def _event(self, **fields: object) -> None:
         with self.events.open("ab") as file:
@@ -76,7 +91,7 @@ class Logs:
     def sync(self) -> dict[str, int]:
         """Put every log on the disk, and return their sizes."""
         sizes = {}
-        for name in self._names():
+        for name in (*TABLES, *self._event_files()):
             with (self.folder / name).open("ab") as file:
                 os.fsync(file.fileno())
                 sizes[name] = file.tell()

@@ -7,16 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from pixelrl.core import Agent, Feed
+from pixelrl.agents.agent import Agent
+from pixelrl.backend.devices import seed_generators
+from pixelrl.core import Feed
 from pixelrl.envs.env import Env
 from pixelrl.envs.episodes import team_reward
 from pixelrl.errors import InputError, TrainingError
 from pixelrl.replay.ring import Ring
-from pixelrl.settings.config import Config
+from pixelrl.settings.config import SCORING, Config
+from pixelrl.settings.options import OffPolicySettings
 from pixelrl.storage.policy_file import save_policy
 from pixelrl.storage.run_folder import RunFolder
-from pixelrl.support.streams import Streams
+from pixelrl.support.numbers import rounded, score_text
+from pixelrl.support.streams import Streams, derive_seed
 from pixelrl.support.terminal import note, progress_bar
+from pixelrl.training import format_1
 from pixelrl.training.checkpoint import Checkpoints
 from pixelrl.training.evaluator import Evaluator
 from pixelrl.training.guards import DeferredSignals, FiniteWatch, check_weights
@@ -59,6 +64,10 @@ class Trainer:
         self.watch = FiniteWatch()
         self.signals = DeferredSignals()
         self.saved_at = 0
+        self.evaluation_changed = False
+        self.pace = self.config.part(OffPolicySettings)
+        self.warmup_frames = self.pace.warmup_frames if self.config.has(OffPolicySettings) else 0
+        self.torch_seed = derive_seed(self.config.seed, "torch")
 
     @property
     def seconds(self) -> float:
@@ -67,7 +76,9 @@ class Trainer:
     def step(self) -> bool:
         """One agent step and its updates. True if it ended the episode."""
         config, env, progress = self.config, self.env, self.progress
-        warming_up = progress.frames < config.warmup_frames and not config.kind.on_policy
+        # For dropout, or whatever else in a user's code draws from PyTorch: a resume then repeats it too.
+        seed_generators(self.agent.compute.device, self.torch_seed + progress.frames)
+        warming_up = progress.frames < self.warmup_frames
         action = (
             env.spec.random_action(self.streams["warmup"]) if warming_up else self.agent.act(env.obs, progress.frames)
         )
@@ -80,8 +91,8 @@ class Trainer:
         progress.agent_steps += 1
         progress.episode_return += team_reward(step)
         reward = step.reward / config.action_repeat if config.average_reward else step.reward
-        if config.reward_clip:
-            reward = np.clip(reward, -config.reward_clip, config.reward_clip)
+        if self.pace.reward_clip:
+            reward = np.clip(reward, -self.pace.reward_clip, self.pace.reward_clip)
         self.ring.write(step.frame, step.state, action, reward, step.terminated)
         if not warming_up:
             for batch in self.feed.batches(progress.agent_steps):
@@ -99,7 +110,7 @@ class Trainer:
         self.watch.check()
         progress, seconds, length = self.progress, self.seconds, self.env.frames
         counts = (progress.frames, progress.agent_steps, self.agent.updates)
-        outcome = (round(progress.episode_return, 4), length, progress.physics_errors)
+        outcome = (rounded(progress.episode_return), length, progress.physics_errors)
         logs.rows("train.csv", [(*counts, round(seconds, 2), *outcome)])
         scalars = {f"update/{name}": value for name, value in self.watch.latest.items()}
         scalars["train/episode_return"] = progress.episode_return
@@ -115,15 +126,15 @@ class Trainer:
         progress, seconds = self.progress, self.seconds
         try:
             progress.score = self.evaluator.run(logs, progress.frames, seconds, heartbeat)
-            progress.evaluated_at = progress.frames
-            note(f"{progress.frames:>9,} frames {seconds:7.0f} s   score {progress.score:.1f}")
+            progress.evaluated_at, self.evaluation_changed = progress.frames, False
+            note(f"{progress.frames:>9,} frames {seconds:7.0f} s   score {score_text(progress.score)}")
         except SignalledError:
             pass
         self.started += self.seconds - seconds
 
     def save(self, logs: Logs) -> None:
         self.watch.check()
-        check_weights(self.agent.tensors())
+        check_weights(self.agent.networks.tensors())
         self.progress.seconds, self.progress.log_sizes = self.seconds, logs.sync()
         state: dict[str, Any] = {
             "progress": asdict(self.progress),
@@ -132,7 +143,7 @@ class Trainer:
             "streams": self.streams.state(),
             "env": self.env.position(),
         }
-        self.checkpoints.save(self.agent.tensors(), state)
+        self.checkpoints.save(self.agent.networks.tensors(), state)
         self.saved_at = self.progress.frames
         self.save_policy("policy.safetensors")
 
@@ -153,7 +164,12 @@ class Trainer:
         if self.saved_at >= self.config.frames + self.config.action_repeat:
             raise InputError(f"This run is already at {self.saved_at:,} frames. Give --frames at least that.")
         self.started -= self.progress.seconds
-        self.agent.restore(tensors, state["updates"])
+        if self.checkpoints.manifest["format_version"] == 1:
+            tensors = format_1.named_tensors(tensors, self.agent)
+        self.agent.networks.restore(tensors)
+        self.agent.updates = state["updates"]
+        stored = self.checkpoints.manifest["settings"]
+        self.evaluation_changed = any(stored[name] != getattr(self.config, name) for name in SCORING)
         self.watch.latest = state["metrics"]
         self.streams.restore(state["streams"])
         note(f"Resuming at {self.saved_at:,} frames.")
@@ -168,7 +184,9 @@ class Trainer:
         config, progress = self.config, self.progress
         while True:
             done = progress.frames >= config.frames
-            if self._passed(1 if done else config.eval_every, progress.evaluated_at):
+            if self._passed(1 if done else config.eval_every, progress.evaluated_at) or (
+                done and self.evaluation_changed
+            ):
                 self.evaluate(logs)
             if self.signals.pending:
                 self.save(logs)
@@ -190,7 +208,7 @@ class Trainer:
 
     def run(self) -> Progress:
         progress = self.progress
-        logs = Logs(self.folder.path, progress.log_sizes, progress.frames + 1 if progress.frames else 0)
+        logs = Logs(self.folder.path, progress.log_sizes, progress.frames, progress.evaluated_at)
         with self.signals, progress_bar() as bar:
             task = bar.add_task(self.config.task, total=self.config.frames, completed=progress.frames)
             try:
@@ -198,7 +216,7 @@ class Trainer:
                     self._run(logs, lambda: bar.update(task, completed=progress.frames))
                 except FloatingPointError:
                     self.watch.check()  # an earlier update may be the cause
-                    check_weights(self.agent.tensors())
+                    check_weights(self.agent.networks.tensors())
                     raise
             except FloatingPointError as error:
                 kept = f"The checkpoint at {self.saved_at:,} frames is intact" if self.saved_at else "Nothing was saved"

@@ -1,12 +1,14 @@
-"""Whether a replay fits, checked before the run and not hours into it."""
+"""Whether a replay and an update fit, checked before the run and not hours into it."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 
 import psutil
 
 from pixelrl.errors import InputError
 from pixelrl.settings.config import Config
+from pixelrl.settings.options import OffPolicySettings, PPOSettings
 
 PROCESS_BYTES = 10**9
 BYTES_BESIDE_FRAME = 200
@@ -26,7 +28,9 @@ def memory_limit(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path
 
 def ring_slots(config: Config) -> int:
     """A rollout of one-step episodes takes two slots a step."""
-    return (2 * config.rollout_steps if config.kind.on_policy else config.replay_capacity) + config.frame_stack
+    if config.has(PPOSettings):
+        return 2 * config.part(PPOSettings).rollout_steps + config.frame_stack
+    return config.part(OffPolicySettings).replay_capacity + config.frame_stack
 
 
 def filled_slots(config: Config) -> int:
@@ -42,12 +46,22 @@ def replay_bytes(config: Config, private_views: int = 0) -> int:
     return filled_slots(config) * slot_bytes(config, private_views)
 
 
-def refuse_oversized_replay(config: Config, private_views: int = 0) -> None:
-    need, room = replay_bytes(config, private_views), max(memory_limit() - PROCESS_BYTES, 0)
+def refuse_oversized_replay(config: Config, private_views: int = 0, limit: int | None = None) -> None:
+    need, room = replay_bytes(config, private_views), max((limit or memory_limit()) - PROCESS_BYTES, 0)
     if need > room:
         fits = int(0.9 * room / slot_bytes(config, private_views))
-        advice = f"--rollout-steps {fits // 2}" if config.kind.on_policy else f"--replay-capacity {fits}"
+        advice = f"--rollout-steps {fits // 2}" if config.has(PPOSettings) else f"--replay-capacity {fits}"
         raise InputError(
             f"The replay would take {need / 1e9:.1f} GB, and there is room for {room / 1e9:.1f} GB."
             f" This would fit: {advice}. So would a smaller --image-size or --frames."
+        )
+
+
+def refuse_oversized_batch(size: int, need: Callable[[int], float], room: int) -> None:
+    if need(size) > room:
+        # An update's passing values take about as much again as those that it keeps.
+        fits = next((2**power for power in range(size.bit_length(), 0, -1) if 2 * need(2**power) < room), 1)
+        raise InputError(
+            f"An update of --batch-size {size} would take at least {need(size) / 1e9:.1f} GB, and there is room for"
+            f" {room / 1e9:.1f} GB. This would fit: --batch-size {fits}."
         )

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import torch
 
+from pixelrl.settings.options import ActorDelay
 from pixelrl.training.loop import Trainer
 
 
@@ -24,7 +25,7 @@ def frames_per_second(cycle: Callable[[], int], seconds: float) -> float:
 
 def train_cycle(trainer: Trainer) -> int:
     """Step until the actor's next turn to update, so that a stretch holds whole cycles. Nothing is written."""
-    frames, target = trainer.progress.frames, trainer.agent.updates + trainer.config.actor_every
+    frames, target = trainer.progress.frames, trainer.agent.updates + trainer.config.part(ActorDelay).actor_every
     if not trainer.ring.written:
         trainer.begin_episode(0)
     while trainer.agent.updates < target:

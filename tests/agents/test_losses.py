@@ -35,7 +35,7 @@ def test_squared_error_by_hand_and_without_broadcasting():
 
 
 def test_squashed_gaussian_by_hand():
-    action, log_prob = squashed_gaussian(tensor([[0.5]]), tensor([[math.log(2)]]), tensor([[0.25]]))
+    action, log_prob = squashed_gaussian(tensor([[0.5, math.atanh(0.5)]]), tensor([[0.25]]), math.log(2) - 1.5, 3)
     assert action.item() == approx(math.tanh(1))
     density = math.exp(-(0.25**2) / 2) / (2 * math.sqrt(2 * math.pi))
     assert log_prob.item() == approx(math.log(density / (1 - math.tanh(1) ** 2)))
@@ -43,7 +43,7 @@ def test_squashed_gaussian_by_hand():
 
 @pytest.mark.parametrize("mean", [30.0, -30.0])
 def test_log_prob_is_right_at_saturation(mean):
-    action, log_prob = squashed_gaussian(tensor([[mean]]), torch.zeros(1, 1), torch.zeros(1, 1))
+    action, log_prob = squashed_gaussian(tensor([[mean, 0]]), torch.zeros(1, 1), 0, 1)
     assert action.abs().item() == 1
     assert log_prob.item() == approx(60 - math.log(4) - 0.5 * math.log(2 * math.pi))
 

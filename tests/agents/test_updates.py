@@ -1,22 +1,26 @@
 """Each update on numbers worked by hand. In a toy batch every reward is 1 and every discount 0.5."""
 
 import math
+from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 import torch
 from pytest import approx
-from torch import tensor
-from toys import answer, toy_agent, toy_batch
+from torch import nn, tensor
+from toys import answer, flat, toy_agent, toy_batch
 
+from pixelrl.agents.critics import regression
 from pixelrl.agents.ppo import Minibatch
+from pixelrl.backend.compute import Compute
 from pixelrl.core import RolloutBatch
 from pixelrl.settings.agents import AGENTS
 
 # A Gaussian actor that answers (0, 0) has mean 0 and, between the bounds -2 and 2, deviation 1.
 SOFT = {"log_std_min": -2, "temperature": 0.5}
 ENTROPY_BONUS = 0.5 * 0.5 * math.log(2 * math.pi)  # -temperature * log N(0; 0, 1)
-OFF_POLICY = [name for name, kind in AGENTS.items() if not kind.on_policy]
+OFF_POLICY = [name for name in AGENTS if name != "ppo"]
 
 
 def from_state(name, **settings):
@@ -24,17 +28,27 @@ def from_state(name, **settings):
     return agent, toy_batch(agent)
 
 
+def critic_loss(agent, batch):
+    return agent.critic_loss(batch, torch.zeros(len(batch.obs) * len(batch.action), agent.spec.action_size))
+
+
 def critic_metrics(agent, batch):
-    noise = torch.zeros(len(batch.obs) * len(batch.action), agent.spec.action_size)
-    return {name: value.item() for name, value in agent.critic_loss(batch, noise)[2].items()}
+    return {name: value.item() for name, value in critic_loss(agent, batch).metrics.items()}
+
+
+def regressed(agent, batch):
+    """The estimates and the targets that the critic loss compares."""
+    with patch(f"{agent.critic_loss.__module__}.regression", wraps=regression) as spy:
+        critic_loss(agent, batch)
+    return spy.call_args.args[:2]
 
 
 def target(agent, batch):
-    return agent.target(batch, batch.next_obs.flatten(0, 1).flatten(1), torch.zeros(4, agent.spec.action_size))[0]
+    return regressed(agent, batch)[1][0]
 
 
 def actor_loss(agent, batch):
-    return agent.actor_loss(batch, batch.obs[0].flatten(1), torch.zeros(2, 4, 1))[1]["actor_loss"].item()
+    return agent.actor_loss(batch, batch.obs[0].flatten(1), torch.zeros(8, 1))[1]["actor_loss"].item()
 
 
 def test_tqc():
@@ -73,7 +87,7 @@ def test_sac_takes_minima_and_squared_errors():
 )
 def test_variations(name, settings, values, expected, judged):
     agent, batch = from_state(name, **settings)
-    answer(agent.actor, [0, 0] if agent.temperature else [0])
+    answer(agent.actor, [0, 0] if name == "qr-sac" else [0])
     answer(agent.target_critic, values)
     answer(agent.critic, values)
     assert target(agent, batch).flatten().tolist() == approx(list(expected))
@@ -87,8 +101,8 @@ def test_td3_smooths_the_target_actors_action():
     answer(agent.actor, [-5])
     answer(agent.target_actor, [0])
     actions = []
-    agent.target_critic.working.register_forward_pre_hook(lambda _, inputs: actions.append(inputs[1]))
-    agent.target(batch, batch.next_obs[0].flatten(1), tensor([[1.0], [-1], [9], [-9]]))
+    agent.target_critic.register_forward_pre_hook(lambda _, inputs: actions.append(inputs[1]))
+    agent.critic_loss(batch, tensor([[1.0], [-1], [9], [-9]]))
     assert actions[0].flatten().tolist() == approx([0.2, -0.2, 0.5, -0.5])
 
 
@@ -96,17 +110,19 @@ def test_td3_smooths_the_target_actors_action():
 def test_a_saturated_actor_is_drawn_back(name):
     agent, batch = from_state(name)
     answer(agent.actor, [-12])
-    agent.critic.master.zero_()
-    agent.critic.publish()
-    before = agent.actor.master.clone()
-    assert agent.improve_policy(batch, torch.zeros(4, 3), torch.zeros(2, 4, 1))["actor_loss"] == approx(0.1 * 10**2)
-    assert agent.actor.master[-1] > before[-1]
+    answer(agent.critic, [0] * (2 if name == "td3" else 1))
+    loss, _ = agent.actor_loss(batch, torch.zeros(4, 3), torch.zeros(8, 1))
+    assert loss.item() == approx(0.1 * 10**2)
+    assert torch.autograd.grad(loss, list(agent.actor.parameters()))[-1] < 0
 
 
 def test_ddpg_clips_the_critics_gradient():
     agent, batch = from_state("ddpg")
     agent.update(batch._replace(reward=1000 * batch.reward), 0)
-    assert agent.critic.gradient.norm().item() == approx(1, abs=1e-4)
+    # After one step Adam's mean is a tenth of the gradient.
+    assert torch.nn.utils.get_total_norm(agent.networks.optimisers["critic"].means.values()).item() == approx(
+        0.1, abs=1e-5
+    )
 
 
 def test_sac_v():
@@ -131,14 +147,14 @@ def test_qr_dqn_heads_pick_their_own_actions_and_the_last_one_acts():
     assert target(agent, batch).tolist() == [[3, 4], [2, 3]]
     answer(agent.critic, values)
     assert agent.act(np.zeros((1, 3), np.float32), 0).tolist() == [2]
-    assert agent.estimate(batch, torch.zeros(1, 3), tensor([[1.0]]))[0, 0].tolist() == values[1]
+    assert regressed(agent, batch._replace(action=torch.ones(4, 1)))[0][0, 0].tolist() == values[1]
 
 
 def test_rbf_dqn_is_greedy_in_q_and_not_in_the_values():
     agent, batch = from_state("rbf-dqn", centroids=3, rbf_beta=1, explore_start=0, explore_end=0)
-    for centroids, values in ((agent.centroids, agent.values), (agent.target_centroids, agent.target_values)):
-        answer(centroids, [0, math.atanh(0.01), 20])
-        answer(values, [1, -1, 0.5])
+    for critic in (agent.critic, agent.target_critic):
+        answer(critic.centroids, [0, math.atanh(0.01), 20])
+        answer(critic.values, [1, -1, 0.5])
     assert agent.act(np.zeros((1, 3), np.float32), 0).tolist() == [1]
     metrics = critic_metrics(agent, batch._replace(action=0 * batch.action))
     assert metrics["critic_loss"] == approx((1 + 0.5 * 0.2853 - 0.0822) ** 2, abs=1e-3)
@@ -150,9 +166,8 @@ def test_maddpg_gives_each_member_its_own_reward_and_the_others_stored_actions()
     assert target(agent, batch._replace(reward=tensor([[1.0, -1]] * 4))).tolist() == [[2], [9]]
     answer(agent.actor, [[20, 0], [0, -20]])
     inputs = []
-    mlp_forward = agent.critic.working.mlp.forward
-    agent.critic.working.mlp.forward = lambda values: (inputs.append(values), mlp_forward(values))[1]
-    agent.actor_loss(batch._replace(action=tensor([[0.25, 0.5]] * 4)), torch.zeros(4, 3))
+    agent.critic.mlp.register_forward_pre_hook(lambda _, given: inputs.extend(given))
+    agent.actor_loss(batch._replace(action=tensor([[0.25, 0.5]] * 4)), torch.zeros(4, 3), torch.zeros(8, 2))
     assert inputs[0][:, 0, -2:].tolist() == [[1, 0.5], [0.25, -1]]
 
 
@@ -215,12 +230,12 @@ def test_views_do_not_scale_the_loss_and_are_left_unchanged():
 
 
 def test_only_the_critic_loss_trains_the_encoder():
-    agent = toy_agent()
-    batch, encoder, critic = toy_batch(agent), agent.encoder.master.clone(), agent.critic.master.clone()
-    actor = agent.actor.master.clone()
-    agent.improve_policy(batch, agent.critic_loss(batch, torch.zeros(8, 1))[1], torch.ones(2, 4, 1))
-    assert torch.equal(encoder, agent.encoder.master) and torch.equal(critic, agent.critic.master)
-    assert not torch.equal(actor, agent.actor.master)
+    with_actor, without = toy_agent(actor_every=2), toy_agent(actor_every=2)
+    without.updates = 1
+    for agent in (with_actor, without):
+        agent.update(toy_batch(agent), 0)
+    for name, same in (("encoder", True), ("critic", True), ("actor", False)):
+        assert torch.equal(flat(getattr(with_actor, name)), flat(getattr(without, name))) == same
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -241,9 +256,6 @@ def test_every_encoder_weight_moves(settings, dtype):
     for _ in range(2):
         agent.update(toy_batch(agent), 0)
     assert not any(map(torch.equal, before, agent.policy.encoder.parameters()))
-    assert all(
-        map(torch.equal, (p.to(dtype) for p in agent.encoder.module.parameters()), agent.encoder.working.parameters())
-    )
 
 
 @pytest.mark.parametrize(
@@ -268,9 +280,9 @@ def test_what_each_encoder_is_shown(settings, online, momentum):
             k for k, views in known.items() if torch.equal(views.flatten(0, 1), inputs[0])
         )
 
-    agent.encoder.working.register_forward_pre_hook(spy(seen["online"]))
-    if agent.momentum:
-        agent.momentum.working.register_forward_pre_hook(spy(seen["momentum"]))
+    agent.encoder.register_forward_pre_hook(spy(seen["online"]))
+    if agent.momentum_encoder is not agent.encoder:
+        agent.momentum_encoder.register_forward_pre_hook(spy(seen["momentum"]))
     agent.update(batch, 0)
     assert seen == {"online": online, "momentum": momentum}
 
@@ -278,10 +290,10 @@ def test_what_each_encoder_is_shown(settings, online, momentum):
 def test_the_actor_acts_on_the_strong_view_and_is_judged_on_the_weak_one():
     agent = toy_agent(strong_aug="cutout", strong_on="actor+critic", views=1)
     features, judged, acted = torch.randn(8, agent.layout.features), [], []
-    agent.critic.working.register_forward_pre_hook(lambda _, inputs: judged.append(inputs[0]))
-    sample = agent.actor.working.sample
-    agent.actor.working.sample = lambda seen, noise: (acted.append(seen), sample(seen, noise))[1]
-    agent.actor_loss(toy_batch(agent), features, torch.zeros(2, 4, 1))
+    agent.critic.register_forward_pre_hook(lambda _, inputs: judged.append(inputs[0]))
+    sample = agent.actor.sample
+    agent.actor.sample = lambda seen, noise: (acted.append(seen), sample(seen, noise))[1]
+    agent.actor_loss(toy_batch(agent), features, torch.zeros(8, 1))
     assert torch.equal(acted[0], features) and torch.equal(judged[0], features[:4].repeat(2, 1))
 
 
@@ -289,32 +301,69 @@ def test_delays_and_schedules():
     agent = toy_agent("sac", preset="drq", lr_decay_frames=1000)
     moved, rates = [], []
     for frames in (0, 500, 750, 5000):
-        before = agent.actor.master.clone(), agent.target_critic.master.clone()
+        before = flat(agent.actor), flat(agent.target_critic)
         agent.update(toy_batch(agent), frames)
         moved.append(
             [
-                not torch.equal(old, new.master)
+                not torch.equal(old, flat(new))
                 for old, new in zip(before, (agent.actor, agent.target_critic), strict=True)
             ]
         )
-        rates.append(agent.lr.item())
+        rates.append(agent.networks.optimisers["critic"].rate.item())
     assert moved == [[True, True], [False, False]] * 2
     assert rates == approx([1e-3, 1e-3, 5.5e-4, 1e-4])
     drqv2 = toy_agent("ddpg", preset="drqv2")
-    assert [drqv2.exploration(frames) for frames in (0, 100_000, 200_000, 10**6)] == approx([1, 0.55, 0.1, 0.1])
+    assert [drqv2.settings.exploration(frames) for frames in (0, 100_000, 200_000, 10**6)] == approx(
+        [1, 0.55, 0.1, 0.1]
+    )
 
 
 @pytest.mark.parametrize("name", OFF_POLICY)
 def test_losses_compile_without_a_graph_break_and_updates_never_wait_for_the_host(name, monkeypatch):
-    agent = toy_agent(name, actuators=2)
-    batch, noise = toy_batch(agent), torch.zeros(8, agent.spec.action_size)
-    torch.compiler.reset()
-    loss, features, _ = torch.compile(agent.critic_loss, fullgraph=True, backend="eager")(batch, noise)
-    torch.testing.assert_close(loss, agent.critic_loss(batch, noise)[0])
-    if hasattr(agent, "actor_loss"):
-        arguments = (batch, features[:4]) if agent.config.kind.team else (batch, features, noise.view(2, 4, -1))
-        compiled = torch.compile(agent.actor_loss, fullgraph=True, backend="eager")(*arguments)
-        torch.testing.assert_close(compiled, agent.actor_loss(*arguments))
-    for method in ("item", "tolist", "numpy", "cpu", "__bool__", "__float__", "__int__"):
-        monkeypatch.setattr(torch.Tensor, method, None)
-    assert not any(value.requires_grad for value in agent.update(batch, 0).values())
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
+    agent, compiled = (
+        toy_agent(name, actuators=2, dtype=torch.bfloat16, compute={"compiles": each}) for each in (False, True)
+    )
+    batch = toy_batch(agent)
+    metrics = compiled.update(batch, 0)
+    with monkeypatch.context() as no_host:
+        for method in ("item", "tolist", "numpy", "cpu", "__bool__", "__float__", "__int__"):
+            no_host.setattr(torch.Tensor, method, None)
+        expected = agent.update(batch, 0)
+    torch.testing.assert_close(metrics, expected)
+    assert not any(value.requires_grad for value in expected.values())
+
+
+def test_the_ninth_configuration_in_one_process_compiles(monkeypatch):
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
+    compute = Compute(torch.device("cpu"), compiles=True)
+    assert [len(compute.compiled(torch.neg)(torch.zeros(size))) for size in range(2, 12)] == list(range(2, 12))
+
+
+def test_each_members_reward_is_predicted():
+    agent = toy_agent("maddpg", actuators=2, latent_weight=0, n_step=1)
+    (prediction,) = agent.auxiliaries
+    answer(prediction.predictor, [1, 2] + [0] * agent.layout.features)
+    batch, features = toy_batch(agent)._replace(reward=tensor([[5.0, 2]] * 4)), torch.randn(2, 4, agent.layout.features)
+    assert prediction.loss(batch, features, features).item() == approx((4**2 + 0) / 2)
+
+
+def test_curl_by_hand():
+    agent = toy_agent(auxiliary="curl")
+    (curl,) = agent.auxiliaries
+    nn.init.eye_(curl.bilinear.weight)
+    batch, axes = toy_batch(agent, size=2), torch.eye(2, agent.layout.features)
+    shown = []
+    agent.momentum_encoder.register_forward_hook(lambda _, inputs, keys: (shown.append(inputs[0]), axes)[1])
+    # The first view's features score 2 and 0 with their own keys, and 0 with the other's.
+    loss = curl.loss(batch, torch.stack([axes * tensor([[2.0], [0]]), axes * 9]), axes[None])
+    assert loss.item() == approx((math.log(1 + math.exp(-2)) + math.log(2)) / 2)
+    assert torch.equal(shown[0], batch.obs[1])
+
+
+def test_bfloat16_rounds_factors_and_keeps_a_heads_sums():
+    agent, batch = from_state("sac", dtype=torch.bfloat16)
+    answer(agent.critic, [200.25, 200.25])
+    with agent.precision():
+        assert critic_metrics(agent, batch)["value"] == 200.25
+    assert all(tensor.dtype == torch.float32 for tensor in agent.networks.tensors().values())

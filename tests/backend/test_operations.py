@@ -1,204 +1,254 @@
-import json
-import subprocess
-from dataclasses import replace
+"""Each operation's twin against its PyTorch reference. scripts/check_operations.sh runs this file on other builds."""
+
+import copy
 from functools import partial
 
 import numpy as np
 import pytest
 import torch
-from toys import PIXELRL, QUICK, TINY, flags, for_agent, toy_agent, toy_batch
+from torch import nn
+from twins import kernels
 
-import pixelrl
-from pixelrl.agents.native_tqc import WRITTEN_FOR
-from pixelrl.backend.compiler import THIS_CPU, X86, library
-from pixelrl.build import make_sampler
+from pixelrl.agents.losses import info_nce, quantile_huber, squared_error
+from pixelrl.agents.targets import pooled_and_sorted
+from pixelrl.backend.kernels import in_use
+from pixelrl.backend.operation import OPERATIONS, fingerprint_of
+from pixelrl.backend.precision import products_in
+from pixelrl.encoders import small
 from pixelrl.encoders.conv import DeepEncoder
-from pixelrl.native.deep import NativeDeepEncoder
-from pixelrl.replay.shifting import ShiftingSampler
-from pixelrl.settings.resolve import resolve
-from pixelrl.support.streams import Streams
-from pixelrl.training.hardware import choose_compute, has_bfloat16
+from pixelrl.encoders.momentum import polyak
+from pixelrl.networks.actors import squashed_gaussian
+from pixelrl.networks.mlp import MLP, Layout
+from pixelrl.networks.optimiser import adam
 
-needs_bfloat16 = pytest.mark.skipif(not has_bfloat16(torch.device("cpu")), reason="needs a CPU with bfloat16")
-in_both_precisions = pytest.mark.parametrize(
-    "dtype", [torch.float32, pytest.param(torch.bfloat16, marks=needs_bfloat16)]
-)
-on_narrower_vectors = pytest.mark.parametrize("target", ["-msse2", "-mavx"] if X86 else [])
+CPU = torch.device("cpu")
+
+
+def learning(*shape, scale=1):
+    return (scale * torch.randn(shape)).requires_grad_()
+
+
+def with_biases(module):
+    """With none, a flat window sums to 0, and rounding picks its side of the ReLU."""
+    for name, parameter in module.named_parameters():
+        if name.endswith("bias"):
+            nn.init.normal_(parameter, std=0.1)
+    return module
+
+
+def stacks(images, frames, side):
+    """The C++ skips what does not move. From stack to stack, no value changes, or a few do, or all."""
+    levels = torch.randint(256, (images, frames, side, side, 3), dtype=torch.uint8)
+    shares = torch.tensor([1, 0.003, 0.02, 0])[torch.arange(images) % 4].view(-1, 1, 1, 1, 1)
+    return levels.where(torch.rand(levels.shape) < shares, levels[:, -1:])
+
+
+# A case gives a function without arguments, and the tensors whose gradients count.
+def mlp(inputs, width, outputs, members=0, depth=2, layer_norm=True, fixed=False, action=None):
+    layout = Layout(0, 0, width, layer_norm, False)
+    network = with_biases(MLP(layout, inputs[-1] + (action[1] if action else 0), outputs, members, depth))
+    given = [learning(*inputs).requires_grad_(not fixed), *([learning(*action)] if action else [])]
+    network.requires_grad_(not fixed)
+    return partial(network, *given), [each for each in (*given, *network.parameters()) if each.requires_grad]
+
+
+def convolution(images, frames, side, channels, patch):
+    kernel, bias = learning(channels, frames, 4, 4, 3, scale=0.05), learning(channels, scale=0.1)
+    return partial(small.motion_convolution, stacks(images, frames, side), kernel, bias, 16.0, patch), [kernel, bias]
+
+
+def read_out(images, grid, patch, channels, points, patch_channels, branch):
+    sizes = [(patch**2 * channels, patch_channels), (2 * points, branch), (grid**2 * patch_channels, branch)]
+    layers = nn.ModuleList([nn.Linear(channels, points, bias=False), *(nn.Linear(*pair) for pair in sizes)])
+    maps, places = learning(images, grid, grid, patch, patch, channels), torch.rand((grid * patch) ** 2, 2)
+    return partial(small.read_out, maps, places, 4.0, *layers), [maps, *layers.parameters()]
+
+
+def deep(images, frames, side):
+    encoder = with_biases(DeepEncoder((frames, side, side, 3)))
+    return partial(encoder, stacks(images, frames, side)), list(encoder.parameters())
+
+
+def gaussian(rows, actions, scale):
+    outputs = learning(rows, 2 * actions, scale=scale)
+    return partial(squashed_gaussian, outputs, torch.randn(rows, actions), -1.5, 3.5), [outputs]
+
+
+def loss(function, estimates, targets, *numbers):
+    estimate = learning(*estimates, scale=2)
+    return partial(function, estimate, 2 * torch.randn(targets), *numbers), [estimate]
+
+
+def sorting(*shape):
+    return partial(pooled_and_sorted, torch.randn(shape).round(decimals=1)), []  # with ties
+
+
+def in_place(step, lists):
+    tensors = [[torch.rand(size) for size in (1, 37, 40_000)] for _ in range(lists)]
+    tensors = [[*each, torch.rand(5, 4, 3, 3).to(memory_format=torch.channels_last)] for each in tensors]
+
+    def moved():
+        step(copies := copy.deepcopy(tensors))
+        return tuple(new - old for pair in zip(copies, tensors, strict=True) for new, old in zip(*pair, strict=True))
+
+    return moved, []
+
+
 # Odd sizes reach the last, partial vector and tile of every loop.
-SHAPES = {
-    "default sizes": {"image_size": 32, "hidden_size": 256, "batch_size": 32, "encoder_channels": 32},
-    "odd sizes": {"image_size": 23, "hidden_size": 37, "batch_size": 7, "views": 3, "critics": 3, "quantiles": 19},
-    "one of each": {"batch_size": 2, "views": 1, "frame_stack": 1, "critics": 1, "quantiles": 1, "drop_quantiles": 0},
-    "one image": {"batch_size": 1, "views": 1, "prediction_weight": 0},
-    "strong views": {"strong_aug": "cutout", "batch_size": 5, "prediction_weight": 0.3, "latent_weight": 1},
-    "no helpers": {"momentum_encoder": False, "prediction_weight": 0, "actor_every": 1, "target_every": 2},
-    "state": {"obs": "state", "batch_size": 9},
+CASES = {
+    "perceptrons of the default sizes": partial(mlp, (64, 96), 256, 32, members=2, action=(32, 6)),
+    "perceptrons of odd sizes": partial(mlp, (7, 13), 37, 19, members=3),
+    "perceptrons alone": partial(mlp, (41, 5), 20, 3, depth=1),
+    "perceptrons of one row": partial(mlp, (1, 96), 64, 2),
+    "perceptrons with inputs of their own, unnormalised": partial(mlp, (2, 9, 11), 24, 1, 2, 3, layer_norm=False),
+    "perceptrons that do not learn": partial(mlp, (19, 11), 24, 4, members=2, fixed=True, action=(19, 3)),
+    "motion_convolution of the default sizes": partial(convolution, 19, 3, 32, 32, 3),
+    "motion_convolution as a plain image": partial(convolution, 5, 4, 16, 48, 1),
+    "motion_convolution of one frame": partial(convolution, 1, 1, 10, 16, 2),
+    "read_out of the default sizes": partial(read_out, 45, 5, 3, 32, 16, 32, 48),
+    "read_out of odd sizes": partial(read_out, 7, 2, 2, 7, 21, 5, 11),
+    "read_out of one image": partial(read_out, 1, 1, 3, 16, 8, 32, 48),
+    "deep_convolutions at 84 px": partial(deep, 5, 3, 84),
+    "deep_convolutions at their smallest": partial(deep, 1, 1, 15),
+    "deep_convolutions of odd sizes": partial(deep, 10, 2, 37),
+    "squashed_gaussian": partial(gaussian, 7, 3, 1),
+    "squashed_gaussian at saturation": partial(gaussian, 32, 6, 15),
+    "quantile_huber of the default sizes": partial(loss, quantile_huber, (2, 2, 32, 1, 32), (32, 1, 62)),
+    "quantile_huber of odd sizes": partial(loss, quantile_huber, (3, 7, 2, 19), (7, 2, 5)),
+    "info_nce": partial(loss, info_nce, (3, 7, 19), (3, 7, 19), 0.1),
+    "info_nce when cold": partial(loss, info_nce, (2, 32, 96), (2, 32, 96), 0.005),
+    "pooled_and_sorted": partial(sorting, 3, 35, 2, 19),
+    "squared_error": partial(loss, squared_error, (2, 3, 7, 2, 1), (7, 2, 1)),
+    "adam": partial(in_place, lambda each: adam(each, torch.tensor(3.0), torch.tensor(0.1), 0.8, 0.9, 1e-3), 4),
+    "polyak": partial(in_place, lambda each: polyak(targets=each[0], sources=each[1], tau=0.2), 2),
 }
 
 
-def varied_batch(agent, seed):
-    batch = toy_batch(agent, agent.config.batch_size, seed)
-    rewards, discounts = torch.rand(2, *batch.reward.shape, generator=torch.Generator().manual_seed(seed))
-    if agent.config.obs == "pixels":
-        # The C++ skips what does not move. From stack to stack, no value changes, or a few do, or all.
-        for stacks in (batch.obs, batch.next_obs):
-            shares = torch.tensor([0, 0.003, 0.02, 1])[torch.arange(stacks.shape[1]).add(seed) % 4].view(-1, 1, 1, 1, 1)
-            moved = torch.rand(stacks.shape, generator=torch.Generator().manual_seed(seed)) < shares
-            stacks.copy_(stacks.where(moved, stacks[:, :, -1:]))
-    return batch._replace(reward=3 * rewards, discount=discounts)
-
-
-def assert_same_updates(compiled, settings, tolerance):
-    """Each update starts from PyTorch's state, so that differences in rounding cannot pile up."""
-    plain, native = (toy_agent(actuators=3, library=each, **settings) for each in (None, compiled))
-    if plain.config.obs == "pixels":
-        # With no bias, a flat window sums to 0, and rounding picks its side of the ReLU.
-        plain.encoder.module.bias.data.fill_(0.01)
-    for seed in range(4):
-        before = {name: tensor.clone() for name, tensor in plain.tensors().items()}
-        native.restore(before, plain.updates)
-        batch = varied_batch(plain, seed)
-        expected, metrics = plain.update(batch, 0), native.update(batch, 0)
-        assert list(metrics) == list(expected)
-        torch.testing.assert_close(metrics, expected, rtol=tolerance, atol=tolerance / 10)
-        for name, tensor in native.tensors().items():
-            change, wanted = tensor - before[name], plain.tensors()[name] - before[name]
-            # Adam's first steps are the gradient's sign, which rounding flips where the gradient is nearly 0.
-            # Its variance is a square, which doubles an error.
-            allowed = {"master": tolerance**0.5, "variance": 2 * tolerance}.get(name.split(".")[-1], tolerance)
-            assert (change - wanted).norm() <= allowed * wanted.norm(), (name, seed)
-
-
-@pytest.mark.parametrize("shape", SHAPES)
-def test_the_native_update_is_pytorchs(shape):
-    assert_same_updates(library(False), SHAPES[shape], 1e-3)
-
-
-@pytest.mark.parametrize("shape", ["default sizes", "odd sizes", "state"])
-def test_so_it_is_in_bfloat16_but_for_rounding(shape):
-    assert_same_updates(library(True), SHAPES[shape], 0.2)
-    with pytest.raises(AssertionError):
-        assert_same_updates(library(True), SHAPES[shape], 1e-4)
-
-
-@on_narrower_vectors
-def test_so_it_is_with_narrower_vectors(target):
-    assert_same_updates(library(False, (target,)), SHAPES["odd sizes"], 1e-3)
-
-
-@pytest.mark.parametrize("shape", SHAPES)
-def test_two_threads_make_the_very_same_updates(shape, request):
-    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
-    agents = {threads: toy_agent(actuators=3, library=library(False), **SHAPES[shape]) for threads in (1, 2)}
-    batches, metrics = [varied_batch(agents[1], seed) for seed in range(4)] * 10, []
-    for threads, agent in agents.items():
-        torch.set_num_threads(threads)
-        metrics.append([agent.update(batch, 0) for batch in batches])
-    torch.testing.assert_close(*metrics, rtol=0, atol=0)
-    torch.testing.assert_close(agents[1].tensors(), agents[2].tensors(), rtol=0, atol=0)
-
-
-@pytest.mark.parametrize("settings", [{}, {"aug": "crop", "image_size": 27}, {"aug": "translate"}, {"obs": "state"}])
-def test_native_actions_are_pytorchs(settings):
-    plain, native = (toy_agent(actuators=3, library=each, **settings) for each in (None, library(False)))
-    for obs in toy_batch(plain).obs[0].numpy():
-        np.testing.assert_allclose(native.act(obs, 0), plain.act(obs, 0), atol=1e-4)
-
-
-@pytest.mark.parametrize("aug", ["shift", "shift(pad=3)", "shift(pad=20)"])
-def test_the_native_shift_gives_the_same_batches(aug):
-    agent, batches = toy_agent(aug=aug, strong_aug="cutout", replay_capacity=30), []
-    for compiled in (None, library(False)):
-        sampler = make_sampler(agent.config, agent.spec, replace(agent.compute, library=compiled), Streams(1))
-        assert isinstance(sampler, ShiftingSampler) == bool(compiled)
-        for step, frame in enumerate(np.random.default_rng(0).integers(256, size=(50, 16, 16, 3), dtype=np.uint8)):
-            sampler.ring.write(frame, None, np.ones(1) if step % 7 else None, step, False)
-        batches.append(list(sampler.samples(9, 3)))
-    torch.testing.assert_close(*batches, rtol=0, atol=0)
-
-
-def features_and_gradients(encoder, stacks):
-    features = encoder(stacks)
-    slopes = torch.randn(features.shape, generator=torch.Generator().manual_seed(0)).to(features.dtype)
-    return [features.detach(), *torch.autograd.grad(features, list(encoder.parameters()), slopes)]
-
-
-def deep_encoders(dtype, images, frames, side, target=THIS_CPU):
+def outputs_and_gradients(case, twins, dtype=torch.float32):
     torch.manual_seed(0)
-    shape, compiled = (frames, side, side, 3), library(dtype == torch.bfloat16, target)
-    plain, native = DeepEncoder(shape).to(dtype), NativeDeepEncoder(shape, compiled, dtype).to(dtype)
-    for conv in (plain.first, *plain.rest):
-        torch.nn.init.normal_(conv.bias, std=0.1)
-    native.load_state_dict(plain.state_dict())
-    return plain, native, torch.randint(256, (images, *shape), dtype=torch.uint8)
+    function, leaves = CASES[case]()
+    with in_use(twins), products_in(dtype, CPU):
+        outputs = function()
+        with torch.no_grad():
+            torch.testing.assert_close(function(), outputs, rtol=0, atol=0 if twins else 0.1)
+    outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+    slopes = [torch.randn(each.shape).to(each.dtype) for each in outputs]
+    gradients = torch.autograd.grad(outputs, leaves, slopes) if leaves else ()
+    assert not twins or (twins.used, twins.declined) == ({case.split()[0]}, set())
+    return [each.detach().float() for each in (*outputs, *gradients)]
 
 
-def assert_same_convolutions(plain, native, stacks):
-    # In float32 the error is a sum next to 0 on the other side of a ReLU, which changes a gradient.
-    tolerance = 0.03 if native.dtype == torch.bfloat16 else 0.003
-    results = features_and_gradients(native, stacks)
-    for result, expected in zip(results, features_and_gradients(plain, stacks), strict=True):
-        assert (result - expected).norm() < tolerance * expected.norm()
-    with torch.no_grad():
-        assert torch.equal(native(stacks), results[0])
+def largest_error(results, expected):
+    return max((ours - theirs).norm() / (theirs.norm() + 1e-9) for ours, theirs in zip(results, expected, strict=True))
 
 
-@in_both_precisions
-@pytest.mark.parametrize("sizes", [(5, 3, 84), (1, 1, 15), (10, 2, 37), (7, 4, 16)])
-def test_the_native_convolutions_are_pytorchs(dtype, sizes):
-    assert_same_convolutions(*deep_encoders(dtype, *sizes))
+@pytest.mark.parametrize("target", [None, ""], ids=["widest vectors", "narrowest vectors"])
+@pytest.mark.parametrize("case", CASES)
+def test_a_twin_gives_its_references_values_and_gradients(case, target):
+    # Through Winograd's points a sum next to 0 can end on the other side of a ReLU, which changes a gradient.
+    tolerance = 3e-3 if case.startswith("deep") else 1e-4
+    assert (
+        largest_error(outputs_and_gradients(case, kernels(target=target)), outputs_and_gradients(case, None))
+        < tolerance
+    )
 
 
-@on_narrower_vectors
-def test_so_they_are_with_narrower_vectors(target):
-    assert_same_convolutions(*deep_encoders(torch.float32, 5, 2, 49, (target,)))
+@pytest.mark.parametrize("case", [case for case in CASES if case.startswith(("perc", "motion", "read", "deep"))])
+def test_so_it_does_in_bfloat16_but_for_rounding(case):
+    twins = kernels(torch.bfloat16)
+    if case.startswith("deep") and not twins.reduced.has("deep_convolutions"):
+        pytest.skip("needs a CPU with bfloat16")
+    results = outputs_and_gradients(case, twins, torch.bfloat16)
+    assert largest_error(results, outputs_and_gradients(case, None, torch.bfloat16)) < 0.1
+    assert largest_error(results, outputs_and_gradients(case, None)) > 1e-4
 
 
-@in_both_precisions
-def test_they_do_not_depend_on_the_threads(dtype, request):
-    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
-    _, native, stacks = deep_encoders(dtype, 13, 3, 20)
-    results = []
-    for threads in (1, 3):
-        torch.set_num_threads(threads)
-        results.append(features_and_gradients(native, stacks))
-    torch.testing.assert_close(*results, rtol=0, atol=0)
+@pytest.mark.parametrize("case", CASES)
+def test_threads_change_no_bit(case):
+    one, three = (outputs_and_gradients(case, kernels(threads=threads)) for threads in (1, 3))
+    torch.testing.assert_close(one, three, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("precision", ["float32", pytest.param("bfloat16", marks=needs_bfloat16)])
-def test_an_agent_learns_through_them(precision):
-    settings = for_agent("sac", **QUICK) | {"encoder": "deep", "trunk_size": 16, "precision": precision}
-    assert choose_compute(resolve(settings)).native_convolutions
-    assert pixelrl.train(**settings).score > 3.5
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_every_operation_has_a_case_and_a_twin_written_for_todays_code(name):
+    assert name in {case.split()[0] for case in CASES}
+    assert fingerprint_of(*OPERATIONS[name].definition) == OPERATIONS[name].fingerprint
 
 
-def test_bfloat16_is_native_on_any_cpu_but_for_the_deep_encoder():
-    settings = TINY | {"precision": "bfloat16"}
-    assert choose_compute(resolve(settings)).native_update
-    deep = choose_compute(resolve(settings | {"encoder": "deep", "trunk_size": 16}))
-    assert deep.native_convolutions == has_bfloat16(deep.device)
+@pytest.mark.parametrize(
+    ("constant", "value"),
+    [
+        ("KEYPOINTS", 8),
+        ("KEYPOINTS", 19),
+        ("PATCH", 2),
+        ("PATCH_CHANNELS", 7),
+        ("BRANCH_FEATURES", 5),
+        ("SHARPNESS", 1.0),
+        ("CONTRAST", 5.0),
+    ],
+)
+def test_the_small_encoders_constants_reach_the_twins(constant, value, monkeypatch):
+    monkeypatch.setattr(small, constant, value)
+    torch.manual_seed(0)
+    encoder, images, twins = with_biases(small.SmallEncoder((3, 21, 21, 3), 16)), stacks(6, 3, 21), kernels()
+    with in_use(twins):
+        features = encoder(images)
+    assert twins.used == {"motion_convolution", "read_out"}
+    torch.testing.assert_close(features, encoder(images), atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("name", WRITTEN_FOR)
-def test_what_it_was_not_written_for_goes_through_pytorch(name):
-    other = {"agent": "sac", "strong_on": "actor+critic", "layer_norm": False, "discount_heads": 2}.get(name, 1)
-    settings = TINY | {"strong_aug": "cutout"} if name == "strong_on" else TINY
-    assert choose_compute(resolve(settings)).native_update
-    assert not choose_compute(resolve(settings | {name: other})).native_update
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda encoder: setattr(encoder.rest[1], "padding", (1, 1)),
+        lambda encoder: encoder.rest.append(nn.Conv2d(32, 32, 1)),
+        lambda encoder: encoder.rest.insert(1, nn.Tanh()),
+        lambda encoder: nn.utils.parametrizations.weight_norm(encoder.rest[0]),
+        lambda encoder: encoder.first.register_forward_hook(lambda *_: None),
+    ],
+)
+def test_layers_that_a_twin_was_not_written_for_go_through_pytorch(edit):
+    encoder, twins = DeepEncoder((1, 20, 20, 3)), kernels()
+    edit(encoder)
+    with in_use(twins):
+        encoder(stacks(1, 1, 20))
+    assert (twins.used, twins.declined) == (set(), {"deep_convolutions"})
 
 
-def test_a_run_moves_between_the_two(tmp_path):
-    run = pixelrl.train(**for_agent("tqc", **QUICK) | {"frames": 150}).out
-    for choice, frames in (("off", 300), ("auto", 450)):
-        score = pixelrl.train(out=run, resume=True, compile=choice, frames=frames, allow_imports=True).score
-        assert json.loads((run / "meta.json").read_text())["compiled"] == (choice == "auto")
-    assert score > 3.5
+@pytest.mark.parametrize(("rows", "width"), [(256, 2048), (4096, 256)])
+def test_large_perceptrons_go_through_pytorch_which_is_quicker(rows, width):
+    with in_use(twins := kernels()):
+        mlp((rows, 4), width, 1, depth=1)[0]()
+    assert (twins.used, twins.declined) == (set(), {"perceptrons"})
 
 
-@pytest.mark.parametrize("broken", ["no-such-compiler", "false"])
-def test_without_a_working_compiler_one_line_says_so(broken, monkeypatch):
-    monkeypatch.setenv("CXX", broken)
-    command = [*PIXELRL, "train", *flags(for_agent("tqc", **QUICK) | {"frames": 50})]
-    said = subprocess.run(command, check=True, capture_output=True, text=True).stderr
-    assert said.count("Updates run uncompiled") == 1
-    assert "Traceback" not in said
+@pytest.mark.parametrize(
+    ("arguments", "problem"),
+    [
+        ((torch.ones(1, 2, 3), torch.ones(2, 2)), r"tensor 2 must have 4-byte elements and the shape \[2, 3\]"),
+        ((torch.ones(6), torch.ones(6)), "tensor 1 must have"),
+        ((torch.ones(1, 2, 3, dtype=torch.uint8), torch.ones(2, 3)), "tensor 1 must have"),
+        ((torch.ones(1, 2, 3, dtype=torch.int32), torch.ones(2, 3)), "contiguous CPU tensors"),
+        ((torch.ones(3, 2).T, torch.ones(2, 3)), "contiguous CPU tensors"),
+        ((torch.ones(1, 2, 3), None), "absent"),
+        ((torch.ones(1, 2, 3),), "too few tensors"),
+        ((torch.ones(1, 2, 3), torch.ones(2, 3), 1.0), "too many"),
+    ],
+)
+def test_the_cpp_checks_what_it_is_given(arguments, problem):
+    with pytest.raises(ValueError, match=problem):
+        kernels().exact.call("pooled_and_sorted", *arguments)
+
+
+@pytest.mark.parametrize("pad", [1, 3, 20])
+def test_shifted_stacks_repeat_the_edge_and_stay_inside_the_ring(pad):
+    torch.manual_seed(0)
+    ring, slots, moves = stacks(9, 1, 16)[:, 0], torch.randint(9, (70, 3)), torch.randint(-pad, pad + 1, (2, 70))
+    shift = partial(kernels(threads=2).exact.call, "shifted_stacks", ring)
+    shift(slots, moves, shifted := ring.new_empty(70, 3, 16, 16, 3))
+    padded = np.pad(ring[slots].numpy(), [(0, 0), (0, 0), (pad, pad), (pad, pad), (0, 0)], mode="edge")
+    assert np.array_equal(
+        shifted, [each[:, y : y + 16, x : x + 16] for each, (y, x) in zip(padded, moves.T + pad, strict=True)]
+    )
+    with pytest.raises(ValueError, match="outside the ring"):
+        shift(slots + 1, moves, shifted)

@@ -6,36 +6,21 @@ from torch.nn import functional as F
 from pixelrl.encoders.conv import DeepEncoder
 from pixelrl.encoders.momentum import MomentumCopy
 from pixelrl.encoders.small import SmallEncoder
-from pixelrl.encoders.weights import Weights
-from pixelrl.networks.optimiser import Trained, descend
-
-CPU = torch.device("cpu")
 
 
 @pytest.mark.parametrize("tau", [0, 0.25, 1])
 def test_the_momentum_copy_follows_weights_and_buffers_and_shares_nothing(tau):
-    online = Weights(nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4)), CPU, torch.float32)
+    online = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4))
     copy = MomentumCopy(online, tau)
-    before = {name: value.clone() for name, value in copy.module.state_dict().items() if value.is_floating_point()}
-    for value in online.module.state_dict().values():
+    before = {name: value.clone() for name, value in copy.module.state_dict().items()}
+    for value in online.state_dict().values():
         value += 4
     copy.follow()
     for name, value in before.items():
-        torch.testing.assert_close(copy.working.state_dict()[name], value + 4 * tau)
-    assert not any(parameter.requires_grad for parameter in copy.working.parameters())
-
-
-def test_flat_adam_equals_torchs():
-    torch.manual_seed(0)
-    ours, theirs = (nn.Conv2d(3, 4, 3).to(memory_format=torch.channels_last) for _ in range(2))
-    theirs.load_state_dict(ours.state_dict())
-    trained, adam = Trained(ours, CPU, torch.float32, torch.tensor(0.01)), torch.optim.Adam(theirs.parameters(), 0.01)
-    for images in torch.randn(3, 2, 3, 5, 5):
-        descend(trained.working(images).square().mean(), [trained])
-        adam.zero_grad()
-        theirs(images).square().mean().backward()
-        adam.step()
-    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+        torch.testing.assert_close(
+            copy.module.state_dict()[name], value + (4 * tau if value.is_floating_point() else 4)
+        )
+    assert not any(parameter.requires_grad for parameter in copy.module.parameters())
 
 
 @pytest.mark.parametrize("size", [83, 84])

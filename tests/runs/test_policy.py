@@ -17,6 +17,7 @@ from pixelrl.envs.make import make_env
 from pixelrl.imaging.sheets import enlarge
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.support.files import read_rows
+from pixelrl.support.numbers import score_text
 
 TOY = TINY | {"frames": 24, "warmup_frames": 8, "rollout_steps": 8}
 
@@ -26,10 +27,9 @@ def test_eval_repeats_the_runs_scores_and_films_it(cartpole_run, cli):
     status, text = cli("eval", run, "--shift", "none", "colour", "--video", "talk.mp4")
     assert status == 0
     for row in read_rows(run / "eval.csv"):
-        assert f"{row['shift']}  score {float(row['return_mean']):.1f}" in text
-    assert sorted(map(str, read_rows(run / "later_episodes.csv"))) == sorted(
-        map(str, read_rows(run / "eval_episodes.csv"))
-    )
+        assert f"{row['shift']}  score {score_text(float(row['return_mean']))}" in text
+    during_training = [row | {"backgrounds": ""} for row in read_rows(run / "eval_episodes.csv")]
+    assert read_rows(run / "later_episodes.csv") == during_training[::-1]
     video = cv2.VideoCapture("talk.mp4")
     assert video.get(cv2.CAP_PROP_FRAME_COUNT) == 1 + 120 // RunFolder(run).config().action_repeat
     assert video.read()[1].shape == (480, 960, 3)
@@ -113,3 +113,15 @@ def test_a_pickle_is_not_a_policy(cli):
     torch.save({"weight": torch.zeros(1)}, "policy.safetensors")
     status, text = cli("eval", "policy.safetensors")
     assert status == 2 and "not a pixelrl policy" in text
+
+
+def test_scores_on_other_backgrounds_stand_beside_each_other(cli):
+    run = pixelrl.train(**CARTPOLE, eval_shifts="background").out
+    for name, level in (("white", 255), ("red", (0, 0, 255))):
+        cv2.imwrite(f"{name}.png", np.full((8, 8, 3), level, np.uint8))
+        assert cli("eval", run, "--shift", "background", "--backgrounds", f"./{name}.png")[0] == 0
+    assert cli("report", run)[0] == 0
+    (row,) = read_rows(run / "tables/seeds.csv")
+    assert list(row)[-4:] == ["none", "background", "background (white.png)", "background (red.png)"]
+    returns = [float(each["return"]) for each in read_rows(run / "later_episodes.csv")]
+    assert list(map(float, list(row.values())[-2:])) == pytest.approx(returns, rel=0.02) and len(set(returns)) == 2

@@ -5,14 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pixelrl.errors import InputError
-from pixelrl.settings.agents import AGENTS, OPTIONS
-from pixelrl.settings.config import Config
+from pixelrl.settings.agents import AGENTS, FIELDS
 from pixelrl.settings.files import config_text, read_config, read_mapping
 from pixelrl.settings.presets import PRESETS
 from pixelrl.settings.resolve import resolve, typed
 from pixelrl.training import memory
 
-NUMBERS = [name for name, field in Config.model_fields.items() if field.annotation in (int, float)]
+NUMBERS = [name for name, field in FIELDS.items() if field.annotation in (int, float)]
 
 
 @pytest.fixture(scope="module")
@@ -47,10 +46,9 @@ def test_a_written_config_reads_back_and_resolves_to_itself(tmp_path, preset, ag
 
 
 def test_the_tables_name_only_real_settings():
-    assert Config.model_fields.keys() >= OPTIONS
     for preset in PRESETS.values():
         for settings in (preset.settings, *preset.agents.values(), *preset.tasks.values()):
-            assert typed(settings) == settings
+            assert typed(settings) == settings and settings.keys() <= FIELDS.keys()
 
 
 @pytest.mark.parametrize("name", NUMBERS)
@@ -90,7 +88,7 @@ def test_files_as_people_save_them(read, frames, lr, encoding, newline, joiner, 
 @given(st.binary(max_size=30) | st.text("seed:-[]{}&*!|>? \n\t1a,<'", max_size=30))
 def test_any_file_is_read_or_refused(read, data):
     try:
-        assert read(data).keys() <= Config.model_fields.keys()
+        assert resolve(read(data)).model_dump().keys() <= FIELDS.keys()
     except InputError as error:
         assert str(error)
 
@@ -112,7 +110,7 @@ BOMB = "a0: &a0 [x, x, x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n
         ("a: 1\n\tb: 2", "line 2"),
         ("frames: 100.000", "decimal or thousands"),
         ("frames: 2.5", "whole number"),
-        ("format_version: 2", "Upgrade pixelrl"),
+        ("format_version: 3", "Upgrade pixelrl"),
         ("seed: !!python/object/apply:os.getpid []", "one value"),
         (b"backgrounds: caf\xe9", "UTF-8"),
         (BOMB, "past the limits"),
@@ -150,6 +148,7 @@ def test_bad_files(read, text, message):
         ("train --config nothing.yaml", "Cannot read nothing.yaml"),
         ("train --encoder-from nothing", "no policy"),
         ("train --frames 1e9 --replay-capacity 1e9 --image-size 512", "would fit: --replay-capacity"),
+        ("train --seed 42,123,456", "one value"),
         ("train cheetah-run", "--task"),
         ("trian", "'train'"),
         ("eval nothing", "no policy"),
@@ -163,7 +162,7 @@ def test_a_slip_exits_2_and_leaves_nothing_behind(cli, tmp_path, arguments, mess
 
 
 def test_every_choice_is_accepted_in_any_case():
-    for name, field in Config.model_fields.items():
+    for name, field in FIELDS.items():
         for choice in get_args(field.annotation):
             assert typed({name: choice.upper()}) == {name: choice}
 
@@ -185,3 +184,26 @@ def test_the_capacity_that_is_advised_does_fit(monkeypatch):
         memory.refuse_oversized_replay(resolve({"preset": "drqv2"}))
     advised = str(refusal.value).split("--replay-capacity ")[1].split(".")[0]
     assert 2e9 < memory.replay_bytes(resolve({"preset": "drqv2", "replay_capacity": advised})) < 3e9
+
+
+@pytest.mark.parametrize("task", ["cartpole-swingup", "walker-walk"])
+@pytest.mark.parametrize("repeat", [1, 2, 8])
+def test_another_action_repeat_keeps_the_updates_for_each_frame(task, repeat):
+    assert resolve({"task": task, "action_repeat": repeat}).updates_per_step / repeat == pytest.approx(1 / 6)
+    assert resolve({"task": task, "action_repeat": repeat, "updates_per_step": 3}).updates_per_step == 3
+
+
+def test_asking_for_the_prediction_turns_it_on_under_any_preset():
+    assert resolve({"preset": "standard"}).prediction_weight == 0
+    assert resolve({"preset": "standard", "auxiliary": "prediction"}).prediction_weight == 1
+
+
+def test_an_option_that_asks_for_nothing_is_accepted_by_any_agent():
+    assert resolve({"agent": "ppo", "n_step": 1, "prediction_weight": 0}) == resolve({"agent": "ppo"})
+
+
+def test_a_batch_that_cannot_fit_is_refused_at_the_start_with_one_that_would(cli, monkeypatch, tmp_path):
+    monkeypatch.setattr("pixelrl.build.agent.memory_limit", lambda: 16 * 10**9)
+    status, text = cli("train", "--batch-size", 65536, "--device", "cpu")
+    assert status == 2 and 1024 <= int(text.split("would fit: --batch-size ")[1].rstrip(".\n")) < 32768
+    assert not list(tmp_path.iterdir())

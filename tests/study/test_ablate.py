@@ -5,22 +5,29 @@ import subprocess
 import sys
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
+import torch
 import yaml
-from toys import CARTPOLE, history, same_weights
+from toys import CARTPOLE, PIXELRL, history, same_weights
 
 import pixelrl
 from pixelrl.errors import InputError
+from pixelrl.settings.presets import PRESETS
 from pixelrl.storage.run_folder import find_runs
+from pixelrl.study import checks, dry_run, executors, watching
 from pixelrl.study.executors import Requeued
 from pixelrl.study.grid import read_grid
 from pixelrl.study.jobs import plan
+from pixelrl.study.manifest import write_manifest
 from pixelrl.support.files import read_rows
+from pixelrl.support.terminal import progress_bar
 
-LONG = CARTPOLE | {"frames": 2400, "checkpoint_every": 200}
+LONG = CARTPOLE | {"frames": 4000, "checkpoint_every": 200}
 
 
 def grid_file(text="", **sections):
@@ -74,6 +81,19 @@ def test_arms_axes_overrides_and_exclusions():
         ("tasks: {cheetah-run: {frames: 5}}", "does not run"),
         (f"grid: {{seed: {list(range(200))}, frames: {list(range(1, 200))}}}", "limit is 10,000"),
         ("# nothing", "is empty"),
+        ("grid:\n  seed: 42,123,456", "Write 42123456, or under grid [42, 123, 456]"),
+        ("grid: {seed: [100 200 300]}", "ambiguous"),
+        ("grid:\n  batch-size: 64,128", "ambiguous"),
+        ("base:\n  batch-size: 64,128", "ambiguous"),
+        ("grid:\n  frames: 250,500", "ambiguous"),
+        ("grid:\n  seed: 1, 2, 3", "needs brackets"),
+        ("grid: {warmup-frames: [4,000]}", "4,000 in the list of warmup-frames could be one number or two"),
+        ("grid: {warmup-frames: [2,500, 4k]}", "one number or two"),
+        ("grid: {lr: [0,001]}", "one number or two"),
+        ("base: {aug: oneof(cutout, conv)}", "Put the whole value in quotes"),
+        ("base: {frames: 100,000}", "Put the whole value in quotes"),
+        ("grid: {seed: [1]}\nexclude: [{sed: 2}]", "Did you mean 'seed'"),
+        ("base: {device: cpu, replay-capacity: 1e9, frames: 1e9, image-size: 512}", "would fit"),
     ],
     ids=lambda value: value[:30],
 )
@@ -230,3 +250,128 @@ def test_slurm_without_slurm_says_so(cli, monkeypatch):
 def test_a_grid_with_a_repeated_key_names_it():
     with pytest.raises(InputError, match="'seed' twice"):
         read_grid(grid_file("grid: {seed: [1], seed: [2]}"))
+
+
+def test_what_is_not_ambiguous_is_read():
+    text = "base:\n  frames: 262,144\ngrid:\n  batch-size: [64,128]\n  warmup-frames: 4,000\n  seed: [01, 02]\narms: {a, b: {n-step: 1}}"
+    configs = [cell.config for cell in read_grid(grid_file(text)).cells]
+    assert {(c.frames, c.batch_size, c.warmup_frames, c.seed) for c in configs} == {
+        (262_144, batch, 4000, seed) for batch in (64, 128) for seed in (1, 2)
+    }
+
+
+@pytest.mark.parametrize(
+    ("rule", "left"),
+    [({"batch-size": 256}, ["plain", "sac"]), ({"batch-size": 32}, ["large"]), ({"quantiles": 32}, ["sac"])],
+)
+def test_exclude_goes_by_the_values_that_a_run_would_have(rule, left):
+    arms = {"plain": {}, "large": {"batch-size": 256}, "sac": {"agent": "sac"}}
+    assert [cell.arm for cell in read_grid(grid_file(arms=arms, exclude=[rule])).cells] == left
+
+
+def scores(shift="none"):
+    return [float(row[shift]) for row in read_rows(Path("study/tables/seeds.csv"))]
+
+
+def test_editing_a_finished_studys_base_does_what_can_be_done_and_says_what_is_stale(cli):
+    Path("fragile.py").write_text(FRAGILE)
+
+    def ablate(**changes):
+        status, text = cli("ablate", grid_file(base=base | changes), "--out", "study", "--drop-replay")
+        assert status == 0
+        return text
+
+    base = CARTPOLE | {"aug": "fragile:Fragile"}
+    ablate()
+    first, (run,) = scores(), find_runs(Path("study"))
+    trained = run.policy.stat().st_mtime_ns
+    assert "1 need only be evaluated" in ablate(eval_episodes=2, eval_shifts="light")
+    fresh = pixelrl.train(**base | {"eval_episodes": 2, "eval_shifts": "light"})
+    light = float(read_rows(fresh.out / "eval.csv")[0]["return_mean"])
+    assert [*scores(), *scores("light")] == pytest.approx([fresh.score, light], rel=0.02) and scores() != first
+    assert "0 of 1 runs" in ablate() and scores() == first and run.policy.stat().st_mtime_ns == trained
+
+    assert "1 of 1 runs" in ablate(frames=240)
+    assert [row["frames"] for row in read_rows(Path("study/tables/seeds.csv"))] == ["240"]
+    assert "0 of 1 runs" in (said := ablate()) and "Stale" not in said and scores() == first
+
+    Path("fragile.py").write_text(FRAGILE + "# only a comment")
+    assert "as it ran with --eval-every 50000." in ablate(eval_every=100)
+    Path("fragile.py").write_text(FRAGILE.replace("return stacks", "return 255 - stacks"))
+    assert "the module fragile has changed" in ablate()
+    assert "the module fragile has changed" in Path("study/report.html").read_text()
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_study_keeps_the_preset_that_it_began_with(tmp_path, cli, monkeypatch, version):
+    grid = grid_file(base={"action-repeat": 2})
+    began_with = {"fast": replace(PRESETS["fast"], frames_per_update=0)} if version == 1 else dict(PRESETS)
+    (job,) = plan(read_grid(grid, began_with), tmp_path / "study")
+    write_manifest(tmp_path / "study", [job], [""], began_with)
+    if version == 1:
+        Path("study/study.json").write_text('{"format_version": 1, "runs": []}')
+    monkeypatch.setitem(PRESETS, "fast", replace(PRESETS["fast"], settings=PRESETS["fast"].settings | {"lr": 0.5}))
+    planned = []
+    monkeypatch.setattr("pixelrl.study.ablate.list_runs", lambda jobs, *_: planned.extend(jobs))
+    assert "keeps the values that it began with" in cli("ablate", grid, "--out", "study", "--dry-run")[1]
+    assert [each.config for each in planned] == [job.config]
+
+
+def test_a_dry_run_builds_only_a_few_of_many_distinct_runs(cli, monkeypatch):
+    built = []
+    monkeypatch.setattr(dry_run, "ALL_ESTIMATES_SECONDS", 0)
+    for module, name in ((dry_run, "make_trainer"), (checks, "make_env")):
+        monkeypatch.setattr(module, name, lambda *a, real=getattr(module, name): (built.append(a), real(*a))[1])
+    axes = {"hidden_size": list(range(8, 28)), "lr": [i / 1000 for i in range(1, 11)], "seed": [1, 2, 3]}
+    status, text = cli("ablate", grid_file(base=CARTPOLE, grid=axes), "--dry-run")
+    assert status == 0 and "600 of 600 runs" in text and text.count(" ~") == 571 and len(built) == 2
+
+
+def test_runs_choose_their_own_renderer(cli, monkeypatch):
+    for name in ("MUJOCO_GL", "LP_NUM_THREADS"):
+        monkeypatch.delenv(name)
+    inherited = []
+    monkeypatch.setattr("pixelrl.study.ablate.execute", lambda *_: inherited.extend(os.environ))
+    cli("ablate", grid_file(base=CARTPOLE))
+    assert inherited and not {"MUJOCO_GL", "LP_NUM_THREADS", "MUJOCO_EGL_DEVICE_ID"} & set(inherited)
+
+
+def test_runs_share_a_card_that_the_parent_leaves_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: SimpleNamespace(total_memory=24 * 10**9))
+    monkeypatch.setattr("pixelrl.backend.devices.fault_of", None)  # whatever computes on a card goes through this
+    monkeypatch.setattr(executors, "memory_limit", lambda: 64 * 10**9)
+    jobs = plan(read_grid(grid_file(grid={"seed": list(range(20))})), tmp_path)
+    checks.check_jobs(jobs, local=True)
+    for cores, workers in ((4, 4), (32, 5)):
+        monkeypatch.setattr(executors, "usable_cores", lambda cores=cores: cores)
+        assert executors.local_workers(jobs, executors.Resources()) == workers
+    assert [executors.ray_device(jobs[0], executors.Resources(gpus=gpus)) for gpus in (0, 0.5)] == ["cpu", "auto"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+def test_after_a_kill_of_ablate_its_worker_saves_and_the_next_goes_on(cli):
+    parent = subprocess.Popen([*PIXELRL, "ablate", grid_file(base=LONG), "--out", "study"])
+    wait_for_checkpoint()
+    parent.kill()
+    parent.wait()
+    status, text = cli("ablate", "grid.yaml", "--out", "study")
+    assert status == 0, text
+    assert_was_cut_and_ended_the_same()
+
+
+def test_a_running_job_shows_its_frames_and_score(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(watching, "SECONDS_BETWEEN_LINES", 0)
+    jobs = plan(read_grid(grid_file(base={"frames": 4000}, grid={"seed": [1, 2]})), tmp_path)
+    for job in jobs:
+        job.prepare()
+        os.utime(job.folder / "job.yaml", (0, 0))
+    watch = watching.Watch(jobs, progress_bar())
+    jobs[0].log.touch()
+    (jobs[0].folder / "train.csv").write_text("frames\n1000\n")
+    (jobs[0].folder / "eval.csv").write_text("frames,return_mean\n1000,123.45\n")
+    watch.show(jobs)
+    assert capsys.readouterr().err.splitlines() == [
+        "2 runs to go, in about 0 minutes.",
+        "  cartpole-swingup, default, seed 1: score 123.5, at 1,000 of 4,000 frames",
+    ]

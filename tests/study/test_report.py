@@ -23,15 +23,15 @@ def fake_run(path, score, **settings):
     (path / "config.yaml").write_text(config_text(config))
     (path / "meta.json").write_text('{"format_version": 1, "hardware": "abacus"}')
     (path / "train.csv").write_text(f"frames,seconds,episode_return\n1000,5,10\n2000,9,{score or 0}\n")
-    rows = f"{config.frames},9,colour,{score / 2}\n{config.frames},9,none,{score}\n" if score else ""
-    (path / "eval.csv").write_text("frames,seconds,shift,return_mean\n" + rows)
+    rows = f"{config.frames},9,colour,{score / 2},1\n{config.frames},9,none,{score},1\n" if score else ""
+    (path / "eval.csv").write_text("frames,seconds,shift,return_mean,episodes\n" + rows)
     return {"task": config.task, "seed": config.seed, "budget": config.frames, "pixels": config.pixels}
 
 
 def test_statistics_by_hand():
     assert statistics.interquartile_mean([np.array([0.0, 1, 2, 3]), np.array([4.0, 5, 6, 100])]).value == 3.5
     assert statistics.probability_of_improvement([np.array([1.0, 3])], [np.array([1.0, 2])]).value == 0.625
-    assert statistics.mean([np.array([1.0]), np.array([2.0, 4])]).text() == "2", "one seed has no interval"
+    assert statistics.mean([np.array([1.0]), np.array([2.0, 4])]).text() == "2.0", "one seed has no interval"
 
 
 def test_the_bootstrap_resamples_seeds_and_not_tasks():

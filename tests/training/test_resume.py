@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from toys import CARTPOLE, PIXELRL, ROOT, TINY, Spot, flags, for_agent, history, same_weights
@@ -142,14 +143,16 @@ def test_an_environment_that_cannot_be_restored_starts_a_new_episode(monkeypatch
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
-def test_ctrl_c_and_sigterm_checkpoint_first():
-    settings = WRAPPING | {"frames": 2000, "checkpoint_every": 0}
+def test_ctrl_c_sigterm_and_a_hang_up_checkpoint_first():
+    settings = WRAPPING | {"frames": 4000, "checkpoint_every": 0}
     rows = 0
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         command = [*PIXELRL, "train", *flags(settings), "--out", "cut", "--resume"]
         usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell would have it ignored
+        hang_up = signal.signal(signal.SIGHUP, signal.SIG_DFL)
         process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
         signal.signal(signal.SIGINT, usual)
+        signal.signal(signal.SIGHUP, hang_up)
         while len(read_rows(Path("cut/train.csv"))) <= rows + 1 and process.poll() is None:
             time.sleep(0.01)
         process.send_signal(number)
@@ -185,7 +188,87 @@ def test_a_newer_format_is_refused(whole, cli, name):
     path = Path(shutil.copytree(whole, "new")) / name
     data = path.read_bytes()
     for spelling in (b"format_version: ", b'format_version": ', b'format_version\\": '):
-        data = data.replace(spelling + b"1", spelling + b"2")
+        data = data.replace(spelling + b"2", spelling + b"3")
     path.write_bytes(data)
     status, text = cli("eval", "new") if "policy" in name else cli("train", "--out", "new", "--resume")
     assert status == 2 and "Upgrade pixelrl" in text
+
+
+# The actions that the release's own code gave: for the stored policy, and once it had resumed that for ten frames.
+@pytest.mark.parametrize(
+    ("name", "frames", "stored", "resumed"),
+    [
+        ("ppo", 50, [-0.00661], [-0.02105]),
+        ("deep", 23, [0.03611], [0.04762]),
+        ("maddpg", 33, [-0.57804, -0.37846], [-0.53562, -0.43228]),
+    ],
+)
+def test_other_agents_and_tasks_of_format_1_go_on_as_they_would_have(name, frames, stored, resumed):
+    run = Path(shutil.copytree(ROOT / f"tests/fixtures/format-1-{name}", "old"))
+
+    def action():
+        policy = pixelrl.load(run)
+        levels = np.random.RandomState(0).randint(256, size=policy._spec.frame_shape, dtype=np.uint8)
+        return policy.act(levels / 255 if name == "ppo" else levels)
+
+    assert action() == pytest.approx(stored, abs=2e-5)
+    pixelrl.train(out=run, resume=True, frames=frames, allow_imports=True)
+    # A team now predicts each member's reward, which moves its encoder a little differently.
+    share = 0.3 if name == "maddpg" else 0.02
+    assert np.abs(action() - resumed).max() < share * np.abs(np.subtract(resumed, stored)).max()
+    assert pixelrl.train(out=run, resume=True, frames=frames + 5, allow_imports=True).frames == frames + 5
+
+
+@pytest.mark.parametrize(
+    "save_again",
+    [
+        lambda text: text.replace("\n", "\r\n"),
+        lambda text: "\ufeff" + text.rstrip("\n"),
+        lambda text: "".join('"' + line.replace(",", '","') + '"\n' for line in text.splitlines()) + ",,,\n",
+    ],
+    ids=["CRLF", "a mark and no last line end", "quotes and an empty row"],
+)
+def test_csv_files_that_were_saved_again_are_cut_at_the_right_row(whole, monkeypatch, save_again):
+    train_until(370, monkeypatch, **WRAPPING)
+    for path in Path("cut").glob("*.csv"):
+        path.write_bytes(save_again(path.read_text()).encode())
+    assert_resumes_to(whole)
+
+
+def test_a_csv_file_with_other_columns_is_refused_and_left_as_it_is(cli, monkeypatch):
+    train_until(370, monkeypatch, **WRAPPING)
+    (path := Path("cut/eval.csv")).write_text(edited := path.read_text().replace(",", ";"))
+    before = read_rows(Path("cut/train.csv"))
+    status, text = cli("train", "--out", "cut", "--resume")
+    assert status == 2 and "eval.csv no longer has" in text
+    assert path.read_text() == edited and read_rows(Path("cut/train.csv")) == before
+
+
+def test_a_resume_says_when_an_overlays_pictures_have_changed(cli):
+    Path("pictures").mkdir()
+    cv2.imwrite("pictures/a.png", np.zeros((8, 8, 3), np.uint8))
+    run = pixelrl.train(**CARTPOLE | {"frames": 40, "aug": "overlay(folder=pictures)"}).out
+    assert "has changed" not in cli("train", "--out", run, "--resume", "--frames", 60)[1]
+    cv2.imwrite("pictures/a.png", np.ones((8, 8, 3), np.uint8))
+    assert "the folder pictures has changed" in cli("train", "--out", run, "--resume", "--frames", 80)[1]
+
+
+def test_a_finished_run_is_scored_again_when_a_resume_asks_for_other_episodes(whole):
+    run = Path(shutil.copytree(whole, "run"))
+    pixelrl.train(out=run, resume=True, eval_episodes=2)
+    assert [(row["frames"], row["episodes"]) for row in read_rows(run / "eval.csv")[-2:]] == [
+        ("400", "1"),
+        ("400", "2"),
+    ]
+    assert same_weights(run, whole)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX pipes and terminals")
+@pytest.mark.parametrize("kind", ["pipe", "terminal"])
+def test_a_run_whose_reader_has_gone_still_ends_and_saves(whole, kind):
+    reader, writer = os.pipe() if kind == "pipe" else os.openpty()
+    process = subprocess.Popen([*PIXELRL, "train", *flags(WRAPPING), "--out", "run"], stdout=writer, stderr=writer)
+    os.close(writer)
+    os.read(reader, 10)
+    os.close(reader)
+    assert process.wait() == 0 and same_weights(Path("run"), whole)

@@ -10,8 +10,7 @@ from PIL import Image
 from toys import CARTPOLE, TINY, Spot, events, flags, history, same_weights
 
 import pixelrl
-from pixelrl.agents.native_tqc import NativeTQC
-from pixelrl.agents.off_policy import OffPolicy
+from pixelrl.agents.agent import Agent
 from pixelrl.envs.suite import SuiteSimulator
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.support.files import read_rows
@@ -24,7 +23,7 @@ def test_the_folder_follows_the_contract(cartpole_run):
     assert list(evaluations[0]) == ["frames", "seconds", "shift", "return_mean", "return_std", "episodes"]
     assert [(row["frames"], row["shift"]) for row in evaluations] == [("400", "colour"), ("400", "none")]
     meta = json.loads((cartpole_run / "meta.json").read_text())
-    assert meta["format_version"] == 1 and meta.keys() >= {"versions", "renderer", "precision", "hardware"}
+    assert meta["format_version"] == 2 and meta.keys() >= {"versions", "renderer", "precision", "hardware"}
     kinds = {path.suffix for path in cartpole_run.rglob("*") if path.is_file()}
     assert kinds <= {".yaml", ".json", ".csv", ".safetensors", ".png", ".pixelrl", ""}
 
@@ -94,23 +93,23 @@ def test_options_train_and_other_benchmarks_are_labelled(options):
     ],
 )
 def test_a_nan_is_named_and_the_last_checkpoint_survives(cli, monkeypatch, tmp_path, victim, named):
-    update = OffPolicy.update
+    update = Agent.update
 
     def poisoned(agent, batch, frames):
         if frames > 320:
-            getattr(agent, victim).master.fill_(torch.nan)
-            getattr(agent, victim).publish()
+            for weights in agent.networks.parts()[victim].state_dict().values():
+                weights.fill_(torch.nan)
         return update(agent, batch, frames)
 
     with monkeypatch.context() as patch:
-        patch.setattr(OffPolicy, "update", poisoned)
+        patch.setattr(Agent, "update", poisoned)
         status, text = cli("train", *flags(CARTPOLE), "--checkpoint-every", 300, "--out", "run")
     assert status == 1 and f"{named} went NaN" in text and "at 300 frames is intact" in text
     assert same_weights(pixelrl.train(out="run", resume=True).out, pixelrl.train(**CARTPOLE).out)
 
 
 def test_a_nan_action_is_not_taken_for_a_physics_error(monkeypatch):
-    monkeypatch.setattr(NativeTQC, "act", lambda *_: np.full(1, np.nan))
+    monkeypatch.setattr(Agent, "act", lambda *_: np.full(1, np.nan))
     with pytest.raises(pixelrl.TrainingError, match="the action went NaN"):
         pixelrl.train(**CARTPOLE)
 

@@ -1,0 +1,32 @@
+"""What the agents' losses share: how critics regress, and which views they are asked about."""
+
+import torch
+from torch import Tensor
+
+from pixelrl.agents.losses import quantile_huber, squared_error
+from pixelrl.core import Metrics
+from pixelrl.settings.fields import Settings
+from pixelrl.settings.options import Quantiles
+
+
+def regression(estimate: Tensor, target: Tensor, settings: Settings) -> tuple[Tensor, Metrics]:
+    """Every view in `estimate[critics, views * B, H, M]` regresses on the one `target[B, H, J]`."""
+    estimate = estimate.unflatten(1, (-1, len(target)))
+    loss = quantile_huber(estimate, target) if isinstance(settings, Quantiles) else squared_error(estimate, target)
+    estimate = estimate.detach()
+    # In the order of cause and effect, which is how a NaN is traced to its source.
+    metrics = {"target": target.mean(), "value": estimate.mean(), "critic_loss": loss}
+    if isinstance(settings, Quantiles):
+        metrics["quantile_spread"] = (estimate[..., -1] - estimate[..., 0]).mean()
+    return loss, metrics
+
+
+def acted_and_judged(features: Tensor, size: int, strong_on: str) -> tuple[Tensor, Tensor]:
+    """The actor acts on the first view, and perhaps on a strong one. The critic judges both actions on the first."""
+    first = features[:size]
+    return (torch.cat([first, features[-size:]]), first.repeat(2, 1)) if strong_on == "actor+critic" else (first, first)
+
+
+def lowest_mean(quantiles: Tensor) -> Tensor:
+    """Each sample's value by the critic that rates it lowest, averaged over samples and discount heads."""
+    return quantiles.mean(-1).amin(0).mean()

@@ -1,0 +1,87 @@
+"""Calling the C++. cpp/call.hpp reads what is packed here, and checks every type and shape."""
+
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from ctypes import CDLL, c_char_p
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pixelrl.backend.recording import current_tape
+
+TYPES = (torch.uint8, torch.bfloat16, torch.float32, torch.int64)
+
+
+def _raise_any_problem(problem: bytes | None, function: Any, arguments: object) -> None:
+    if problem:
+        kind = MemoryError if problem == b"out of memory" else ValueError
+        raise kind(f"The operation {function.__name__.removeprefix('pixelrl_')} failed: {problem.decode()}.")
+
+
+def pack(threads: int, arguments: tuple[Tensor | float | None, ...]) -> tuple[bytes, bytes]:
+    words: list[int] = []
+    numbers: list[float] = []
+    for argument in arguments:
+        if argument is None:
+            words += (0, 0, 0)
+        elif not isinstance(argument, Tensor):
+            numbers.append(argument)
+        elif argument.is_cpu and argument.is_contiguous() and argument.dtype in TYPES:
+            words += (argument.data_ptr(), argument.element_size(), argument.dim(), *argument.shape)
+        else:
+            raise ValueError(f"An operation takes contiguous CPU tensors of {TYPES}, and got {argument.dtype}.")
+    counts = (threads, len(arguments) - len(numbers), len(numbers))
+    return struct.pack(f"{3 + len(words)}q", *counts, *words), struct.pack(f"{len(numbers)}d", *numbers)
+
+
+@dataclass
+class Library:
+    """The operations in one precision."""
+
+    code: CDLL
+    threads: int = 1
+    reduced: bool = False
+
+    def has(self, name: str) -> bool:
+        return hasattr(self.code, f"pixelrl_{name}")
+
+    def call(self, name: str, *arguments: Tensor | float | None) -> None:
+        function: Any = getattr(self.code, f"pixelrl_{name}")
+        if function.restype is not c_char_p:
+            function.restype, function.errcheck = c_char_p, _raise_any_problem
+        invoke: Callable[[], object] = partial(function, *pack(self.threads, arguments))
+        invoke()
+        if tape := current_tape.get():
+            tape.add(name, arguments, invoke)
+
+
+@dataclass
+class Kernels:
+    """Operations take their twins while this is `in_use`. As in PyTorch, autocast asks for bfloat16."""
+
+    exact: Library
+    reduced: Library | None = None
+    used: set[str] = field(default_factory=set)
+    declined: set[str] = field(default_factory=set)
+    """The operations whose twins have run, and those that went through PyTorch at least once."""
+
+    @property
+    def library(self) -> Library | None:
+        return self.reduced if torch.is_autocast_enabled("cpu") else self.exact
+
+
+current_kernels: ContextVar[Kernels | None] = ContextVar("kernels", default=None)
+
+
+@contextmanager
+def in_use(kernels: Kernels | None) -> Iterator[None]:
+    token = current_kernels.set(kernels)
+    try:
+        yield
+    finally:
+        current_kernels.reset(token)

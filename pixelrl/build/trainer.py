@@ -1,0 +1,99 @@
+"""From a config to a trainer, with its environments, replay and agent."""
+
+import time
+from contextlib import ExitStack, closing
+from functools import partial
+
+import numpy as np
+import torch
+
+from pixelrl.agents.targets import head_discounts
+from pixelrl.augment.compose import augmentation
+from pixelrl.augment.windows import Shift
+from pixelrl.backend.compute import Compute
+from pixelrl.backend.process import torch_threads
+from pixelrl.build.agent import check_batch, input_size, make_rehearsed_agent, pytorch_threads
+from pixelrl.core import EnvSpec, Feed
+from pixelrl.envs.make import EnvFunction, make_env, refuse_blank_frames
+from pixelrl.replay.ring import Ring
+from pixelrl.replay.rollout import RolloutFeed
+from pixelrl.replay.sampler import ReplayFeed, Sampler
+from pixelrl.replay.shifting import ShiftingSampler
+from pixelrl.replay.views import Viewer
+from pixelrl.settings.config import Config
+from pixelrl.settings.options import Horizons, OffPolicySettings, PPOSettings
+from pixelrl.settings.visual_shifts import UNSHIFTED, parse_shifts
+from pixelrl.storage.run_folder import RunFolder
+from pixelrl.support.streams import Streams
+from pixelrl.training.evaluator import Evaluator
+from pixelrl.training.loop import Trainer
+from pixelrl.training.memory import (
+    filled_slots,
+    refuse_oversized_replay,
+    replay_bytes,
+    ring_slots,
+)
+
+REPLAY_SHARE_OF_GPU = 0.6
+
+
+def make_sampler(config: Config, spec: EnvSpec, compute: Compute, streams: Streams) -> Sampler:
+    device, need = compute.device, replay_bytes(config, spec.private_views)
+    on_device = device.type == "cuda" and need < REPLAY_SHARE_OF_GPU * torch.cuda.mem_get_info(device)[0]
+    if not on_device:
+        refuse_oversized_replay(config, spec.private_views)
+    ring = Ring(
+        spec.frame_shape,
+        spec.action_size,
+        slots=ring_slots(config),
+        reserved=filled_slots(config),
+        frame_stack=spec.frame_stack,
+        reward_size=max(len(spec.member_sizes), 1),
+        state_size=spec.state_size,
+        device=device if on_device else "cpu",
+    )
+    pace, horizons = config.part(OffPolicySettings), config.part(Horizons)
+    strong = None if pace.strong_aug == "none" else (augmentation(pace.strong_aug), streams["strong_augmentation"])
+    viewer = Viewer(config.views, augmentation(config.aug), streams["augmentation"], pace.next_obs_aug, strong)
+    discounts = np.array(head_discounts(config.discount, horizons.discount_heads, horizons.discount_k))
+    parts = (ring, pace.n_step, discounts, viewer, streams["replay"], device)
+    one_picture = len(spec.frame_shape) == 3
+    if compute.kernels and one_picture and isinstance(viewer.augment, Shift) and viewer.next_obs == "independent":
+        return ShiftingSampler(*parts, compute.kernels.exact, viewer.augment.reach(ring.frames))
+    return Sampler(*parts)
+
+
+def make_feed(config: Config, sampler: Sampler) -> Feed:
+    if config.has(PPOSettings):
+        return RolloutFeed(sampler, config.part(PPOSettings).rollout_steps)
+    pace = config.part(OffPolicySettings)
+    return ReplayFeed(sampler, config.batch_size, pace.updates_per_step, pace.update_every)
+
+
+def make_trainer(
+    config: Config,
+    compute: Compute,
+    folder: RunFolder,
+    cleanup: ExitStack,
+    function: EnvFunction | None = None,
+    started: float | None = None,
+) -> Trainer:
+    """Whatever is wrong with the input shows here, before anything is written."""
+    size, streams = input_size(config), Streams(config.seed)
+    cuda_index = compute.cuda_index
+    open_env = partial(make_env, config, function=function, cuda_index=cuda_index)
+    env = cleanup.enter_context(closing(open_env("training")))
+    shifts = [shift for shift in parse_shifts(config.eval_shifts) if shift != UNSHIFTED] + [UNSHIFTED]
+    eval_envs = {shift: cleanup.enter_context(closing(open_env("evaluation", shift))) for shift in shifts}
+    refuse_blank_frames(eval_envs[UNSHIFTED])
+
+    sampler = make_sampler(config, env.spec, compute, streams)
+    cleanup.enter_context(torch.random.fork_rng(devices=[] if cuda_index is None else [cuda_index]))
+    with torch_threads(compute.threads):
+        check_batch(config, env.spec, size, compute.device)
+        encoder_from = "" if folder.policy.exists() else config.encoder_from
+        agent = make_rehearsed_agent(config, env.spec, size, compute, streams, encoder_from)
+    cleanup.enter_context(torch_threads(pytorch_threads(agent)))
+    evaluator = Evaluator(config, agent, eval_envs, sampler)
+    feed = make_feed(config, sampler)
+    return Trainer(config, env, agent, sampler.ring, feed, evaluator, streams, folder, started or time.perf_counter())

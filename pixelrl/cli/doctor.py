@@ -1,0 +1,38 @@
+"""`pixelrl doctor`: each thing that a run needs, tried for real."""
+
+from contextlib import closing
+from pathlib import Path
+
+import torch
+
+from pixelrl.backend.compute import choose_compute
+from pixelrl.backend.devices import describe
+from pixelrl.backend.process import torch_threads, usable_cores
+from pixelrl.build.agent import input_size, make_rehearsed_agent
+from pixelrl.envs.make import make_env, refuse_blank_frames
+from pixelrl.errors import TrainingError
+from pixelrl.imaging.sheets import enlarge, write_png
+from pixelrl.settings.config import Config
+from pixelrl.support.streams import Streams
+from pixelrl.training import trial
+from pixelrl.training.memory import memory_limit
+
+
+def examine(config: Config, out: Path) -> None:
+    compute = choose_compute(config)
+    print(f"torch       {torch.__version__}")
+    print(f"device      {compute.device}: {describe(compute.device)}")
+    print(f"precision   {compute.precision}")
+    print(f"cores       {usable_cores()}")
+    print(f"memory      {memory_limit() / 1e9:.1f} GB", flush=True)
+    with closing(make_env(config, "evaluation", cuda_index=compute.cuda_index)) as env:
+        print(f"renderer    {env.simulator.renderer()}")
+        refuse_blank_frames(env)
+        write_png(out, enlarge(env.obs[-1], 336))
+    print(f"test frame  {out} ({config.task}, {config.pixels})", flush=True)
+    with torch_threads(compute.threads):
+        agent = make_rehearsed_agent(config, env.spec, input_size(config), compute, Streams(0))
+        metrics = agent.update(trial.made_up_batch(agent, trial.batch_size(agent)), 0)
+    if not all(value.isfinite() for value in metrics.values()):
+        raise TrainingError(f"An update on {compute.device} gave NaN or infinity. Try --device cpu.")
+    print(f"an update   works, by {agent.computed_by}")

@@ -1,0 +1,129 @@
+"""All of an agent's networks. Making one here is what trains it, moves its copy and saves it."""
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any, Literal, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from pixelrl.backend.operation import hook_tables
+from pixelrl.encoders.momentum import MomentumCopy
+from pixelrl.errors import InputError
+from pixelrl.networks.optimiser import Adam
+
+Net = TypeVar("Net", bound=nn.Module)
+State = TypeVar("State", bound=nn.Module | Tensor)
+LossName = Literal["critic", "actor"]
+
+
+class Networks:
+    def __init__(self, device: torch.device, lr: float) -> None:
+        self._device = device
+        self._lr = lr
+        self._parts: dict[str, nn.Module | Tensor] = {}
+        self._learning: list[nn.Module] = []
+        self._scheduled_rates: dict[float, Tensor] = {}
+        self._copies: list[MomentumCopy[nn.Module]] = []
+        self._hook_tables: list[dict[int, Any]] = []
+        self._parameters: list[Tensor] = []
+        self.optimisers: dict[str, Adam] = {}
+        self.trained_by: dict[LossName, list[Adam]] = {"critic": [], "actor": []}
+
+    def kept(self, name: str, state: State) -> State:
+        """A tensor or a module that is only saved, such as running statistics. Change it in place."""
+        if name in self._parts or not name.isidentifier():
+            raise InputError(f"A network cannot be named {name!r}. Give each a word of its own.")
+        self._parts[name] = state = state.to(self._device)  # type: ignore[assignment]
+        if isinstance(state, nn.Module):
+            self._hook_tables += hook_tables(state.eval())
+        return state
+
+    def trained(
+        self, name: str, module: Net, *, by: LossName = "critic", lr: float | None = None, lr_share: float = 1.0
+    ) -> Net:
+        """That loss trains it with Adam: at a fixed `lr`, or else at a share of the run's scheduled rate."""
+        if set(map(id, module.parameters())) & set(map(id, self._parameters)):
+            raise InputError(f"The network {name} holds weights that another one trains. Keep the two apart.")
+        self._learning.append(self.kept(name, module))
+        rate = torch.tensor(self._lr * lr_share if lr is None else lr, device=self._device)
+        optimiser = Adam(module, self._scheduled_rates.setdefault(lr_share, rate) if lr is None else rate)
+        if optimiser.parameters:
+            self.optimisers[name] = optimiser
+            self.trained_by[by].append(optimiser)
+            self._parameters += optimiser.parameters
+        return module
+
+    def following(self, name: str, source: Net, *, tau: float) -> Net:
+        """A copy without gradients, which moves the share `tau` of the way to `source` at each target update."""
+        self._copies.append(copy := MomentumCopy(source.to(self._device), tau))
+        return self.kept(name, copy.module)
+
+    def follow(self) -> None:
+        for copy in self._copies:
+            copy.follow()
+
+    def schedule(self, lr: float) -> None:
+        for share, rate in self._scheduled_rates.items():
+            rate.fill_(lr * share)
+
+    @contextmanager
+    def learning(self) -> Iterator[None]:
+        """Outside this, dropout and batch normalisation behave as in evaluation."""
+        for module in self._learning:
+            module.train()
+        try:
+            yield
+        finally:
+            for module in self._learning:
+                module.eval()
+
+    def hooked(self) -> bool:
+        return any(self._hook_tables) or any(parameter._backward_hooks for parameter in self._parameters)
+
+    def parts(self) -> dict[str, nn.Module | Tensor]:
+        return dict(self._parts)
+
+    def tensors(self) -> dict[str, Tensor]:
+        """The live tensors that a checkpoint must hold."""
+        tensors: dict[str, Tensor] = {}
+        for name, part in self._parts.items():
+            tensors |= part.state_dict(prefix=f"{name}.") if isinstance(part, nn.Module) else {name: part}
+        for name, optimiser in self.optimisers.items():
+            tensors |= {f"{name}.adam.{key}": tensor for key, tensor in optimiser.tensors().items()}
+        return tensors
+
+    def restore(self, stored: dict[str, Tensor]) -> None:
+        for name, tensor in self.tensors().items():
+            if name not in stored or stored[name].shape != tensor.shape:
+                raise InputError(f"The checkpoint has no {name} of this shape. Restore the code that began this run.")
+            tensor.copy_(stored[name])
+
+    def refuse_strays(self, owner: object) -> None:
+        """Wherever `owner` keeps a network that was not made here, no checkpoint would hold it."""
+        known = {tensor.data_ptr() for tensor in self.tensors().values()}
+        seen = {id(self)}
+        waiting: deque[tuple[str, Any]] = deque([(type(owner).__name__, owner)])
+        while waiting:
+            path, value = waiting.popleft()
+            if id(value) in seen or isinstance(value, type | ModuleType):
+                continue
+            seen.add(id(value))
+            weights = (
+                value.state_dict().values()
+                if isinstance(value, nn.Module)
+                else [value] * isinstance(value, nn.Parameter)
+            )
+            if isinstance(value, torch.optim.Optimizer) or any(each.data_ptr() not in known for each in weights):
+                raise InputError(
+                    f"{path} would be left out of checkpoints."
+                    " Make each network with networks.trained, networks.following or networks.kept."
+                )
+            if isinstance(value, dict):
+                waiting += ((f"{path}[{key!r}]", item) for key, item in value.items())
+            elif isinstance(value, list | tuple | set | deque):
+                waiting += ((f"{path}[{index}]", item) for index, item in enumerate(value))
+            else:
+                waiting += ((f"{path}.{key}", item) for key, item in getattr(value, "__dict__", {}).items())

@@ -1,0 +1,54 @@
+"""What settings are declared with."""
+
+import re
+from decimal import Decimal
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from pixelrl.settings.expression import canonical
+
+COUNT = re.compile(r"([-+]?[\d_]*\.?\d+(?:e[-+]?\d{1,2})?) ?([km]?)")
+THOUSANDS = re.compile(r"[1-9]\d{0,2}([, \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]\d{3})+")
+
+
+def could_be_several(text: str) -> bool:
+    """64,128 is one number with its thousands marked, or two. No list would hold the 000 of 64,000."""
+    return bool(THOUSANDS.fullmatch(text := text.strip())) and not re.search(r"\D0", text)
+
+
+def read_count(value: Any) -> Any:
+    """Whole numbers as people type them: 1e5, 100_000, 100,000, 100k, 0.1M."""
+    text = str(value).strip().lower()
+    if THOUSANDS.fullmatch(text):
+        text = re.sub(r"\D", "", text)
+    if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text):
+        raise ValueError("it could be a decimal or thousands, so leave the point out")
+    if match := COUNT.fullmatch(text[:40]):
+        number = Decimal(match[1].replace("_", "")) * {"": 1, "k": 1000, "m": 1_000_000}[match[2]]
+        if number == number.to_integral_value():
+            return int(number)
+    raise ValueError("it must be a whole number, such as 100, 1e5 or 100k")
+
+
+def names_a_class(text: str) -> bool:
+    return bool(re.fullmatch(r"\w+(\.\w+)*:\w+", text))
+
+
+Lower = BeforeValidator(lambda text: str(text).strip().lower())
+Count = Annotated[int, BeforeValidator(read_count)]
+Expression = Annotated[str, AfterValidator(canonical)]
+BILLION = 10**9
+
+
+def setting(default: Any, meaning: str, low: float | None = None, high: float | None = None, **extra: Any) -> Any:
+    """A setting with its default, its help text and its range."""
+    return Field(default, description=meaning, ge=low, le=high, **extra)
+
+
+class Settings(BaseModel):
+    """A group of settings. Each field is a flag, a key in files and grids, and a keyword of `train`."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True, defer_build=True
+    )

@@ -1,0 +1,143 @@
+"""The settings that only some agents and auxiliary losses have. Each one's class says which."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator
+
+from pixelrl.errors import unknown
+from pixelrl.settings.fields import BILLION, Count, Expression, Lower, Settings, names_a_class, setting
+
+MOST_UPDATES_PER_STEP = 100
+
+
+def read_auxiliary(text: str) -> str:
+    names = [name.strip() if ":" in name else name.strip().lower() for name in text.split("+")]
+    for name in names:
+        if name not in ("none", *AUXILIARIES) and not names_a_class(name):
+            raise unknown("auxiliary loss", name, ["none", *AUXILIARIES, "MODULE:CLASS"])
+    return "+".join(name for name in dict.fromkeys(names) if name != "none") or "none"
+
+
+class OffPolicySettings(Settings):
+    replay_capacity: Count = setting(1_000_000, "Transitions kept. An episode's first frame counts as one.", 2, BILLION)
+    warmup_frames: Count = setting(4000, "Frames of random actions before the first update.", 0, BILLION)
+    updates_per_step: float = setting(1.0, "Updates for each agent step.", high=MOST_UPDATES_PER_STEP, gt=0)
+    update_every: Count = setting(1, "Agent steps between bursts of those updates. Bursts keep caches warm.", 1, 10_000)
+    n_step: Count = setting(1, "Rewards summed before bootstrapping.", 1, 100)
+    reward_clip: float = setting(0.0, "Learn from rewards clipped to this size; 0 for no clipping.", 0)
+    next_obs_aug: Annotated[Literal["independent", "same", "clean"], Lower] = setting(
+        "independent", "Whether next_obs gets a draw of its own, the draw of obs, or none."
+    )
+    strong_aug: Expression = setting("none", "A harder augmentation on top, which never reaches the target.")
+    momentum_encoder: bool = setting(True, "Encode next_obs with a slowly following copy.")
+    encoder_tau: float = setting(0.05, "How far that copy moves at each step.", high=1, gt=0)
+    tau: float = setting(0.005, "How far target networks move at each step.", high=1, gt=0)
+    target_every: Count = setting(1, "Updates between those steps.", 1, 100_000)
+    auxiliary: Annotated[str, AfterValidator(read_auxiliary)] = setting(
+        "prediction", "Extra losses for the encoder, joined by +: prediction, curl, MODULE:CLASS, or none."
+    )
+
+
+class Horizons(Settings):
+    discount_heads: Count = setting(1, "Learn values for this many discounts, up to gamma.", 1, 32)
+    discount_k: float = setting(1.0, "Spaces those discounts: the smaller, the closer to gamma.", 1e-4, 1)
+
+
+class Quantiles(Settings):
+    quantiles: Count = setting(1, "Quantiles of each critic.", 1, 256)
+
+
+class ActorDelay(Settings):
+    actor_every: Count = setting(1, "Critic updates for each actor update.", 1, 100)
+
+
+class ActorCritic(OffPolicySettings, Horizons, ActorDelay):
+    critics: Count = setting(2, "Critics in the ensemble.", 1, 32)
+    strong_on: Annotated[Literal["critic", "actor+critic"], Lower] = setting("critic", "Who learns on the strong view.")
+
+
+class Entropy(Settings):
+    temperature: float = setting(0.1, "The entropy weight at the start.", high=1000, gt=0)
+    temperature_lr: float = setting(3e-4, "Its learning rate; 0 keeps it fixed.", 0, 1)
+    target_entropy: float = setting(-1.0, "The entropy to aim for, for each action dimension.", -20, 0.69)
+    log_std_min: float = setting(-10.0, "The lowest log standard deviation of the policy.", -20, 1)
+
+
+class StateCritic(Settings):
+    state_critic: bool = setting(False, "The critics read the simulator's state. This is another benchmark.")
+
+
+class Exploring(Settings):
+    explore_start: float = setting(0.1, "Exploration at first: the noise's size, or epsilon.", 0, 1)
+    explore_end: float = setting(0.1, "Exploration in the end.", 0, 1)
+    explore_frames: Count = setting(100_000, "Frames between the two.", 1, BILLION)
+
+    def exploration(self, frames: int) -> float:
+        """The noise's standard deviation, or the chance of a random action."""
+        return self.explore_start + min(frames / self.explore_frames, 1) * (self.explore_end - self.explore_start)
+
+
+class Saturation(Settings):
+    saturation_weight: float = setting(0.0, "Weight of keeping a deterministic actor out of tanh's flat ends.", 0, 1000)
+
+
+class SACSettings(ActorCritic, Entropy, StateCritic):
+    online_next_action: bool = setting(False, "Draw the next action through the online encoder, as DrQ does.")
+
+
+class QuantileSACSettings(SACSettings, Quantiles):
+    pass
+
+
+class TQCSettings(QuantileSACSettings):
+    drop_quantiles: Count = setting(0, "Highest quantiles dropped from the target, for each critic.", 0, 255)
+
+
+class ValueSACSettings(ActorCritic, Entropy):
+    value_networks: Count = setting(1, "State-value networks.", 1, 2)
+
+
+class DDPGSettings(ActorCritic, Exploring, Saturation):
+    target_actor: bool = setting(False, "Take the next action from a target copy of the actor.")
+    target_noise: float = setting(0.0, "Noise on the next action.", 0, 2)
+    noise_clip: float = setting(0.5, "The largest that noise may be.", 0, 2)
+    scheduled_smoothing: bool = setting(False, "Use the exploration noise in the target and the actor loss (DrQ-v2).")
+
+
+class QuantileDDPGSettings(DDPGSettings, Quantiles):
+    pass
+
+
+class QuantileDQNSettings(OffPolicySettings, Horizons, Exploring, Quantiles):
+    pass
+
+
+class RadialDQNSettings(OffPolicySettings, Exploring):
+    centroids: Count = setting(100, "Centroids of the radial basis.", 2, 1000)
+    rbf_beta: float = setting(1.0, "How sharply a centroid's weight falls with distance.", high=1000, gt=0)
+
+
+class MADDPGSettings(OffPolicySettings, ActorDelay, Exploring, Saturation):
+    members: Count = setting(0, "Members that share the actuators; 0 for two, or a team's own number.", 0, 64)
+
+
+class PPOSettings(Settings):
+    rollout_steps: Count = setting(2048, "Agent steps between rounds of learning.", 2, 1_000_000)
+    epochs: Count = setting(10, "Passes over each rollout.", 1, 100)
+    gae_lambda: float = setting(0.95, "Lambda of the advantage estimate.", 0, 1)
+    ratio_clip: float = setting(0.2, "How far the probability ratio may move from 1.", high=1, gt=0)
+    value_clip: float = setting(10.0, "How far a value may move in a round.", gt=0)
+    entropy_weight: float = setting(0.001, "Weight of the entropy bonus.", 0, 1)
+    consistency_weight: float = setting(0.1, "Weight of agreement between clean and augmented views.", 0, 1000)
+
+
+class PredictionSettings(Settings):
+    prediction_weight: float = setting(0.0, "Weight of predicting the reward and the next latent.", 0, 1000)
+    latent_weight: float = setting(0.3, "Within that, the weight of the next latent against the reward's.", 0, 1000)
+
+
+class CURLSettings(Settings):
+    curl_weight: float = setting(1.0, "Weight of CURL's contrastive loss.", high=1000, gt=0)
+
+
+AUXILIARIES: dict[str, type[Settings]] = {"prediction": PredictionSettings, "curl": CURLSettings}

@@ -1,0 +1,67 @@
+"""The episodes that a run's last policy has been scored on: during training, and later by `pixelrl eval`."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from filelock import FileLock
+
+from pixelrl.storage.run_folder import EPISODE_COLUMNS, RunFolder
+from pixelrl.support.files import csv_text, read_rows, write_atomically
+from pixelrl.support.numbers import rounded
+
+LATER = "later_episodes.csv"
+LATER_COLUMNS = (*EPISODE_COLUMNS, "backgrounds")
+
+
+class Scene(NamedTuple):
+    shift: str
+    backgrounds: str
+    """Empty for procedural ones, and for a shift without any."""
+
+
+def scene(shift: object, backgrounds: str) -> Scene:
+    shown = backgrounds and "background" in str(shift)
+    return Scene(str(shift), os.path.normpath(os.path.expanduser(backgrounds)) if shown else "")
+
+
+def _later(folder: RunFolder, backgrounds: str) -> dict[tuple[int, Scene, int], float]:
+    """A file of format 1 does not name its backgrounds, so they count as the run's own."""
+    return {
+        (int(row["frames"]), scene(row["shift"], row.get("backgrounds", backgrounds)), int(row["episode"])): float(
+            row["return"]
+        )
+        for row in read_rows(folder / LATER)
+    }
+
+
+def remember(folder: RunFolder, frames: int, shown: Scene, returns: Sequence[float], own_backgrounds: str) -> None:
+    """They are not in eval.csv, whose last row is the run's score."""
+    with FileLock(folder / ".later.lock"):
+        episodes = _later(folder, own_backgrounds) | {(frames, shown, i): value for i, value in enumerate(returns)}
+        rows = [(at, each.shift, i, rounded(value), each.backgrounds) for (at, each, i), value in episodes.items()]
+        write_atomically(folder / LATER, csv_text([LATER_COLUMNS, *rows]))
+
+
+def last_returns(folder: RunFolder, own_backgrounds: str) -> dict[Scene, list[float]]:
+    """Each episode's return, at the run's last evaluation. Episode i is the same one whenever it was played."""
+    summaries = read_rows(folder / "eval.csv")
+    if not summaries:
+        return {}
+    frames = int(summaries[-1]["frames"])
+    # An evaluation ends with its unshifted row. A finished run may have been evaluated more than once.
+    first = max((i + 1 for i, row in enumerate(summaries[:-1]) if row["shift"] == "none"), default=0)
+    played = {
+        (row["shift"], int(row["episode"])): float(row["return"])
+        for row in read_rows(folder / "eval_episodes.csv")
+        if int(row["frames"]) == frames
+    }
+    episodes: defaultdict[Scene, dict[int, float]] = defaultdict(dict)
+    for row in (summaries[-1], *summaries[first:]):
+        for i in range(int(row["episodes"])):
+            episodes[scene(row["shift"], own_backgrounds)][i] = played.get((row["shift"], i), float(row["return_mean"]))
+    for (at, shown, i), value in _later(folder, own_backgrounds).items():
+        if at == frames:
+            episodes[shown].setdefault(i, value)
+    return {shown: [each[i] for i in sorted(each)] for shown, each in episodes.items()}

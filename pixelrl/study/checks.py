@@ -1,0 +1,86 @@
+"""Finding whatever would stop a study's runs, before any starts. A large grid repeats a few parts, each tried once."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any
+
+import torch
+
+from pixelrl.backend.compute import Compute
+from pixelrl.backend.devices import named_device
+from pixelrl.build.agent import check_batch, input_size, make_rehearsed_agent, own_classes
+from pixelrl.core import EnvSpec
+from pixelrl.envs.make import make_env, refuse_blank_frames
+from pixelrl.errors import InputError, shorten
+from pixelrl.settings.config import Config
+from pixelrl.settings.visual_shifts import UNSHIFTED, parse_shifts
+from pixelrl.study.jobs import Job
+from pixelrl.support.streams import Streams
+from pixelrl.training.memory import memory_limit, refuse_oversized_replay
+
+CPU = torch.device("cpu")
+OF_THE_ENVIRONMENT = "task obs render image_size camera frame_stack agent members state_critic eval_shifts backgrounds"
+OF_THE_AUGMENTATIONS = "obs image_size aug strong_aug encoder"
+OF_THE_NETWORKS = (
+    f"{OF_THE_ENVIRONMENT} {OF_THE_AUGMENTATIONS} auxiliary encoder_from encoder_channels batch_size views"
+)
+
+
+@contextmanager
+def environment_kept() -> Iterator[None]:
+    """Rendering here sets variables for this machine and its first card. The runs must each choose their own."""
+    before = dict(os.environ)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+
+
+def _device(config: Config) -> str:
+    return named_device(config.device)
+
+
+def _spec(config: Config) -> EnvSpec:
+    for shift in dict.fromkeys([*parse_shifts(config.eval_shifts), UNSHIFTED]):
+        with closing(make_env(config, "evaluation", shift)) as env:
+            if shift == UNSHIFTED:
+                refuse_blank_frames(env)
+    return env.spec
+
+
+def _networks(config: Config, spec: EnvSpec, size: int, on_this_cpu: bool) -> None:
+    if on_this_cpu:
+        check_batch(config, spec, size, CPU)
+    if own_classes(config) or config.encoder_from:  # nothing else can fail to be built
+        small = config.changed(batch_size=min(config.batch_size, 4))
+        make_rehearsed_agent(small, spec, size, Compute(CPU), Streams(0), config.encoder_from)
+
+
+def check_jobs(jobs: Sequence[Job], local: bool) -> None:
+    """It leaves the GPUs alone. Unless the runs are `local`, this machine need not have their memory or device."""
+    tried: dict[tuple[Any, ...], Any] = {}
+    limit = memory_limit()
+
+    def once(names: str, check: Callable[..., Any], config: Config, *more: Any) -> Any:
+        values = vars(config) | config.options
+        if (key := (check, *map(values.get, names.split()))) not in tried:
+            tried[key] = check(config, *more)
+        return tried[key]
+
+    for job in jobs:
+        config = (
+            job.config.changed(encoder_from="")
+            if job.config.encoder_from and job.folder.policy.exists()
+            else job.config
+        )
+        try:
+            on_this_cpu = local and once("device", _device, config) == "cpu"
+            size, spec = once(OF_THE_AUGMENTATIONS, input_size, config), once(OF_THE_ENVIRONMENT, _spec, config)
+            once(OF_THE_NETWORKS, _networks, config, spec, size, on_this_cpu)
+            if on_this_cpu:
+                refuse_oversized_replay(config, spec.private_views, limit)
+        except InputError as error:
+            raise InputError(f"In the arm {shorten(job.arm)} on {config.task}: {error}") from None

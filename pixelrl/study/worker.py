@@ -1,0 +1,47 @@
+"""Doing what is left of one job. As a script it is a local worker: FOLDER THREADS DEVICE."""
+
+import contextlib
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+
+from pixelrl.launch import train
+from pixelrl.settings.config import SCORING
+from pixelrl.settings.files import read_config
+from pixelrl.storage.run_folder import RunFolder
+from pixelrl.study.jobs import LOG, SETTINGS, Job
+from pixelrl.support.exiting import exit_status
+
+
+def finish(folder: Path, **placement: str) -> None:
+    job = Job("", read_config(folder / SETTINGS), RunFolder(folder))
+    job.folder.wait_until_free()  # the worker of an `ablate` that was killed may still be saving
+    if not job.trained:
+        train(config=folder / SETTINGS, out=folder, resume=True, **placement)  # type: ignore[arg-type]
+    if shifts := job.unscored():
+        from pixelrl.runs.scoring import evaluate
+
+        list(evaluate(folder, shifts, job.config.model_dump(include=set(SCORING)), allow_imports=True))
+
+
+def run_here(folder: Path, **placement: str) -> None:
+    """For a cluster's worker: in this very process, so that it gets the scheduler's signals."""
+    with (folder / LOG).open("a", encoding="utf-8", buffering=1) as file, contextlib.redirect_stderr(file):
+        try:
+            finish(folder, **placement)
+        except Exception as error:
+            print(f"pixelrl: {error}", file=file)
+            raise
+
+
+def stop_with_the_parent() -> None:
+    """It holds the other end of standard input, which closes however it dies."""
+    os.read(0, 1)
+    signal.raise_signal(signal.SIGTERM)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=stop_with_the_parent, daemon=True).start()
+    sys.exit(exit_status(lambda: finish(Path(sys.argv[1]), threads=sys.argv[2], device=sys.argv[3])))

@@ -1,0 +1,18 @@
+"""Returns as people read them. A task's scores may be in the hundreds, or all between -1 and 1."""
+
+import math
+
+
+def decimals(*values: float, at_least: int = 0, digits: int = 2) -> int:
+    """Enough places to show the largest of them to that many significant digits."""
+    largest = max((abs(value) for value in values if math.isfinite(value)), default=0)
+    return max(at_least, min(digits - 1 - math.floor(math.log10(largest)), 12)) if largest else at_least
+
+
+def score_text(value: float, at_least: int = 1) -> str:
+    return f"{value:z.{decimals(value, at_least=at_least)}f}"
+
+
+def rounded(value: float, at_least: int = 4) -> float:
+    """For a file: that many places, or more if the value needs them for as many digits. Never -0."""
+    return round(value, decimals(value, at_least=at_least, digits=max(at_least, 3))) + 0.0

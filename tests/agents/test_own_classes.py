@@ -1,0 +1,126 @@
+"""Users' agents and auxiliary losses."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from toys import QUICK, ROOT, events, flags, for_agent, history, same_weights
+
+import pixelrl
+from pixelrl.support.files import read_rows
+
+SHORT = for_agent("tqc", **QUICK) | {"frames": 140, "eval_episodes": 1}
+MINE = """
+import torch
+from torch import nn
+from pixelrl.extend import TQC, Auxiliary, setting
+
+class Optimist(TQC):
+    class Settings(TQC.Settings):
+        optimism: float = setting(0.5, "", 0, 10)
+        loud: bool = False
+
+    def judge(self, quantiles):
+        return quantiles.mean() + self.settings.optimism * quantiles.std()
+
+class Dropped(Auxiliary):
+    def build(self):
+        self.layers = {"a": [self.networks.trained("dropped", nn.Sequential(nn.Dropout(), nn.BatchNorm1d(96)))]}
+
+    def loss(self, batch, features, next_features):
+        return (self.layers["a"][0](features[0]) - torch.randn(96)).square().mean() * (self.agent.updates > 5)
+
+class Stray(Dropped):
+    def build(self):
+        self.layers = {"a": [nn.Linear(96, 96)]}
+
+class Broken(Auxiliary):
+    def loss(self, batch, features, next_features):
+        return features @ features
+
+class Clash(Auxiliary):
+    class Settings(Auxiliary.Settings):
+        lr: float = 0.5
+"""
+
+
+@pytest.fixture(autouse=True)
+def modules(scratch_directory, monkeypatch):
+    Path("my_ideas.py").write_text(MINE)
+    for name in ("own_agent", "own_auxiliary"):
+        shutil.copy(ROOT / f"examples/{name}.py", ".")
+    for name in ("my_ideas", "own_agent", "own_auxiliary"):
+        monkeypatch.delitem(sys.modules, name, raising=False)
+
+
+def test_the_example_agent_learns_on_the_fast_operations_with_the_example_loss():
+    own = {"agent": "own_agent:MeanCritics", "auxiliary": "own_auxiliary:Inverse+curl", "mean_critics": 3, "views": 2}
+    result = pixelrl.train(**for_agent("tqc", **QUICK) | own | {"log_images": True})
+    assert result.score > 3.5
+    assert json.loads((result.out / "meta.json").read_text())["updates"] == "C++ operations and PyTorch, replayed"
+    assert {"update/inverse_loss", "update/curl_loss", "update/actor_loss"} <= set(events(result.out).Tags()["scalars"])
+    assert all(len((ROOT / f"examples/own_{kind}.py").read_text().splitlines()) < 60 for kind in ("agent", "auxiliary"))
+
+
+def test_a_subclass_of_tqc_has_its_presets_and_settings_of_its_own_in_flags_files_and_keywords(cli):
+    Path("mine.yaml").write_text("agent: my_ideas:Optimist\noptimism: 2e0\n")
+    short = {name: value for name, value in SHORT.items() if name != "agent"}
+    assert cli("train", "--config", "mine.yaml", *flags(short), "--loud", "--out", "file")[0] == 0
+    assert cli("train", "--agent", "my_ideas:Optimist", "--optimism=2", *flags(short), "--out", "flag")[0] == 0
+    keyword, neutral = (pixelrl.train(**short, agent="my_ideas:Optimist", optimism=each).out for each in (2, 0))
+    assert same_weights(Path("file"), keyword) and same_weights(Path("flag"), keyword)
+    assert same_weights(neutral, pixelrl.train(**SHORT).out) and not same_weights(neutral, keyword)
+    assert yaml.safe_load(Path("file/config.yaml").read_text())["loud"] == "True"
+    resume = ("train", "--out", "flag", "--resume", "--allow-imports", "--optimism")
+    assert cli(*resume, "2.00")[0] == 0 and "optimism: 2.0 -> 3.0" in cli(*resume, "3")[1]
+
+
+def test_pytorchs_randomness_batch_norm_and_a_branch_on_the_count_all_resume_exactly():
+    settings = SHORT | {"auxiliary": "my_ideas:Dropped"}
+    whole = pixelrl.train(**settings | {"frames": 180}).out
+    cut = pixelrl.train(**settings).out
+    pixelrl.train(out=cut, resume=True, frames=180, allow_imports=True)
+    assert same_weights(cut, whole) and history(cut)["update/dropped_loss"] == history(whole)["update/dropped_loss"]
+    assert history(whole)["update/dropped_loss"][-1][1] > 0
+    assert json.loads((whole / "meta.json").read_text())["updates"] == "C++ operations and PyTorch"
+
+
+def test_a_grid_varies_their_settings_and_opening_the_runs_imports_nothing(cli):
+    base = SHORT | {"agent": "my_ideas:Optimist", "frames": 110}
+    grid = {"base": base, "grid": {"optimism": [0, 1, 2]}, "exclude": [{"optimism": "1e0"}]}
+    Path("grid.yaml").write_text(yaml.safe_dump(grid))
+    assert cli("ablate", "grid.yaml", "--out", "study")[0] == 0
+    assert [row["arm"] for row in read_rows(Path("study/tables/seeds.csv"))] == ["optimism=0", "optimism=2"]
+    assert "0 of 2 runs to do" in cli("ablate", "grid.yaml", "--out", "study")[1]
+    del sys.modules["my_ideas"]
+    status, text = cli("eval", "study")
+    assert status == 2 and "--allow-imports" in text
+    assert cli("report", "study")[0] == cli("report", "study/runs")[0] == 0 and "my_ideas" not in sys.modules
+    assert cli("eval", "study", "--allow-imports")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--agent my_ideas:Optimist --optimism 11", "optimism cannot be '11'"),
+        ("--agent my_ideas:Optimist --optimsm 1", "Did you mean 'optimism'"),
+        ("--optimism 1", "Unknown flag"),
+        ("--agent my_ideas:Dropped", "subclass of pixelrl.extend.Agent"),
+        ("--auxiliary my_ideas:Optimist", "subclass of pixelrl.extend.Auxiliary"),
+        ("--auxiliary my_ideas:Clash", "the setting lr, which pixelrl has too"),
+        ("--auxiliary my_ideas:Stray", "layers['a'][0] would be left out of checkpoints"),
+        ("--auxiliary my_ideas:Broken", "my_ideas.py, line 27"),
+        ("--auxiliary curl --prediction-weight 3", "needs --auxiliary prediction"),
+        ("--curl-weight 3", "needs --auxiliary curl"),
+        ("--auxiliary curl --views 1", "--views 2"),
+        ("--auxiliary curl --obs state", "a critic that sees pixels"),
+        ("--auxiliary curl --agent ppo", "not an option of ppo"),
+        ("--auxiliary crul", "Did you mean 'curl'"),
+    ],
+)
+def test_a_slip_is_named_before_anything_is_written(cli, arguments, message):
+    status, text = cli("train", "--threads", 1, *arguments.split())
+    assert status == 2 and message in text and not Path("runs").exists()

@@ -1,0 +1,171 @@
+"""Whole updates: through the operations, replayed, and on two threads."""
+
+import json
+import shutil
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from toys import PIXELRL, QUICK, ROOT, flags, flat, for_agent, same_weights, toy_agent, toy_batch
+from twins import kernels
+
+import pixelrl
+from pixelrl.agents import tqc
+from pixelrl.backend import recording
+from pixelrl.backend.recording import Replayed
+from pixelrl.build.trainer import make_sampler
+from pixelrl.replay.shifting import ShiftingSampler
+from pixelrl.settings.agents import AGENTS
+from pixelrl.support.streams import Streams
+
+VARIANTS = {name: {"agent": name} for name in AGENTS if name != "ppo"} | {
+    "default sizes": {"image_size": 32, "hidden_size": 256, "batch_size": 32},
+    "odd sizes": {"image_size": 23, "hidden_size": 37, "batch_size": 7, "views": 3, "critics": 3, "quantiles": 19},
+    "strong views": {"strong_aug": "cutout", "strong_on": "actor+critic", "auxiliary": "prediction+curl"},
+    "options": {"max_grad_norm": 0.1, "discount_heads": 2, "layer_norm": False, "trunk_size": 9, "target_every": 3},
+    "frozen": {"freeze_encoder": True, "momentum_encoder": False, "online_next_action": True},
+    "state critic": {"state_critic": True},
+    "state": {"obs": "state"},
+    "deep": {"preset": "drqv2", "agent": "ddpg"},
+}
+SHORT = for_agent("tqc", **QUICK) | {"frames": 140, "eval_episodes": 1}
+
+
+def varied_batch(agent, seed):
+    batch = toy_batch(agent, agent.config.batch_size, seed)
+    generator = torch.Generator().manual_seed(seed)
+    return batch._replace(reward=3 * torch.rand(batch.reward.shape, generator=generator))
+
+
+def fast_agent(threads=1, replays=True, **settings):
+    return toy_agent(actuators=3, compute={"kernels": kernels(threads=threads), "replays": replays}, **settings)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_fast_update_is_pytorchs(variant):
+    """Each update starts from PyTorch's state, so that differences in rounding cannot pile up."""
+    plain, fast = toy_agent(actuators=3, **VARIANTS[variant]), fast_agent(**VARIANTS[variant])
+    for seed in range(6):
+        before = {name: tensor.clone() for name, tensor in plain.networks.tensors().items()}
+        fast.networks.restore(before)
+        batch = varied_batch(plain, seed)
+        torch.testing.assert_close(fast.update(batch, 0), plain.update(batch, 0), rtol=2e-3, atol=2e-4)
+        for name in plain.networks.optimisers:
+            ours, theirs = (
+                torch.cat([m.flatten() for m in a.networks.optimisers[name].means.values()]) for a in (fast, plain)
+            )
+            assert (ours - theirs).norm() <= 0.01 * theirs.norm(), (name, seed)
+        obs = batch.obs[0, 0].numpy()
+        fast.networks.restore(plain.networks.tensors())
+        np.testing.assert_allclose(fast.act(obs, 10**6), plain.act(obs, 10**6), atol=1e-3)
+    assert fast.computed_by == "C++ operations and PyTorch, replayed" and not fast.compute.kernels.declined
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_replay_on_two_threads_is_the_python_on_one_bit_for_bit(variant):
+    agents = [fast_agent(1, False, **VARIANTS[variant]), fast_agent(2, True, **VARIANTS[variant])]
+    batches = [varied_batch(agents[0], seed) for seed in range(10)]
+    metrics = [[agent.update(batch, 30_000 * i) for i, batch in enumerate(batches)] for agent in agents]
+    torch.testing.assert_close(*metrics, rtol=0, atol=0)
+    torch.testing.assert_close(*(agent.networks.tensors() for agent in agents), rtol=0, atol=0)
+
+
+def test_a_hook_on_any_layer_fires_at_every_update_also_if_it_comes_late():
+    agent = fast_agent()
+    batch = toy_batch(agent)
+    for _ in range(4):
+        agent.update(batch, 0)
+    layers = [m for network in (agent.encoder, agent.critic, agent.actor.head) for m in network.modules()]
+    for layer in (layer for layer in layers if not isinstance(layer, torch.nn.ModuleList)):
+        calls = []
+        with layer.register_forward_hook(lambda *_, calls=calls: calls.append(agent.updates)):
+            for _ in range(2):
+                agent.update(batch, 0)
+        assert set(calls) == {agent.updates - 1, agent.updates}, layer
+    gradients = []
+    agent.encoder.kernel.register_hook(gradients.append)
+    agent.update(batch, 0)
+    assert len(gradients) == 1
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda values, call: values * call,
+        lambda values, call: values * torch.tensor(float(call)),
+        lambda values, call: values * call if values.sum() > 0 else values,
+        lambda values, call: values[values > 0] * call,
+    ],
+    ids=["a number", "a new tensor", "a branch on a value", "a mask"],
+)
+def test_python_that_varies_is_not_replayed(function, capsys):
+    calls = iter(range(1, 9))
+    replayed = Replayed(lambda values: function(values, next(calls)))
+    assert [replayed(torch.ones(1)).item() for _ in range(5)] == [1, 2, 3, 4, 5]
+    assert not replayed.replaying and capsys.readouterr().err.count("no longer replayed") == 1
+
+
+def test_python_that_changes_later_is_found_out(monkeypatch, capsys):
+    monkeypatch.setattr(recording, "RECORD_EVERY", 5)
+    sign = 1
+    replayed = Replayed(lambda values: values * sign)
+    assert [replayed(torch.tensor(value)).item() for value in (1.0, 2.0, 3.0, 4.0)] == [1, 2, 3, 4]
+    sign = -1
+    assert [replayed(torch.tensor(value)).item() for value in (5.0, 6.0)] == [-5, -6]
+    assert "Up to 5 calls have repeated the old one" in capsys.readouterr().err
+
+
+def test_a_large_computation_is_not_kept_on_a_tape(capsys):
+    replayed = Replayed(lambda values: values.repeat(recording.LARGEST_TAPE_BYTES // 4 + 1)[-1])
+    assert replayed(torch.ones(1)) == 1 and not replayed.replaying and not capsys.readouterr().err
+
+
+def test_patching_a_loss_changes_the_default_runs_weights(monkeypatch):
+    before = pixelrl.train(**SHORT).out
+    assert same_weights(before, pixelrl.train(**SHORT).out)
+    monkeypatch.setattr(tqc.TQC, "judge", lambda agent, quantiles: quantiles[..., 0].mean())
+    assert not same_weights(before, pixelrl.train(**SHORT).out)
+
+
+def test_so_does_editing_one_that_has_a_twin(tmp_path):
+    shutil.copytree(ROOT / "pixelrl", tmp_path / "pixelrl", ignore=shutil.ignore_patterns("__pycache__"))
+    losses = tmp_path / "pixelrl/agents/losses.py"
+    losses.write_text(losses.read_text().replace("error.detach().clamp(-1, 1)", "error.detach().clamp(-0.1, 0.1)"))
+    said = subprocess.run(
+        [*PIXELRL, "train", *flags(SHORT), "--out", "edited"], capture_output=True, text=True, check=True
+    ).stderr
+    assert "quantile_huber has been edited" in said
+    operations = json.loads((tmp_path / "edited/meta.json").read_text())["operations"]
+    assert "perceptrons" in operations and "quantile_huber" not in operations
+    edited, usual = (pixelrl.load(run)._network for run in ("edited", pixelrl.train(**SHORT).out))
+    assert (flat(edited) - flat(usual)).abs().max() > 0.005
+
+
+@pytest.mark.parametrize("aug", ["shift", "shift(pad=3)", "shift(pad=20)"])
+def test_the_cpp_shift_gives_the_same_batches(aug):
+    agent, batches = toy_agent(aug=aug, strong_aug="cutout", replay_capacity=30), []
+    for compiled in (None, kernels()):
+        sampler = make_sampler(agent.config, agent.spec, replace(agent.compute, kernels=compiled), Streams(1))
+        assert isinstance(sampler, ShiftingSampler) == bool(compiled)
+        for step, frame in enumerate(np.random.default_rng(0).integers(256, size=(50, 16, 16, 3), dtype=np.uint8)):
+            sampler.ring.write(frame, None, np.ones(1) if step % 7 else None, step, False)
+        batches.append(list(sampler.samples(9, 3)))
+    torch.testing.assert_close(*batches, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_an_agent_learns_through_the_deep_encoder(precision):
+    settings = for_agent("sac", **QUICK) | {"encoder": "deep", "trunk_size": 16, "precision": precision}
+    assert pixelrl.train(**settings).score > 3.5
+
+
+def test_a_run_moves_between_the_cpp_and_pytorch_and_says_which_it_is_on(cli):
+    run = pixelrl.train(**for_agent("tqc", **QUICK) | {"frames": 150}).out
+    for choice, frames, by in (("off", 300, "PyTorch"), ("auto", 450, "C++ operations and PyTorch, replayed")):
+        _, said = cli("train", "--out", run, "--resume", "--compile", choice, "--frames", frames, "--allow-imports")
+        meta = json.loads((run / "meta.json").read_text())
+        assert (meta["compiled"], meta["updates"]) == (choice == "auto", by) and f"in float32 by {by}: " in said
+    assert float(said.split("score ")[1].split()[0]) > 3.5
+    assert cli("report", run)[0] == 0 and f"float32 by {by}" in (run / "report.html").read_text()
