@@ -81,7 +81,7 @@ FAST = Preset(
 
 # PlaNet's action repeats, which DrQ's table of the six tasks uses.
 PLANET_REPEATS: dict[str, Values] = {
-    "cartpole-*": {"action_repeat": 8},
+    "cartpole-swingup": {"action_repeat": 8},
     "reacher-easy": {"action_repeat": 4},
     "cheetah-run": {"action_repeat": 4},
     "ball_in_cup-catch": {"action_repeat": 4},

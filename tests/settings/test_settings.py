@@ -207,3 +207,9 @@ def test_a_batch_that_cannot_fit_is_refused_at_the_start_with_one_that_would(cli
     status, text = cli("train", "--batch-size", 65536, "--device", "cpu")
     assert status == 2 and 1024 <= int(text.split("would fit: --batch-size ")[1].rstrip(".\n")) < 32768
     assert not list(tmp_path.iterdir())
+
+
+def test_drq_repeats_an_action_eight_times_only_for_the_swing_up():
+    assert [
+        resolve({"preset": "drq", "task": f"cartpole-{task}"}).action_repeat for task in ("swingup", "balance")
+    ] == [8, 2]

@@ -8,6 +8,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -253,7 +254,15 @@ def test_a_grid_with_a_repeated_key_names_it():
 
 
 def test_what_is_not_ambiguous_is_read():
-    text = "base:\n  frames: 262,144\ngrid:\n  batch-size: [64,128]\n  warmup-frames: 4,000\n  seed: [01, 02]\narms: {a, b: {n-step: 1}}"
+    text = """
+        base:
+          frames: 262,144
+        grid:
+          batch-size: [64,128]
+          warmup-frames: 4,000
+          seed: [01, 02]
+        arms: {a, b: {n-step: 1}}
+    """
     configs = [cell.config for cell in read_grid(grid_file(text)).cells]
     assert {(c.frames, c.batch_size, c.warmup_frames, c.seed) for c in configs} == {
         (262_144, batch, 4000, seed) for batch in (64, 128) for seed in (1, 2)
@@ -318,13 +327,17 @@ def test_a_stored_study_keeps_the_preset_that_it_began_with(tmp_path, cli, monke
 
 
 def test_a_dry_run_builds_only_a_few_of_many_distinct_runs(cli, monkeypatch):
-    built = []
     monkeypatch.setattr(dry_run, "ALL_ESTIMATES_SECONDS", 0)
-    for module, name in ((dry_run, "make_trainer"), (checks, "make_env")):
-        monkeypatch.setattr(module, name, lambda *a, real=getattr(module, name): (built.append(a), real(*a))[1])
+    monkeypatch.setattr(dry_run, "make_trainer", trainers := Mock(wraps=dry_run.make_trainer))
+    monkeypatch.setattr(checks, "make_env", environments := Mock(wraps=checks.make_env))
     axes = {"hidden_size": list(range(8, 28)), "lr": [i / 1000 for i in range(1, 11)], "seed": [1, 2, 3]}
     status, text = cli("ablate", grid_file(base=CARTPOLE, grid=axes), "--dry-run")
-    assert status == 0 and "600 of 600 runs" in text and text.count(" ~") == 571 and len(built) == 2
+    assert (
+        status == 0
+        and "600 of 600 runs" in text
+        and text.count(" ~") == 571
+        and trainers.call_count == environments.call_count == 1
+    )
 
 
 def test_runs_choose_their_own_renderer(cli, monkeypatch):
