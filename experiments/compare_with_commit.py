@@ -43,7 +43,7 @@ def start(checkout, settings):
     return subprocess.Popen(
         [sys.executable, "-c", WORKER, json.dumps(settings)],
         cwd=checkout,
-        env=os.environ | {"PYTHONPATH": str(checkout)},
+        env={k: v for k, v in os.environ.items() if k != "OMP_WAIT_POLICY"} | {"PYTHONPATH": str(checkout)},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,

@@ -3,12 +3,17 @@
 The names in `__all__` are the public ones. Each is imported on first use, so `import pixelrl` is instant.
 """
 
+import os
 import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if sys.version_info < (3, 11):  # noqa: UP036 - a checkout runs without pip's own check
     raise SystemExit(f"pixelrl needs Python 3.11 or 3.12, and this is {sys.version.split()[0]}.")
+
+# torch reads this as it is imported. Its threads would otherwise spin while they wait, which makes two runs at once
+# many times slower.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 if TYPE_CHECKING:
     from pixelrl.augment.compose import augmentation

@@ -166,7 +166,7 @@ class Agent(ABC):
     def computed_by(self) -> str:
         """What has computed the updates so far."""
         compute = self.compute
-        ways = ["torch.compile" if compute.compiles else "PyTorch"]
+        ways = ["torch.compile" if compute.compiles and self.config.has(OffPolicySettings) else "PyTorch"]
         if compute.kernels and compute.kernels.used:
             ways.insert(0, "C++ operations")
         replayed = (", as a CUDA graph" if compute.device.type == "cuda" else ", replayed") * self.replaying

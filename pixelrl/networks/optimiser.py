@@ -55,7 +55,7 @@ def descend(loss: Tensor, optimisers: Sequence[Adam], max_norm: float = 0.0) -> 
     parameters = [parameter for optimiser in optimisers for parameter in optimiser.parameters]
     gradients = list(torch.autograd.grad(loss, parameters, optimisers[0].one, materialize_grads=True))
     if max_norm:
-        norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
+        norm = torch.nn.utils.get_total_norm(gradients)
         share = (max_norm / (norm + 1e-6)).clamp(max=1)
         gradients = [gradient * share for gradient in gradients]
     for optimiser in optimisers:

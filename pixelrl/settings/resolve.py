@@ -195,7 +195,7 @@ def as_stored(stored: Mapping[str, Any]) -> Config:
     given = typed(stored)
     values = PLAIN | given
     if any(":" in values[name] for name in ("agent", "auxiliary")):
-        return Config.model_construct(**given)
+        return Config.model_construct(**given)  # which classes it has cannot be known, so it has what it lists
     _refuse_foreign({name: value for name, value in given.items() if name not in FIELDS}, values, set(FIELDS))
     return _config(values, _groups(values))
 

@@ -1,6 +1,5 @@
 """Doing a process's work, and turning its failure into a message and an exit status."""
 
-import os
 import signal
 import sys
 from collections.abc import Callable
@@ -13,8 +12,6 @@ ENDING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(sig
 
 
 def exit_status(work: Callable[[], int | None]) -> int:
-    # OpenMP's threads would otherwise spin while they wait, and two runs at once would each be many times slower.
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
     with ExitStack() as cleanup:
         for number in ENDING:

@@ -8,7 +8,7 @@ import psutil
 
 from pixelrl.errors import InputError
 from pixelrl.settings.config import Config
-from pixelrl.settings.options import OffPolicySettings, PPOSettings
+from pixelrl.settings.options import PPOSettings
 
 PROCESS_BYTES = 10**9
 BYTES_BESIDE_FRAME = 200
@@ -28,9 +28,11 @@ def memory_limit(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path
 
 def ring_slots(config: Config) -> int:
     """A rollout of one-step episodes takes two slots a step."""
-    if config.has(PPOSettings):
-        return 2 * config.part(PPOSettings).rollout_steps + config.frame_stack
-    return config.part(OffPolicySettings).replay_capacity + config.frame_stack
+    options = config.options
+    return (
+        int(2 * options["rollout_steps"] if "rollout_steps" in options else options["replay_capacity"])
+        + config.frame_stack
+    )
 
 
 def filled_slots(config: Config) -> int:

@@ -1,9 +1,11 @@
 """The ways to a GPU, as far as a machine without one can follow them. test_cuda.py has the rest."""
 
 import multiprocessing
-import os
+import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -11,9 +13,14 @@ from toys import CARTPOLE, TINY, flags, toy_agent
 
 import pixelrl
 from pixelrl.backend import devices
+from pixelrl.backend.compute import Compute
+from pixelrl.backend.cuda_graph import EAGER_CALLS, Captured
 from pixelrl.backend.process import torch_threads
-from pixelrl.backend.recording import Replayed
+from pixelrl.backend.recording import Replayed, Tape
+from pixelrl.build.agent import make_agent
 from pixelrl.settings.agents import AGENTS
+from pixelrl.support.streams import Streams
+from pixelrl.training.trial import made_up_batch
 
 
 @pytest.fixture
@@ -74,14 +81,21 @@ def test_doctor_makes_an_update(cli, monkeypatch):
     assert status == 1 and "gave NaN" in text
 
 
-def test_evaluation_takes_one_thread_and_the_commands_threads_wait_quietly(cli, monkeypatch):
-    monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
+def test_evaluation_takes_one_thread(cli, monkeypatch):
     seen = []
     monkeypatch.setattr(
         "pixelrl.training.evaluator.episode_returns", lambda *_: [seen.append(torch.get_num_threads()) or 0.0]
     )
     assert cli("train", *flags(CARTPOLE | {"threads": 2, "compile": "off", "frames": 8}))[0] == 0
-    assert seen == [1] and os.environ["OMP_WAIT_POLICY"] == "passive"
+    assert seen == [1]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="asks GNU's OpenMP")
+def test_pytorchs_threads_do_not_spin_while_they_wait(monkeypatch):
+    monkeypatch.delenv("OMP_WAIT_POLICY")
+    monkeypatch.setenv("OMP_DISPLAY_ENV", "verbose")
+    said = subprocess.run([sys.executable, "-c", "import pixelrl, torch"], capture_output=True, text=True).stderr
+    assert "GOMP_SPINCOUNT = '0'" in said
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only there is forking safe at all")
@@ -95,3 +109,37 @@ def test_a_forked_child_trains_after_its_parent_has_used_two_threads():
     child.join(120)
     child.kill()
     assert child.exitcode == 0 and Path("child/policy.safetensors").exists()
+
+
+@pytest.mark.parametrize(
+    "settings", [*({"agent": name} for name in AGENTS), {"preset": "drq", "auxiliary": "curl", "agent": "sac"}], ids=str
+)
+def test_an_update_keeps_to_its_device(settings, monkeypatch):
+    """The meta device holds no values, and refuses to mix with the CPU as a GPU does."""
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
+    monkeypatch.setattr(torch, "is_autocast_enabled", lambda device: False)
+    monkeypatch.setattr("pixelrl.agents.ppo.advantages", lambda errors, decay: errors)  # which reads values on purpose
+    monkeypatch.setattr(
+        torch,
+        "_fused_adam_",
+        lambda weights, *lists, lr, **_: [torch.stack([lr, *map(torch.sum, each)]) for each in (weights, *lists)],
+    )
+    plain = toy_agent(actuators=2, **settings)
+    agent = make_agent(plain.config, plain.spec, plain.policy.input_size, Compute(torch.device("meta")), Streams(0))
+    assert all(value.is_meta for value in agent.update(made_up_batch(agent, 4), 0).values())
+    features = agent.policy.features(made_up_batch(agent, 1).obs.flatten(0, -5)[:1])
+    assert agent.explore(features, agent.exploration_noise(0)).is_meta
+    assert all(tensor.is_meta for tensor in agent.networks.tensors().values())
+
+
+def test_a_cuda_graph_is_captured_once_after_eager_calls_and_then_replayed_on_new_inputs(monkeypatch):
+    """A tape stands in for the graph."""
+    tape, calls = Tape(), []
+    graph = SimpleNamespace(replay=lambda: [call() for call in tape.calls])
+    stream = SimpleNamespace(wait_stream=lambda other: None)
+    stand_ins = {"CUDAGraph": graph, "graph": tape, "Stream": stream, "current_stream": stream, "stream": nullcontext()}
+    for name, stand_in in stand_ins.items():
+        monkeypatch.setattr(torch.cuda, name, lambda *_, stand_in=stand_in, **__: stand_in)
+    captured = Captured(lambda values, absent: calls.append(absent) or 2 * values)
+    assert [captured(torch.tensor(value), None).item() for value in range(7)] == list(range(0, 14, 2))
+    assert calls == [None] * (EAGER_CALLS + 1)
