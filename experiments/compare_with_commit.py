@@ -13,7 +13,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from pixelrl.bench.agents import VARIANTS
+from pixelrl.bench.variants import VARIANTS
 
 # It uses only what every commit's benchmark has. Each line that it reads starts a stretch of training.
 WORKER = """

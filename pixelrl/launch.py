@@ -23,6 +23,7 @@ from pixelrl.settings.files import FORMAT_VERSION, config_text, read_mapping
 from pixelrl.settings.presets import NO_PRESET
 from pixelrl.settings.resolve import explain, imports, key_name, refuse_changes, refuse_imports, resolve, typed
 from pixelrl.settings.tasks import FUNCTION_PREFIX
+from pixelrl.settings.visual_shifts import parse_shifts
 from pixelrl.storage import sources
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.support.files import write_atomically
@@ -97,7 +98,7 @@ def record(folder: RunFolder, config: Config, machine: dict[str, Any], resumed: 
             note(f"In meta.json, {key} was {before[key]}, and is now {machine[key]}: it will not repeat bit for bit.")
     if before.get("versions", {}).get("pixelrl", __version__) != __version__:
         note(f"The run was made by pixelrl {before['versions']['pixelrl']}: it will not repeat bit for bit.")
-    recorded, now = before.get("sources", {}) if resumed else {}, sources.checksums(sources.source_names(config))
+    recorded, now = sources.recorded(before) if resumed else {}, sources.checksums(sources.source_names(config))
     for name in sources.changed(recorded, now):
         note(f"Warning: {name} has changed since this run began. From here on it is another experiment.")
     used = {name: sorted({*recorded.get(name, ()), checksum}) for name, checksum in now.items()}
@@ -147,6 +148,7 @@ def launch(
             f"{config.agent} on {config.task} ({config.pixels}), {machine['device']},"
             f" updates in {machine['precision']} by {machine['updates']}: {folder.path}"
         )
+        sources.warn_of_shared_pictures(config, parse_shifts(config.eval_shifts))
         progress = trainer.run()
     return Result(folder.path, progress.score, progress.frames, progress.seconds)
 

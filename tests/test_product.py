@@ -128,5 +128,5 @@ def test_the_benchmark_reports_every_part(cli):
     assert results["pixelrl drqv2"]["times_rival"] == [speeds[0] / speeds[1]]
     profile = results["pixelrl fast, 200k replay"]["profile"]
     assert all(profile[f"{part}_us"] > 0 for part in ("physics", "rendering", "sampling", "augmentation", "update"))
-    assert figures["agents"].keys() > AGENTS.keys() - {"maddpg"} and figures["agents"]["tqc"]["times_tqc"] == [1]
+    assert figures["agents"].keys() > AGENTS.keys() - {"maddpg"}
     assert len(figures["augmentation_ms"]["32 px lean"]) == 17

@@ -8,7 +8,9 @@ import torch
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor
 
+from pixelrl.backend.operation import twinned
 from pixelrl.backend.transfer import to_device
+from pixelrl.backend.twins import augmentations as twins
 from pixelrl.core import Array
 
 REFERENCE_SIZE = 84
@@ -34,8 +36,11 @@ def beside(stacks: Tensor, values: Array) -> Tensor:
     return to_device(values, stacks.device)
 
 
-def per_sample(stacks: Tensor, values: Array) -> Tensor:
-    return beside(stacks, values).view(-1, 1, 1, 1, 1)
+@twinned(twins.blended, fingerprint="e986baa3")
+def blended(stacks: Tensor, gains: Tensor, added: Tensor | None) -> Tensor:
+    """Each stack times its gain, plus its picture in `added[B, height, width, 3]`."""
+    scaled = stacks * gains.view(-1, 1, 1, 1, 1)
+    return to_bytes(scaled if added is None else scaled + added.unsqueeze(1))
 
 
 def to_bytes(values: Tensor) -> Tensor:

@@ -3,12 +3,28 @@
 from typing import ClassVar
 
 import numpy as np
-import torch
-from kornia.geometry.transform import rotate, warp_affine
+from kornia.geometry.transform import warp_affine
 from pydantic import Field
 from torch import Tensor
 
-from pixelrl.augment.base import Builtin, beside, from_planes, per_sample, scaled, to_planes
+from pixelrl.augment.base import Builtin, beside, from_planes, scaled, to_planes
+from pixelrl.backend.operation import twinned
+from pixelrl.backend.twins import augmentations as twins
+from pixelrl.core import Array
+
+
+@twinned(twins.warped, fingerprint="9227db9c")
+def warped(stacks: Tensor, matrices: Tensor) -> Tensor:
+    """Each of `matrices[B, 2, 3]` takes a pixel (x, y) to its new place."""
+    side = stacks.shape[-2]
+    return from_planes(warp_affine(to_planes(stacks), matrices, (side, side)))
+
+
+def turned(stacks: Tensor, degrees: Array) -> Tensor:
+    """Anticlockwise, about the centre."""
+    cosine, sine, centre = np.cos(np.radians(degrees)), np.sin(np.radians(degrees)), (stacks.shape[-2] - 1) / 2
+    rows = [[cosine, sine, centre * (1 - cosine - sine)], [-sine, cosine, centre * (1 + sine - cosine)]]
+    return warped(stacks, beside(stacks, np.transpose(rows, (2, 0, 1))))
 
 
 class Flip(Builtin):
@@ -26,9 +42,7 @@ class Rot90(Builtin):
     default_p: ClassVar[float] = 0.3
 
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
-        quarters = per_sample(stacks, rng.integers(1, 4, len(stacks)))
-        once, twice, thrice = (stacks.rot90(turns, (2, 3)) for turns in (1, 2, 3))
-        return torch.where(quarters == 1, once, torch.where(quarters == 2, twice, thrice)).contiguous()
+        return turned(stacks, 90 * rng.integers(1, 4, len(stacks)))
 
 
 class Rotate(Builtin):
@@ -37,8 +51,7 @@ class Rotate(Builtin):
     degrees: float = Field(180, gt=0, le=180)
 
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
-        angles = beside(stacks, rng.uniform(-self.degrees, self.degrees, len(stacks)))
-        return from_planes(rotate(to_planes(stacks), angles))
+        return turned(stacks, rng.uniform(-self.degrees, self.degrees, len(stacks)))
 
 
 class PadResize(Builtin):
@@ -51,4 +64,4 @@ class PadResize(Builtin):
         before, after = rng.integers(0, (self.pad or scaled(16, stacks)) + 1, (2, len(stacks), 2))
         scale = (side - 1) / (side - 1 + before + after)
         matrices = np.concatenate([scale[:, :, None] * np.eye(2), (scale * before)[:, :, None]], axis=2)
-        return from_planes(warp_affine(to_planes(stacks), beside(stacks, matrices), (side, side)))
+        return warped(stacks, beside(stacks, matrices))

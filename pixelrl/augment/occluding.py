@@ -3,14 +3,13 @@
 from functools import lru_cache
 
 import numpy as np
-import torch
 from pydantic import Field
 from torch import Tensor
 
-from pixelrl.augment.base import Builtin, beside, scaled, to_bytes
+from pixelrl.augment.base import Builtin, beside, blended, scaled
 from pixelrl.core import Array
 from pixelrl.errors import InputError
-from pixelrl.imaging.clips import procedural_clip, read_clips
+from pixelrl.imaging.clips import read_clips, scattered_shapes
 
 PROCEDURAL_PICTURES = 512
 
@@ -50,16 +49,16 @@ def pictures(folder: str, size: int) -> Array:
     if folder:
         return np.concatenate(read_clips(folder, size))
     rng = np.random.default_rng(0)
-    return np.concatenate([procedural_clip(rng, size, 1) for _ in range(PROCEDURAL_PICTURES)])
+    return np.concatenate([scattered_shapes(rng, size)[None] for _ in range(PROCEDURAL_PICTURES)])
 
 
 class Overlay(Builtin):
-    """Blend in the share `alpha` of a picture from `folder`, or of a procedural one."""
+    """Blend in the share `alpha` of a picture from `folder`, or of one of scattered shapes."""
 
     alpha: float = Field(0.5, gt=0, le=1)
     folder: str = ""
 
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
         pool = pictures(self.folder, stacks.shape[-2])
-        chosen = beside(stacks, pool[rng.integers(len(pool), size=len(stacks))]).unsqueeze(1)
-        return to_bytes(torch.lerp(stacks.float(), chosen.float(), self.alpha))
+        chosen = beside(stacks, pool[rng.integers(len(pool), size=len(stacks))])
+        return blended(stacks, beside(stacks, np.full(len(stacks), 1 - self.alpha)), chosen.float().mul_(self.alpha))

@@ -1,12 +1,12 @@
 """Augmentations that change colours and textures."""
 
 import math
+from functools import lru_cache
 from typing import ClassVar
 
 import numpy as np
 import torch
 from kornia import enhance
-from kornia.color import rgb_to_grayscale
 from kornia.filters import gaussian_blur2d
 from pydantic import Field
 from torch import Tensor
@@ -16,13 +16,58 @@ from pixelrl.augment.base import (
     REFERENCE_SIZE,
     Builtin,
     beside,
+    blended,
     from_planes,
     from_strip,
-    per_sample,
     to_bytes,
     to_planes,
     to_strip,
 )
+from pixelrl.backend.operation import twinned
+from pixelrl.backend.transfer import to_device
+from pixelrl.backend.twins import augmentations as twins
+
+NOISE_POOL = 2**21
+
+
+@twinned(twins.jittered, fingerprint="698b414c")
+def jittered(stacks: Tensor, changes: Tensor) -> Tensor:
+    """`changes[4, B]` has the factors of brightness, contrast and saturation, and the hue's turn in radians."""
+    brightness, contrast, saturation, turn = changes
+    strip = enhance.adjust_brightness_accumulative(to_strip(stacks), brightness)
+    strip = enhance.adjust_contrast_with_mean_subtraction(strip, contrast)
+    strip = enhance.adjust_saturation_with_gray_subtraction(strip, saturation)
+    return from_strip(enhance.adjust_hue(strip, turn), stacks)
+
+
+@twinned(twins.blurred, fingerprint="161becee")
+def blurred(stacks: Tensor, sigmas: Tensor, reach: int) -> Tensor:
+    return from_planes(gaussian_blur2d(to_planes(stacks), 2 * reach + 1, sigmas[:, None].expand(-1, 2), "replicate"))
+
+
+@twinned(twins.convolved, fingerprint="7a932dc6")
+def convolved(stacks: Tensor, kernels: Tensor) -> Tensor:
+    """Through `kernels[B, 3, 3, 3, 3]` and a sigmoid."""
+    count = len(stacks)
+    # Samples become groups of channels and frames the batch: one kernel for all of a sample's frames.
+    grouped = F.pad(stacks.permute(1, 0, 4, 2, 3).flatten(1, 2) / 255, (1, 1, 1, 1), mode="replicate")
+    mixed = F.conv2d(grouped, kernels.flatten(0, 1), groups=count)
+    return to_bytes(255 * mixed.sigmoid()).unflatten(1, (count, 3)).permute(1, 0, 3, 4, 2).contiguous()
+
+
+@twinned(twins.without_frequencies, fingerprint="6ac0c447")
+def without_frequencies(stacks: Tensor, radii: Tensor) -> Tensor:
+    """`radii[2, B]` has each ring's inner and outer edge, in cycles a pixel."""
+    side, (inner, outer) = stacks.shape[-2], radii.view(2, -1, 1, 1, 1)
+    radius = beside(stacks, np.hypot(np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side)))
+    spectrum = torch.fft.rfft2(to_planes(stacks)) * ((radius <= inner) | (radius > outer))
+    return from_planes(torch.fft.irfft2(spectrum, s=(side, side)))
+
+
+@lru_cache(maxsize=4)
+def normal_values(device: torch.device, std: float) -> Tensor:
+    """Noise is a stretch of these from a random place. Drawing it all anew would take a third of an update's time."""
+    return to_device(std * np.random.default_rng(0).standard_normal(NOISE_POOL, np.float32), device)
 
 
 class Grayscale(Builtin):
@@ -31,7 +76,7 @@ class Grayscale(Builtin):
     default_p: ClassVar[float] = 0.3
 
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
-        return from_strip(rgb_to_grayscale(to_strip(stacks)).expand(-1, 3, -1, -1), stacks)
+        return jittered(stacks, beside(stacks, np.tile([[1.0], [1], [0], [0]], len(stacks))))
 
 
 class Jitter(Builtin):
@@ -43,13 +88,10 @@ class Jitter(Builtin):
     hue: float = Field(0.5, ge=0, le=0.5)
 
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
-        brightness, contrast, saturation, hue = beside(stacks, rng.uniform(-1, 1, (4, len(stacks))))
-        strip = enhance.adjust_brightness_accumulative(to_strip(stacks), 1 + self.brightness * brightness)
-        strip = enhance.adjust_contrast_with_mean_subtraction(strip, 1 + self.contrast * contrast)
-        strip = enhance.adjust_saturation_with_gray_subtraction(strip, 1 + self.saturation * saturation)
-        if self.hue:
-            strip = enhance.adjust_hue(strip, 2 * math.pi * self.hue * hue)
-        return from_strip(strip, stacks)
+        reach = np.array([[self.brightness], [self.contrast], [self.saturation], [2 * math.pi * self.hue]])
+        return jittered(
+            stacks, beside(stacks, np.array([[1], [1], [1], [0]]) + reach * rng.uniform(-1, 1, (4, len(stacks))))
+        )
 
 
 class Intensity(Builtin):
@@ -58,7 +100,7 @@ class Intensity(Builtin):
     scale: float = Field(0.1, gt=0, le=0.5)
 
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
-        return to_bytes(stacks * per_sample(stacks, 1 + self.scale * rng.standard_normal(len(stacks)).clip(-2, 2)))
+        return blended(stacks, beside(stacks, 1 + self.scale * rng.standard_normal(len(stacks)).clip(-2, 2)), None)
 
 
 class Noise(Builtin):
@@ -67,9 +109,10 @@ class Noise(Builtin):
     std: float = Field(0.05, gt=0, le=1)
 
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
-        generator = torch.Generator(stacks.device).manual_seed(int(rng.integers(2**63)))
-        noise = torch.randn(stacks[:, :1].shape, generator=generator, device=stacks.device)
-        return to_bytes(stacks + 255 * self.std * noise)
+        count, frame = len(stacks), stacks.shape[2:]
+        stretches = normal_values(stacks.device, 255 * self.std).unfold(0, frame.numel(), 1)
+        noise = stretches.index_select(0, beside(stacks, rng.integers(len(stretches), size=count)))
+        return blended(stacks, noise.new_ones(count), noise.view(count, *frame))
 
 
 class Blur(Builtin):
@@ -79,19 +122,14 @@ class Blur(Builtin):
 
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
         largest = self.sigma or 2 * stacks.shape[-2] / REFERENCE_SIZE
-        sigma = beside(stacks, largest * rng.uniform(0.05, 1, (len(stacks), 1))).expand(-1, 2)
-        return from_planes(gaussian_blur2d(to_planes(stacks), 2 * math.ceil(2 * largest) + 1, sigma, "replicate"))
+        return blurred(stacks, beside(stacks, largest * rng.uniform(0.05, 1, len(stacks))), math.ceil(2 * largest))
 
 
 class Conv(Builtin):
     """A random 3x3 convolution of the colours, then a sigmoid."""
 
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
-        count = len(stacks)
-        # Samples become groups of channels and frames the batch: one kernel for all of a sample's frames.
-        grouped = F.pad(stacks.permute(1, 0, 4, 2, 3).flatten(1, 2) / 255, (1, 1, 1, 1), mode="replicate")
-        mixed = F.conv2d(grouped, beside(stacks, rng.standard_normal((3 * count, 3, 3, 3))), groups=count)
-        return to_bytes(255 * mixed.sigmoid()).unflatten(1, (count, 3)).permute(1, 0, 3, 4, 2).contiguous()
+        return convolved(stacks, beside(stacks, rng.standard_normal((len(stacks), 3, 3, 3, 3))))
 
 
 class FrequencyMask(Builtin):
@@ -100,9 +138,5 @@ class FrequencyMask(Builtin):
     width: float = Field(0.1, gt=0, le=0.5)
 
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
-        side = stacks.shape[-2]
-        radius = np.hypot(np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side))
-        inner, width = rng.uniform(0, 1, (2, len(stacks), 1, 1, 1))
-        kept = (radius <= inner / 2) | (radius > inner / 2 + self.width * width)
-        spectrum = torch.fft.rfft2(to_planes(stacks)) * beside(stacks, kept)
-        return from_planes(torch.fft.irfft2(spectrum, s=(side, side)))
+        inner, width = rng.uniform(0, 1, (2, len(stacks)))
+        return without_frequencies(stacks, beside(stacks, np.stack([inner / 2, inner / 2 + self.width * width])))

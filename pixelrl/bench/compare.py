@@ -15,10 +15,9 @@ import torch
 
 from pixelrl.backend.compute import choose_compute
 from pixelrl.backend.devices import choose_device, describe
-from pixelrl.backend.process import torch_threads, usable_threads
 from pixelrl.bench import baseline
-from pixelrl.bench.agents import update_costs
-from pixelrl.bench.ours import Ours, augmentation_costs
+from pixelrl.bench.ours import Ours
+from pixelrl.bench.variants import AUGMENTATIONS, VARIANTS, against_the_default
 from pixelrl.errors import InputError
 from pixelrl.settings.config import Config
 from pixelrl.settings.files import FORMAT_VERSION
@@ -149,16 +148,10 @@ def show(figures: dict[str, Any]) -> None:
         labels = (key.replace("_us", ", microseconds a frame").replace("_", " ") for key in keys)
         cells = ([f"{p[key]:.0%}" if "share" in key else f"{p[key]:.0f}" for p in profiles.values()] for key in keys)
         print_table(("", *profiles), [(label, *row) for label, row in zip(labels, cells, strict=True)])
-    if agents := figures.get("agents"):
-        print_table(
-            ("agent", "updates by", "ms an update", "times tqc"),
-            [(name, each["updates"], spread(each["ms"]), spread(each["times_tqc"])) for name, each in agents.items()],
-        )
-    if costs := figures.get("augmentation_ms"):
-        rows_of_costs = [
-            (name, *(f"{each[name]:.1f}" for each in costs.values())) for name in next(iter(costs.values()))
-        ]
-        print_table(("augmentation", *(f"ms an update, {label}" for label in costs)), rows_of_costs)
+    for part, time in (("agents", "ms an update"), ("augmentations", "ms an update and its batch")):
+        if variants := figures.get(part):
+            costs = [(name, v["updates"], spread(v["ms"]), spread(v["times_default"])) for name, v in variants.items()]
+            print_table((part, "updates by", time, "times the default"), costs)
 
 
 def bench(settings: Values, only: Sequence[str] | None, rounds: int, seconds: float, out: Path) -> None:
@@ -175,9 +168,12 @@ def bench(settings: Values, only: Sequence[str] | None, rounds: int, seconds: fl
     if BASELINE in results:
         figures["T_seconds"] = [T_FRAMES / speed for speed in results[BASELINE]["frames_per_second"]]
     if "agents" in parts:
-        figures["agents"] = update_costs(settings, rounds, seconds / 8)
+        figures["agents"] = against_the_default(settings, VARIANTS, rounds, lambda run: run.update_ms(seconds / 16))
     if "augmentations" in parts:
-        with torch_threads(usable_threads(fast.threads)):
-            figures["augmentation_ms"] = {fast.pixels: augmentation_costs(fast, seconds / 16)}
+        costs = against_the_default(settings, AUGMENTATIONS, rounds, lambda run: run.update_ms(seconds / 16, True))
+        figures["augmentations"] = costs
+        figures["augmentation_ms"] = {
+            fast.pixels: {name: statistics.median(each["ms"]) for name, each in costs.items()}
+        }
     write_atomically(out, json.dumps(figures, indent=1) + "\n")
     show(figures)

@@ -7,12 +7,11 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
-import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from pixelrl.augment.compose import CATALOGUE, augmentation
 from pixelrl.backend.compute import Compute, choose_compute
 from pixelrl.backend.process import torch_threads
 from pixelrl.build.agent import input_size, make_agent, pytorch_threads
@@ -51,22 +50,30 @@ class Ours:
         while fill and trainer.ring.written < ring_slots(config):
             trainer.ring.load(trainer.ring.written, chunk)
 
-    def update_ms(self, seconds: float) -> float:
-        """An update's time within a stretch of training, where rendering has had its turn at the cache."""
-        agent, spent = self.trainer.agent, [0.0]
-        update, before = agent.update, agent.updates
+    def update_ms(self, seconds: float, sampling: bool = False) -> float:
+        """An update's time within a stretch of training, where rendering has had its turn at the cache.
 
-        def timed(*arguments: Any) -> Any:
+        With `sampling`, that includes making and augmenting its batch.
+        """
+        agent, feed, spent = self.trainer.agent, self.trainer.feed, [0.0]
+        update, batches, before = agent.update, feed.batches, agent.updates
+
+        def timed(work: Callable[..., Any], *arguments: Any) -> Any:
             start = time.perf_counter()
-            metrics = update(*arguments)
+            result = work(*arguments)
             wait_for_device()
             spent[0] += time.perf_counter() - start
-            return metrics
+            return result
 
-        agent.update = timed  # type: ignore[method-assign,assignment]
-        with torch_threads(pytorch_threads(agent)):
+        def timed_batches(agent_steps: int) -> Iterator[Any]:
+            return iter(partial(timed, next, batches(agent_steps), None), None)
+
+        with (
+            patch.object(agent, "update", partial(timed, update)),
+            patch.object(feed, "batches", timed_batches if sampling else batches),
+            torch_threads(pytorch_threads(agent)),
+        ):
             frames_per_second(self.cycle, seconds)
-        del agent.update
         return 1000 * spent[0] / (agent.updates - before)
 
     def profile(self, seconds: float) -> dict[str, float]:
@@ -114,11 +121,3 @@ class Ours:
         rate = counter.get_total_flops() / actor_every * updates / spent["update"]
         parts = {f"{part}_us": 1e6 * total / frames for part, total in spent.items()}
         return parts | {"product_gflops": peak / 1e9, "update_share_of_product_rate": rate / peak}
-
-
-def augmentation_costs(config: Config, seconds: float) -> dict[str, float]:
-    """Milliseconds for one update's views of obs and next_obs, at each augmentation's default p."""
-    shape = (2 * config.views * config.batch_size, config.frame_stack, config.image_size, config.image_size, 3)
-    stacks = torch.randint(256, shape, dtype=torch.uint8, device=choose_compute(config).device)
-    rng = np.random.default_rng(0)
-    return {name: 1000 / calls_per_second(partial(augmentation(name), stacks, rng), seconds) for name in CATALOGUE}

@@ -54,7 +54,9 @@ def make_sampler(config: Config, spec: EnvSpec, compute: Compute, streams: Strea
     )
     pace, horizons = config.part(OffPolicySettings), config.part(Horizons)
     strong = None if pace.strong_aug == "none" else (augmentation(pace.strong_aug), streams["strong_augmentation"])
-    viewer = Viewer(config.views, augmentation(config.aug), streams["augmentation"], pace.next_obs_aug, strong)
+    viewer = Viewer(
+        config.views, augmentation(config.aug), streams["augmentation"], pace.next_obs_aug, strong, compute.kernels
+    )
     discounts = np.array(head_discounts(config.discount, horizons.discount_heads, horizons.discount_k))
     parts = (ring, pace.n_step, discounts, viewer, streams["replay"], device)
     one_picture = len(spec.frame_shape) == 3

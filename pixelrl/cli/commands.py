@@ -70,7 +70,7 @@ def report(options: Namespace) -> None:
     """Build a study's page, figures and tables."""
     from pixelrl.study.report import report
 
-    print(report(options.study, options.baseline))
+    print(report(options.study, options.baseline, options.intervals))
 
 
 def augment(options: Namespace) -> None:

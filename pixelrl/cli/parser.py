@@ -67,9 +67,11 @@ def make_parsers() -> tuple[Parser, dict[str, Parser]]:
 
     evaluate = command("eval", commands.evaluate)
     evaluate.add_argument("run", type=path, metavar="RUN", help="A run, a policy file, or a folder of runs.")
-    evaluate.add_argument("--shift", "--eval-shifts", nargs="+", action="extend", help="Such as colour camera:0.2.")
+    evaluate.add_argument(
+        "--shift", "--eval-shifts", nargs="+", action="extend", help="Such as colour camera:0.2+light."
+    )
     evaluate.add_argument("--video", type=path, metavar="FILE.mp4", help="An episode, beside what the agent saw.")
-    evaluate.add_settings(["eval_episodes", "backgrounds"])
+    evaluate.add_settings(["eval_episodes", "backgrounds", "render"])
     evaluate.add_allow_imports()
 
     export = command("export", commands.export)
@@ -93,6 +95,9 @@ def make_parsers() -> tuple[Parser, dict[str, Parser]]:
     report = command("report", commands.report)
     report.add_argument("study", type=path, metavar="DIR", help="A study, or any folder of runs.")
     report.add_argument("--baseline", metavar="ARM", help="The arm to compare with; by default the first.")
+    report.add_argument(
+        "--intervals", choices=("t", "bootstrap"), default="t", help="Student's, or rliable's, which needs many seeds."
+    )
 
     augment = command("augment", commands.augment)
     augment.add_settings(["task", "aug", "strong_aug", "preset", "image_size", "render", "seed"])

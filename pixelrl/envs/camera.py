@@ -1,7 +1,7 @@
 """Rendering a MuJoCo scene, stock or lean."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import mujoco
@@ -28,7 +28,8 @@ class Camera:
         for name, value in LEAN_QUALITY.items() if lean else ():
             setattr(visual.quality, name, value)
         self.index = index
-        self.edit: Callable[[Any], None] | None = None
+        self.physics, self.model, self.lean = physics, physics.model, lean
+        self.edits: Sequence[Callable[[Any], None]] = ()
         try:
             self.gl = physics.contexts.gl
         except Exception as error:
@@ -37,17 +38,28 @@ class Camera:
         switch_off(self.camera.scene, LEAN_WITHOUT if lean else ())
 
     def _on_scene(self, physics: Any, scene: Any) -> None:
-        if self.edit:
-            self.edit(scene)
+        for edit in self.edits:
+            edit(scene)
 
-    def render(self, edit: Callable[[Any], None] | None = None) -> Array:
-        """`edit` changes the scene as drawn, which is rebuilt for each frame: the model never sees it."""
-        self.edit = edit
+    def render(self, edits: Sequence[Callable[[Any], None]] = ()) -> Array:
+        """`edits` change the scene as drawn, which is rebuilt for each frame: the model never sees it."""
+        self.edits = edits
         flags = self.camera.scene.flags
         usual = flags.copy()
         image: Array = self.camera.render().copy()  # the camera reuses its buffer
         flags[:] = usual
         return image
+
+    def texture(self, name: str) -> Array | None:
+        """The model's own levels, if it has a texture of this name."""
+        known = mujoco.mj_name2id(self.model.ptr, mujoco.mjtObj.mjOBJ_TEXTURE, name) >= 0
+        return self.model.ptr.texture(name).data if known else None
+
+    def replace_texture(self, name: str, levels: Array) -> None:
+        texture = self.model.ptr.texture(name)
+        texture.data[:] = levels
+        with self.gl.make_current() as context:
+            context.call(mujoco.mjr_uploadTexture, self.model.ptr, self.physics.contexts.mujoco.ptr, texture.id)
 
     def describe(self) -> str:
         from OpenGL import GL

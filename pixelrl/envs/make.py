@@ -12,7 +12,7 @@ from pixelrl.envs.simulator import Simulator
 from pixelrl.errors import InputError, TrainingError
 from pixelrl.settings.config import Config
 from pixelrl.settings.tasks import FUNCTION_PREFIX, GYM_PREFIX, SUITE_TASKS
-from pixelrl.settings.visual_shifts import UNSHIFTED, Shift
+from pixelrl.settings.visual_shifts import UNSHIFTED, Shift, parse_shift
 
 EnvFunction = Callable[[], Any]
 BLANK_CHECK_STEPS = 20
@@ -23,10 +23,10 @@ def make_simulator(config: Config, shift: Shift, function: EnvFunction | None, c
         if config.render == "lean":  # a small image is drawn faster than threads can share it
             os.environ.setdefault("LP_NUM_THREADS", "0")
         choose_backend(cuda_index)
-        from pixelrl.envs.scene_edits import scene_shift
+        from pixelrl.envs.scene_edits import ShiftedScene
         from pixelrl.envs.suite import SuiteSimulator
 
-        scene = scene_shift(shift, config.image_size, config.backgrounds)
+        scene = ShiftedScene(shift, config.image_size, config.backgrounds, config.action_repeat)
         return SuiteSimulator(
             config.task, config.seed, config.image_size, config.render == "lean", config.camera, scene
         )
@@ -50,6 +50,8 @@ def make_env(
     function: EnvFunction | None = None,
     cuda_index: int | None = None,
 ) -> Env:
+    if stream == "training" and config.train_shift != "none":
+        config, shift = config.changed(backgrounds=config.train_backgrounds), parse_shift(config.train_shift)
     simulator = make_simulator(config, shift, function, cuda_index)
     try:
         return Env(simulator, config, stream)

@@ -10,7 +10,7 @@ from dm_control.rl.control import PhysicsError
 
 from pixelrl.core import Array
 from pixelrl.envs.camera import Camera
-from pixelrl.envs.scene_edits import SceneShift
+from pixelrl.envs.scene_edits import ShiftedScene
 from pixelrl.errors import InputError, SimulationError
 
 EPISODE_FRAMES = 1000  # lqr has no limit of its own, and gets the other tasks'
@@ -26,7 +26,7 @@ class SuiteSimulator:
     discrete = False
     member_sizes: tuple[int, ...] = ()
 
-    def __init__(self, task: str, seed: int, size: int, lean: bool, camera: int, shift: SceneShift) -> None:
+    def __init__(self, task: str, seed: int, size: int, lean: bool, camera: int, shift: ShiftedScene) -> None:
         domain, name = task.split("-")
         # lqr draws its dynamics here, so training and evaluation must load with the same seed.
         self.env = suite.load(domain, name, task_kwargs={"random": seed})
@@ -52,7 +52,7 @@ class SuiteSimulator:
     def reset(self, seed: int) -> None:
         self.frames = 0
         self.task.random.seed(seed)
-        self.shift.begin(np.random.default_rng(seed), self.physics.model)
+        self.shift.begin(np.random.default_rng(seed), self.camera)
         with self.stable():
             self.env.reset()
 

@@ -21,6 +21,20 @@ def procedural_clip(rng: np.random.Generator, size: int, length: int) -> Array:
     return np.linspace(first, last, length).astype(np.uint8)
 
 
+def scattered_shapes(rng: np.random.Generator, size: int) -> Array:
+    """Discs and boxes of all sizes. Overlays train on these, so that the clouds above are a fair test."""
+    side = 4 * size
+    canvas = np.empty((side, side, 3), np.uint8)
+    canvas[:] = rng.integers(256, size=3)
+    for reach in np.sort(side * 0.03 / rng.uniform(0.06, 1, 40))[::-1].astype(int).tolist():
+        (x, y), colour = rng.integers(side, size=2).tolist(), rng.integers(256, size=3).tolist()
+        if rng.random() < 0.5:
+            cv2.circle(canvas, (x, y), reach, colour, cv2.FILLED)
+        else:
+            cv2.rectangle(canvas, (x - reach, y - reach // 2), (x + reach, y + reach // 2), colour, cv2.FILLED)
+    return to_frame(canvas, size)
+
+
 def read_clip(path: Path, size: int) -> Array:
     frames: list[Array] = []
     if path.suffix.lower() in VIDEO_SUFFIXES:

@@ -1,12 +1,16 @@
 """Pictures for people to look at."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
 from pixelrl.core import Array
 from pixelrl.support.files import write_atomically
+
+LETTER_HEIGHT = 13
 
 
 def enlarge(image: Array, size: int) -> Array:
@@ -17,6 +21,19 @@ def contact_sheet(rows: list[list[Array]], cell: int = 96) -> Array:
     """Equally long rows of RGB images as one picture."""
     border = ((1, 1), (1, 1), (0, 0))
     return np.vstack([np.hstack([np.pad(enlarge(i, cell), border, constant_values=255) for i in row]) for row in rows])
+
+
+def labelled_sheet(rows: list[list[Array]], row_names: Sequence[str], column_names: Sequence[str]) -> Array:
+    sheet = contact_sheet(rows)
+    step, font = len(sheet) // len(rows), ImageFont.load_default(LETTER_HEIGHT)
+    left, top = int(max(map(font.getlength, row_names))) + LETTER_HEIGHT, 2 * LETTER_HEIGHT
+    page = Image.fromarray(np.pad(sheet, ((top, 0), (left, 0), (0, 0)), constant_values=255))
+    pen = ImageDraw.Draw(page)
+    for row, name in enumerate(row_names):
+        pen.text((left / 2, top + (row + 0.5) * step), name, "black", font, "mm")
+    for column, name in enumerate(column_names):
+        pen.text((left + (column + 0.5) * step, top / 2), name, "black", font, "mm")
+    return np.array(page)
 
 
 def write_png(path: Path, image: Array) -> None:

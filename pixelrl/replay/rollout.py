@@ -23,7 +23,7 @@ class RolloutFeed:
         numbers = held[ring.age[held % ring.slots] > 0][-self.steps :]
         reward, discount, _ = sampler.returns(numbers)
         obs, next_obs = (ring.stacks(ends).to(sampler.device) for ends in (numbers - 1, numbers))
-        views = viewer.augment(sampler.stacks(np.tile(numbers - 1, viewer.count)), viewer.rng)
+        views = viewer.weak(sampler.stacks(np.tile(numbers - 1, viewer.count)))
         yield RolloutBatch(
             obs=fit(obs, views.shape[-2]),
             views=sampler.by_view(views),

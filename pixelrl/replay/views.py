@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pixelrl.backend.kernels import Kernels, in_use
 from pixelrl.core import Augment
 from pixelrl.imaging.resizing import fit
 
@@ -17,17 +18,22 @@ class Viewer:
     rng: np.random.Generator
     next_obs: str = "independent"
     strong: tuple[Augment, np.random.Generator] | None = None
+    kernels: Kernels | None = None
+
+    def weak(self, stacks: Tensor) -> Tensor:
+        with in_use(self.kernels):
+            return self.augment(stacks, self.rng)
 
     def views(self, stacks: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         """From all `obs` followed by all `next_obs`: their weak views, and the strong view of `obs`."""
         if self.next_obs == "independent":
-            obs, next_obs = self.augment(stacks, self.rng).chunk(2)
+            obs, next_obs = self.weak(stacks).chunk(2)
         elif self.next_obs == "same":
             # A stack's frames share a draw, so one long stack gives both the same.
-            obs, next_obs = self.augment(torch.cat(stacks.chunk(2), dim=1), self.rng).chunk(2, dim=1)
+            obs, next_obs = self.weak(torch.cat(stacks.chunk(2), dim=1)).chunk(2, dim=1)
         else:
             obs, next_obs = stacks.chunk(2)
-            obs = self.augment(obs, self.rng)
+            obs = self.weak(obs)
             next_obs = fit(next_obs, obs.shape[-2])
         return self.with_strong(obs, next_obs)
 
@@ -35,4 +41,5 @@ class Viewer:
         if self.strong is None:
             return obs, next_obs, None
         strong, rng = self.strong
-        return obs, next_obs, strong(obs.contiguous(), rng)
+        with in_use(self.kernels):
+            return obs, next_obs, strong(obs.contiguous(), rng)

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, ConfigDict, Field
 from pixelrl.settings.fields import BILLION, Count, Expression, Lower, Settings, names_a_class, setting
 from pixelrl.settings.options import StateCritic
 from pixelrl.settings.tasks import canonical_task
-from pixelrl.settings.visual_shifts import parse_shifts
+from pixelrl.settings.visual_shifts import parse_shift, parse_shifts
 
 SCORING = ("eval_episodes", "eval_shifts", "backgrounds")
 Group = TypeVar("Group", bound=Settings)
@@ -41,6 +41,10 @@ class Experiment(Settings):
     )
     image_size: Count = setting(84, "The side of a stored frame, in pixels.", 16, 512)
     camera: Count = setting(-1, "The suite's camera; -1 takes the one that shows the task.", -1, 99)
+    train_shift: Annotated[str, AfterValidator(lambda text: str(parse_shift(text)))] = setting(
+        "none", "A visual shift to train under, such as colour+camera:0.2."
+    )
+    train_backgrounds: str = setting("", "Images or videos for that shift; procedural if empty.")
     frame_stack: Count = setting(3, "Frames in an observation.", 1, 16)
     action_repeat: Count = setting(2, "Frames that an action is held for.", 1, 1000)
     max_episode_frames: Count = setting(30_000, "Cuts episodes that have no earlier limit of their own.", 1, BILLION)
@@ -79,7 +83,7 @@ class Config(Experiment):
     eval_every: Count = setting(50_000, "Frames between evaluations; 0 for only the last.", 0, BILLION)
     eval_episodes: Count = setting(10, "Episodes in an evaluation.", 1, 10_000)
     eval_shifts: Shifts = setting("none", "Visual shifts to evaluate under, such as none,colour,camera:0.2.")
-    backgrounds: str = setting("", "Images or videos for the background shift; procedural if empty.")
+    backgrounds: str = setting("", "Images or videos for those shifts; procedural if empty.")
     log_images: bool = setting(True, "Send images and a rollout to TensorBoard at each evaluation.")
     checkpoint_every: Count = setting(50_000, "Frames between checkpoints; 0 for only the last.", 0, BILLION)
     snapshot_every: Count = setting(0, "Frames between policies kept in snapshots/; 0 for none.", 0, BILLION)

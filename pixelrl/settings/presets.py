@@ -162,6 +162,8 @@ IMPLIED: dict[tuple[str, Any], Values] = {
         "prediction_weight": 0.0,
         "state_critic": False,
         "eval_shifts": "none",
+        "train_shift": "none",
+        "train_backgrounds": "",
         "encoder_from": "",
     },
     ("state_critic", True): {"prediction_weight": 0.0, "strong_aug": "none", "freeze_encoder": False},

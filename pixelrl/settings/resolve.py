@@ -25,6 +25,7 @@ from pixelrl.settings.fields import Settings, could_be_several, names_a_class
 from pixelrl.settings.options import AUXILIARIES, MOST_UPDATES_PER_STEP, OffPolicySettings
 from pixelrl.settings.presets import IMPLIED, PRESETS, Preset, Values
 from pixelrl.settings.tasks import GYM_PREFIX
+from pixelrl.settings.visual_shifts import WITH_PICTURES, parse_shift
 
 PLAIN: Values = {name: field.default for name, field in FIELDS.items()}
 OPERATIONAL = Config.model_fields.keys() - Experiment.model_fields.keys()
@@ -206,8 +207,11 @@ def _check_together(config: Config) -> None:
         raise InputError(
             f"--drop-quantiles {values['drop_quantiles']} must be less than --quantiles {values['quantiles']}."
         )
-    if ":" in config.task and config.eval_shifts != "none":
-        raise InputError("Visual shifts change a Control Suite scene. Leave out --eval-shifts for this task.")
+    for name in ("eval_shifts", "train_shift"):
+        if ":" in config.task and getattr(config, name) != "none":
+            raise InputError(f"Visual shifts change a Control Suite scene. Leave out {flag(name)} for this task.")
+    if config.train_backgrounds and not parse_shift(config.train_shift).has(WITH_PICTURES):
+        raise InputError(f"--train-backgrounds needs a --train-shift that shows them: {', '.join(WITH_PICTURES)}.")
     if (config.obs == "state" or values["state_critic"]) and values["auxiliary"] not in ("prediction", "none"):
         raise InputError(
             f"--auxiliary {values['auxiliary']} needs a critic that sees pixels."

@@ -1,37 +1,48 @@
 """The episodes that a run's last policy has been scored on: during training, and later by `pixelrl eval`."""
 
+import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from filelock import FileLock
 
+from pixelrl.settings.visual_shifts import WITH_PICTURES
 from pixelrl.storage.run_folder import EPISODE_COLUMNS, RunFolder
 from pixelrl.support.files import csv_text, read_rows, write_atomically
 from pixelrl.support.numbers import rounded
 
 LATER = "later_episodes.csv"
-LATER_COLUMNS = (*EPISODE_COLUMNS, "backgrounds")
+LATER_COLUMNS = (*EPISODE_COLUMNS, "backgrounds", "render")
 
 
 class Scene(NamedTuple):
     shift: str
     backgrounds: str
     """Empty for procedural ones, and for a shift without any."""
+    render: str = ""
+    """Empty for the run's own."""
+
+    def picture_in(self, folder: RunFolder) -> Path:
+        """A frame of it, for reports."""
+        return folder / f"shifts/{hashlib.sha256(repr(tuple(self)).encode()).hexdigest()[:12]}.png"
 
 
-def scene(shift: object, backgrounds: str) -> Scene:
-    shown = backgrounds and "background" in str(shift)
-    return Scene(str(shift), os.path.normpath(os.path.expanduser(backgrounds)) if shown else "")
+def scene(shift: object, backgrounds: str, render: str = "") -> Scene:
+    shown = backgrounds and any(kind in str(shift) for kind in WITH_PICTURES)
+    return Scene(str(shift), os.path.normpath(os.path.expanduser(backgrounds)) if shown else "", render)
 
 
 def _later(folder: RunFolder, backgrounds: str) -> dict[tuple[int, Scene, int], float]:
     """A file of format 1 does not name its backgrounds, so they count as the run's own."""
     return {
-        (int(row["frames"]), scene(row["shift"], row.get("backgrounds", backgrounds)), int(row["episode"])): float(
-            row["return"]
-        )
+        (
+            int(row["frames"]),
+            scene(row["shift"], row.get("backgrounds", backgrounds), row.get("render", "")),
+            int(row["episode"]),
+        ): float(row["return"])
         for row in read_rows(folder / LATER)
     }
 
@@ -40,7 +51,10 @@ def remember(folder: RunFolder, frames: int, shown: Scene, returns: Sequence[flo
     """They are not in eval.csv, whose last row is the run's score."""
     with FileLock(folder / ".later.lock"):
         episodes = _later(folder, own_backgrounds) | {(frames, shown, i): value for i, value in enumerate(returns)}
-        rows = [(at, each.shift, i, rounded(value), each.backgrounds) for (at, each, i), value in episodes.items()]
+        rows = [
+            (at, each.shift, i, rounded(value), each.backgrounds, each.render)
+            for (at, each, i), value in episodes.items()
+        ]
         write_atomically(folder / LATER, csv_text([LATER_COLUMNS, *rows]))
 
 

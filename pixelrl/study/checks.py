@@ -15,12 +15,14 @@ from pixelrl.envs.make import make_env, refuse_blank_frames
 from pixelrl.errors import InputError, shorten
 from pixelrl.settings.config import Config
 from pixelrl.settings.visual_shifts import UNSHIFTED, parse_shifts
+from pixelrl.storage.sources import warn_of_shared_pictures
 from pixelrl.study.jobs import Job
 from pixelrl.support.streams import Streams
 from pixelrl.training.memory import memory_limit, refuse_oversized_replay
 
 CPU = torch.device("cpu")
 OF_THE_ENVIRONMENT = "task obs render image_size camera frame_stack agent members state_critic eval_shifts backgrounds"
+OF_THE_ENVIRONMENT += " train_shift train_backgrounds"
 OF_THE_AUGMENTATIONS = "obs image_size aug strong_aug encoder"
 OF_THE_NETWORKS = (
     f"{OF_THE_ENVIRONMENT} {OF_THE_AUGMENTATIONS} auxiliary encoder_from encoder_channels batch_size views"
@@ -43,7 +45,13 @@ def _device(config: Config) -> str:
     return named_device(config.device)
 
 
+def _pictures(config: Config) -> None:
+    warn_of_shared_pictures(config, parse_shifts(config.eval_shifts))
+
+
 def _spec(config: Config) -> EnvSpec:
+    if config.train_shift != "none":
+        make_env(config, "training").close()
     for shift in dict.fromkeys([*parse_shifts(config.eval_shifts), UNSHIFTED]):
         with closing(make_env(config, "evaluation", shift)) as env:
             if shift == UNSHIFTED:
@@ -79,6 +87,7 @@ def check_jobs(jobs: Sequence[Job], local: bool) -> None:
         try:
             on_this_cpu = local and once("device", _device, config) == "cpu"
             size, spec = once(OF_THE_AUGMENTATIONS, input_size, config), once(OF_THE_ENVIRONMENT, _spec, config)
+            once("aug strong_aug train_backgrounds eval_shifts backgrounds", _pictures, config)
             once(OF_THE_NETWORKS, _networks, config, spec, size, on_this_cpu)
             if on_this_cpu:
                 refuse_oversized_replay(config, spec.private_views, limit)

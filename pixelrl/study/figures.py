@@ -1,7 +1,7 @@
 """A study's figures."""
 
 import math
-from textwrap import shorten
+from textwrap import fill, shorten
 
 import numpy as np
 from matplotlib import colormaps
@@ -38,16 +38,15 @@ def binned(curves: list[Array]) -> Array:
 
 def draw_arm(axes: Axes, runs: list[Run], column: int, ink: str) -> None:
     if curves := [run.training for run in runs if len(run.training)]:
-        seeds = binned(curves)
-        x, returns = seeds[..., column].mean(0), seeds[..., RETURN]
-        axes.plot(x, returns.mean(0), color=ink)
-        axes.fill_between(x, returns.min(0), returns.max(0), color=ink, alpha=0.12, linewidth=0)
+        episodes = binned(curves).mean(0)
+        axes.plot(episodes[:, column], episodes[:, RETURN], ":", color=ink, linewidth=1, alpha=0.7)
     shared = set.intersection(*(set(run.evaluations[:, FRAMES]) for run in runs))
-    points = [
-        [row for row in run.evaluations if row[FRAMES] in shared] if shared else run.evaluations[-1:] for run in runs
-    ]
-    scores = np.mean(points, axis=0)
-    axes.plot(scores[:, column], scores[:, RETURN], "o", color=ink, markersize=4, markeredgecolor="white", mew=0.5)
+    # By frames, as a finished run may have been evaluated twice.
+    rows = [{row[FRAMES]: row for row in run.evaluations} for run in runs]
+    points = np.array([[each[frames] for frames in sorted(shared) or [max(each)]] for each in rows])
+    x, scores = points[..., column].mean(0), points[..., RETURN]
+    axes.plot(x, scores.mean(0), "o-", color=ink, markersize=3)
+    axes.fill_between(x, scores.min(0), scores.max(0), color=ink, alpha=0.15, linewidth=0)
 
 
 def learning_curves(summary: Summary, column: int) -> Figure:
@@ -69,7 +68,7 @@ def learning_curves(summary: Summary, column: int) -> Figure:
     handles = [Line2D([], [], color=colour(summary, arm)) for arm in summary.arms]
     labels = [short_label(summary, arm) for arm in summary.arms]
     figure.legend(handles, labels, loc="outside lower center", ncols=2 * across, frameon=False)
-    caption = "Lines: training episodes, with the seeds' range. Dots: scores."
+    caption = "Lines: scores, with the seeds' range. Dotted: training episodes."
     figure.suptitle(f"{shorten(summary.benchmark, 60)}. {caption}", fontsize=9)
     return figure
 
@@ -95,12 +94,13 @@ def shift_map(summary: Summary) -> Figure:
     values = np.array([[summary.aggregates.get((arm, shift), [np.nan])[0] for shift in shifts] for arm in arms])
     figure = Figure(figsize=(3.5 + 0.9 * len(shifts), 1.2 + 0.4 * len(arms)), layout="constrained")
     axes = figure.add_subplot()
-    axes.imshow(values, cmap="Blues", aspect="auto")
+    low, high = min(0, np.nanmin(values)), max(0, np.nanmax(values))
+    axes.imshow(values, cmap="Blues", aspect="auto", vmin=low, vmax=high)
     for (row, column), value in np.ndenumerate(values):
         if not np.isnan(value):
-            ink = "white" if value > 0.6 * np.nanmax(values) + 0.4 * np.nanmin(values) else "black"
+            ink = "white" if value > 0.6 * high + 0.4 * low else "black"
             axes.text(column, row, score_text(value, 0), ha="center", va="center", color=ink)
-    axes.set_xticks(range(len(shifts)), shifts)
+    axes.set_xticks(range(len(shifts)), [fill(shift.replace("+", "+ "), 13) for shift in shifts])
     axes.set_yticks(range(len(arms)), [short_label(summary, arm) for arm in arms])
     axes.set_xlabel("visual shift")
     axes.set_title(f"Interquartile mean score, {summary.benchmark}", fontsize=9)

@@ -49,9 +49,7 @@ class Job:
 
     def stale(self, sources_now: Mapping[str, str]) -> str:
         """What differs from the grid, and only training it again could mend. Empty if nothing does."""
-        reasons = [
-            f"{name} has changed" for name in sources.changed(self.folder.meta().get("sources", {}), sources_now)
-        ]
+        reasons = [f"{name} has changed" for name in sources.changed(sources.recorded(self.folder.meta()), sources_now)]
         if self.trained:
             then, now = self.folder.config().model_dump(), self.config.model_dump()
             reasons += [

@@ -40,6 +40,7 @@ class Run:
     updates: str = ""
     scores: dict[str, float] = field(default_factory=dict)
     """At the budget, for each shift."""
+    pictures: dict[str, Path] = field(default_factory=dict)
     training: Array = field(default_factory=lambda: np.zeros((0, 3)))
     evaluations: Array = field(default_factory=lambda: np.zeros((0, 3)))
     """Both have rows of frames, minutes and return."""
@@ -103,7 +104,10 @@ def _read(run: Run) -> None:
     usual = run.own_backgrounds if run.backgrounds is None else run.backgrounds
     for shown, returns in last_returns(folder, run.own_backgrounds).items():
         is_usual = shown == scene(shown.shift, usual)
-        label = shown.shift if is_usual else f"{shown.shift} ({shown.backgrounds or 'procedural'})"
+        other_pictures = shown.backgrounds != scene(shown.shift, usual).backgrounds
+        unusual = filter(None, [(shown.backgrounds or "procedural") * other_pictures, shown.render])
+        label = shown.shift if is_usual else f"{shown.shift} ({', '.join(unusual)})"
+        run.pictures[label] = shown.picture_in(folder)
         asked = is_usual and shown.shift in ("none", *run.shifts.split(","))
         run.scores[label] = float(np.mean(returns[: run.episodes if asked else None]))
         if asked and len(returns) < (run.episodes or 0):

@@ -11,12 +11,18 @@ from pixelrl.study import statistics
 from pixelrl.study.results import Run
 from pixelrl.study.statistics import Estimate
 from pixelrl.study.tables import Table
-from pixelrl.support.numbers import rounded
+from pixelrl.support.numbers import decimals, rounded
+
+
+def mean_and_deviation(scores: Array) -> str:
+    deviation = float(scores.std(ddof=1)) if len(scores) > 1 else 0.0
+    places = decimals(scores.mean(), deviation)
+    return f"{scores.mean():z.{places}f}" + f" ± {deviation:.{places}f}" * (len(scores) > 1)
 
 
 class Summary:
-    def __init__(self, runs: list[Run], baseline: str | None) -> None:
-        self.runs = runs
+    def __init__(self, runs: list[Run], baseline: str | None, intervals: str = "t") -> None:
+        self.runs, self.intervals = runs, intervals
         self.pixels = {run.arm: run.pixels for run in runs}
         self.arms = list(self.pixels)
         self.tasks = list(dict.fromkeys(run.task for run in runs))
@@ -54,12 +60,12 @@ class Summary:
         scores = {
             (arm, shift): self.scores(arm, self.shared_tasks, shift) for arm in self.arms for shift in self.shifts
         }
-        return {key: statistics.interquartile_mean(each) for key, each in scores.items() if each}
+        return {key: statistics.interquartile_mean(each, self.intervals) for key, each in scores.items() if each}
 
     def by_task(self) -> Table:
         def cell(arm: str, task: str) -> str:
             scores = self.scores(arm, [task])
-            return f"{statistics.mean(scores).text()}, n={len(scores[0])}" if scores else "n=0"
+            return f"{statistics.mean(scores, self.intervals).text()}, n={len(scores[0])}" if scores else "n=0"
 
         budgets = {task: sorted({run.budget for run in self.runs if run.task == task}) for task in self.tasks}
         rows = [
@@ -75,21 +81,43 @@ class Summary:
         ]
         return Table("Interquartile mean under each visual shift", ["arm", *self.shifts], rows, self.benchmark)
 
-    def _against_baseline(self, arm: str) -> list[str]:
+    def by_task_and_shift(self) -> Table:
+        def cell(arm: str, task: str, shift: str) -> str:
+            scores = self.scores(arm, [task], shift)
+            return mean_and_deviation(scores[0]) if scores else ""
+
+        rows = [
+            [shift, task, *(cell(arm, task, shift) for arm in self.arms)]
+            for shift in self.shifts
+            for task in self.tasks
+        ]
+        columns = ["shift", "task", *map(self.label, self.arms)]
+        return Table("Mean ± standard deviation over seeds", columns, rows, self.benchmark, names=2)
+
+    def differences(self, arm: str, shift: str = "none") -> list[Array] | str:
+        """From the baseline, between equal seeds, for each task. Or else why there are none."""
         pairs = [(self.cells[arm, task], self.cells[self.baseline, task]) for task in self.shared_tasks]
-        if arm == self.baseline or self.baseline not in self.scored_arms:
-            return ["", "", ""]
+        if not all(self.scores(each, self.shared_tasks, shift) for each in (arm, self.baseline)):
+            return "not compared: scores are missing"
         if any((ours[0].pixels, ours[0].budget) != (theirs[0].pixels, theirs[0].budget) for ours, theirs in pairs):
-            return ["not compared: other pixels or budget", "", ""]
+            return "not compared: other pixels or budget"
         differences = [
-            np.array([a.scores["none"] - b.scores["none"] for a in ours for b in theirs if a.seed == b.seed])
+            np.array([a.scores[shift] - b.scores[shift] for a in ours for b in theirs if a.seed == b.seed])
             for ours, theirs in pairs
         ]
-        paired = statistics.mean(differences).text() if all(map(len, differences)) else "no common seeds"
-        chance = statistics.probability_of_improvement(
-            *(self.scores(a, self.shared_tasks) for a in (arm, self.baseline))
-        )
-        return [paired, str(sum(map(len, differences))), chance.text(2)]
+        return differences if all(map(len, differences)) else "no common seeds"
+
+    def _against_baseline(self, arm: str) -> list[str]:
+        if arm == self.baseline or self.baseline not in self.scored_arms:
+            return ["", "", ""]
+        differences = self.differences(arm)
+        if isinstance(differences, str) and differences.startswith("not compared"):
+            return [differences, "", ""]
+        ours, theirs = (self.scores(each, self.shared_tasks) for each in (arm, self.baseline))
+        chance = statistics.probability_of_improvement(ours, theirs, self.intervals).text(2)
+        if isinstance(differences, str):
+            return [differences, "0", chance]
+        return [statistics.mean(differences, self.intervals).text(), str(sum(map(len, differences))), chance]
 
     def overall(self) -> Table:
         columns = [
@@ -124,4 +152,4 @@ class Summary:
             ]
             for run in self.runs
         ]
-        return Table("Every seed", columns, rows, self.benchmark)
+        return Table("Every seed", columns, rows, self.benchmark, names=2)

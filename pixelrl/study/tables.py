@@ -1,8 +1,12 @@
 """Tables as CSV and LaTeX. Arms' names come from users, and stay text in both."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
 
 from pixelrl.support.files import csv_text
 
@@ -14,8 +18,12 @@ LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "\n": " ",
+    "±": r"$\pm$",
 }
-ESTIMATE = re.compile(r"-[\d.]+( \[[-\d., ]+\])?(, n=\d+)?")
+ESTIMATE = re.compile(r"-[\d.]+( \[[-\d., ]+\]| ± [\d.]+)?(, n=\d+)?")
+FIGURE = re.compile(r"(-?[\d.,]+)(?: (\[[-\d., ]+\]|± [\d.]+))?(?:, (n=\d+))?")
+MOST_COLUMNS = 8
+LONGEST_FLOAT = 24
 
 
 def spreadsheet_text(cell: object) -> object:
@@ -25,9 +33,21 @@ def spreadsheet_text(cell: object) -> object:
 
 
 def latex_text(cell: object) -> str:
+    """It may break after punctuation, and inside a long word: an arm's name often has no space."""
+    pieces = filter(None, re.split(r"(?<=[-_+,(=:/])(?=\S)|(?<=\w{6})(?=\w{5})(?<!\w{7})", str(cell)))
+    text = r"\allowbreak{}".join(piece.translate(str.maketrans(LATEX)) for piece in pieces)
     # Braces keep a leading [ or * from becoming an argument of the line break before it.
-    text = str(cell).translate(str.maketrans(LATEX))
     return f"{{{text}}}" if text.startswith(("[", "*")) else text
+
+
+def latex_cell(cell: object) -> str:
+    """An interval and a count go below their figure, in smaller type."""
+    if not (match := FIGURE.fullmatch(str(cell))):
+        return latex_text(cell)
+    value, *notes = (part.replace("-", "$-$").replace("±", r"$\pm$") for part in match.groups() if part)
+    if notes and notes[0].startswith("$"):
+        return " ".join([value, *(rf"\mbox{{\scriptsize {note}}}" for note in notes)])
+    return r"\par ".join([value, *(rf"{{\scriptsize {note}}}" for note in notes)])
 
 
 @dataclass
@@ -36,6 +56,8 @@ class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[object]]
     pixels: str
+    names: int = 1
+    """How many columns name a row."""
 
     def csv(self) -> str:
         lines = [self.columns, *self.rows]
@@ -43,16 +65,29 @@ class Table:
             lines = [[*self.columns, "pixels"], *([*row, self.pixels] for row in self.rows)]
         return csv_text([list(map(spreadsheet_text, line)) for line in lines])
 
-    def latex(self) -> str:
-        head, *body = (" & ".join(map(latex_text, line)) + r" \\" for line in [self.columns, *self.rows])
-        return "\n".join(
-            [
-                r"\begin{table}",
-                r"\centering",
-                rf"\caption{{{latex_text(f'{self.title} ({self.pixels}).')}}}",
-                rf"\begin{{tabular}}{{l{'r' * (len(self.columns) - 1)}}}",
-                *(r"\hline", head, r"\hline", *body, r"\hline"),
-                r"\end{tabular}",
-                "\\end{table}\n",
-            ]
+    def _tabular(self, columns: Sequence[int], kind: str, caption: str = "") -> list[str]:
+        """As wide as the text, with more room for the columns that name a row."""
+        shares = [1.5 if column < self.names else 1.0 for column in columns]
+        layout = "".join(
+            rf">{{\{'raggedright' if column < self.names else 'centering'}\arraybackslash}}"
+            rf"p{{\dimexpr {int(1000 * share / sum(shares)) / 1000}\linewidth-2\tabcolsep}}"
+            for column, share in zip(columns, shares, strict=True)
         )
+        head, *body = (" & ".join(latex_cell(line[i]) for i in columns) + r" \\" for line in [self.columns, *self.rows])
+        lines = [rf"\begin{{{kind}}}{{{layout}}}", caption, r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
+        return [*filter(None, lines), rf"\end{{{kind}}}"]
+
+    def latex(self, label: str) -> str:
+        """It needs the packages array, booktabs and longtable. Too many columns go on in a block below."""
+        caption = rf"\caption{{{latex_text(f'{self.title} ({self.pixels}).')}}}\label{{tab:{label}}}"
+        figures = range(self.names, len(self.columns))
+        count = max(math.ceil(len(figures) / (MOST_COLUMNS - self.names)), 1)
+        blocks = [[*range(self.names), *part.tolist()] for part in np.array_split(np.array(figures, int), count)]
+        style = r"\footnotesize\setlength{\tabcolsep}{2pt}"
+        if len(self.rows) * count > LONGEST_FLOAT:
+            tables = [
+                self._tabular(block, "longtable", (caption + r" \\") * (i == 0)) for i, block in enumerate(blocks)
+            ]
+            return "\n".join(["{" + style, *chain(*tables), "}\n"])
+        tables = [[*self._tabular(block, "tabular"), r"\par\medskip"] for block in blocks]
+        return "\n".join([r"\begin{table}", r"\centering", caption, style, *chain(*tables), "\\end{table}\n"])

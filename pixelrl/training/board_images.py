@@ -8,10 +8,11 @@ from torch import Tensor
 from pixelrl.agents.agent import Agent
 from pixelrl.core import Array, Batch
 from pixelrl.imaging.resizing import fit
-from pixelrl.imaging.sheets import contact_sheet, enlarge
+from pixelrl.imaging.sheets import enlarge, labelled_sheet
 
 SAMPLES = 4
-SHOWN_MAPS = 16
+SHOWN_MAPS = 6
+ROLLOUT_SIDE = 192
 ROLLOUT_PICTURES = 64
 
 
@@ -24,30 +25,39 @@ def heat(values: Array) -> Array:
     return cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO)[..., ::-1]
 
 
+def numbered(word: str, count: int) -> list[str]:
+    return [f"{word} {number}" for number in range(1, count + 1)]
+
+
 def view_pictures(batch: Batch) -> dict[str, Array]:
     """A row for each sample: the frames of its first view, then those of its second."""
     views = {"views/weak": batch.obs, "views/target": batch.next_obs, "views/strong": batch.strong_obs}
+    count, samples, frames = batch.obs[:2].shape[:3]
+    columns = [f"{view}, {frame}" for view in numbered("view", count) for frame in numbered("frame", frames)]
     return {
-        tag: contact_sheet(rows_of(torch.cat(list(stacks[:2]), dim=1)))
+        tag: labelled_sheet(rows_of(torch.cat(list(stacks[:2]), dim=1)), numbered("sample", samples), columns)
         for tag, stacks in views.items()
         if stacks is not None
     }
 
 
 def agent_pictures(agent: Agent, stacks: Tensor, input_size: int) -> dict[str, Array]:
-    pictures = {"views/raw": contact_sheet(rows_of(stacks))}
+    samples = numbered("sample", len(stacks))
+    pictures = {"views/raw": labelled_sheet(rows_of(stacks), samples, numbered("frame", stacks.shape[1]))}
     stacks = fit(stacks, input_size)
     maps, gradient = agent.inspect(stacks)
-    if maps is not None:
-        pictures["encoder/feature_maps"] = contact_sheet(
-            [list(map(heat, m[:SHOWN_MAPS].cpu().numpy())) for m in maps], 48
-        )
     newest, saliency = stacks[:, -1].cpu().numpy(), gradient.abs().sum((1, 4)).cpu().numpy()
+    if maps is not None:
+        shown = maps[:, :SHOWN_MAPS].cpu().numpy()
+        rows = [[frame, *map(heat, each)] for frame, each in zip(newest, shown, strict=True)]
+        pictures["encoder/feature_maps"] = labelled_sheet(
+            rows, samples, ["newest frame", *numbered("map", shown.shape[1])]
+        )
     overlaid = [frame // 3 + heat(values) // 3 * 2 for frame, values in zip(newest, saliency, strict=True)]
-    pictures["critic/saliency"] = contact_sheet([list(newest), overlaid])
+    pictures["critic/saliency"] = labelled_sheet([list(newest), overlaid], ["newest frame", "saliency"], samples)
     return pictures
 
 
 def rollout_pictures(frames: list[Array]) -> list[Array]:
     stride = -(-len(frames) // ROLLOUT_PICTURES)
-    return [enlarge(frame, max(len(frame), 64)) for frame in frames[::stride]]
+    return [enlarge(frame, max(len(frame), ROLLOUT_SIDE)) for frame in frames[::stride]]

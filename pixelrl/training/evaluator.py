@@ -14,6 +14,8 @@ from pixelrl.imaging.sheets import write_png
 from pixelrl.replay.sampler import Sampler
 from pixelrl.settings.config import Config
 from pixelrl.settings.visual_shifts import UNSHIFTED, Shift
+from pixelrl.storage.run_folder import RunFolder
+from pixelrl.storage.scores import scene
 from pixelrl.support.numbers import rounded
 from pixelrl.support.streams import derive_seed
 from pixelrl.training import board_images
@@ -49,6 +51,10 @@ class Evaluator:
             summary = (frames, round(seconds, 2), shift, rounded(mean), rounded(float(np.std(each))), len(each))
             logs.rows("eval.csv", [summary])
             logs.scalars({f"eval/return{name}": mean}, frames)
+            if self.config.obs == "pixels":
+                write_png(
+                    scene(shift, self.config.backgrounds).picture_in(RunFolder(logs.folder)), self.envs[shift].obs[-1]
+                )
             if shown:
                 logs.image(f"eval/rollout{name}", board_images.rollout_pictures(rollouts[shift]), frames)
         if shown and self.agent.updates:

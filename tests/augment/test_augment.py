@@ -6,10 +6,15 @@ import pytest
 import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
+from kornia.color import rgb_to_grayscale
+from kornia.geometry.transform import rotate
 from toys import IMAGE, SAME, apply
 
 import pixelrl
+from pixelrl.augment.base import from_planes, to_planes
 from pixelrl.augment.compose import CATALOGUE, output_size
+from pixelrl.augment.occluding import pictures
+from pixelrl.imaging.clips import procedural_clip
 from pixelrl.imaging.resizing import fit
 from pixelrl.settings.expression import canonical, parse
 
@@ -140,3 +145,27 @@ def test_any_text_is_parsed_or_refused(text):
 def test_the_contact_sheet(cli, tmp_path):
     assert cli("augment", "--task", "cheetah-run", "--aug", "cutout_colour+crop")[0] == 0
     assert cv2.imread(str(tmp_path / "augment.png")).shape == (4 * 98, 9 * 98, 3)
+
+
+def test_turns_and_grey_are_kornias():
+    angles = torch.tensor(np.random.default_rng(0).uniform(-180, 180, len(SAME)), dtype=torch.float32)
+    assert (apply("rotate").int() - from_planes(rotate(to_planes(SAME), angles))).abs().max() <= 1
+    assert (
+        apply("grayscale(p=1)") - 255 * rgb_to_grayscale(IMAGE.permute(2, 0, 1) / 255)[0, ..., None]
+    ).abs().max() < 0.51
+    quarters = {IMAGE.rot90(turns).numpy().tobytes() for turns in (1, 2, 3)}
+    assert {stack[0].numpy().tobytes() for stack in apply("rot90(p=1)")} == quarters
+
+
+def test_noise_is_normal_and_differs_between_samples():
+    noise = apply("noise(std=0.05)", torch.full_like(SAME, 128))[:, 0].flatten(1) - 128.0
+    assert noise.std().item() == pytest.approx(0.05 * 255, rel=0.02) and noise.mean().abs() < 0.2
+    assert (noise.corrcoef() - torch.eye(len(noise))).abs().max() < 0.1
+
+
+def test_the_default_overlay_has_edges_which_the_default_background_lacks():
+    def steepest(images):
+        return np.median(np.abs(np.diff(np.array(images, int), axis=1)).max((1, 2, 3)))
+
+    clouds = [procedural_clip(np.random.default_rng(seed), 84, 1)[0] for seed in range(20)]
+    assert steepest(pictures("", 84)[:20]) > 4 * steepest(clouds)

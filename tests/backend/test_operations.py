@@ -11,6 +11,8 @@ from twins import kernels
 
 from pixelrl.agents.losses import info_nce, quantile_huber, squared_error
 from pixelrl.agents.targets import pooled_and_sorted
+from pixelrl.augment import geometric, photometric  # noqa: F401 - importing them lists their operations
+from pixelrl.augment.compose import augmentation
 from pixelrl.backend.kernels import in_use
 from pixelrl.backend.operation import OPERATIONS, fingerprint_of
 from pixelrl.backend.precision import products_in
@@ -171,7 +173,7 @@ def test_threads_change_no_bit(case):
 
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_every_operation_has_a_case_and_a_twin_written_for_todays_code(name):
-    assert name in {case.split()[0] for case in CASES}
+    assert name in {case.split()[0] for case in CASES} | AUGMENTATIONS.keys()
     assert fingerprint_of(*OPERATIONS[name].definition) == OPERATIONS[name].fingerprint
 
 
@@ -252,3 +254,29 @@ def test_shifted_stacks_repeat_the_edge_and_stay_inside_the_ring(pad):
     )
     with pytest.raises(ValueError, match="outside the ring"):
         shift(slots + 1, moves, shifted)
+
+
+AUGMENTATIONS = {
+    "blended": ["intensity", "noise(std=0.3)", "overlay"],
+    "blurred": ["blur", "blur(sigma=9)"],
+    "convolved": ["conv"],
+    "jittered": ["jitter", "jitter(hue=0, contrast=1)", "grayscale(p=1)"],
+    "warped": ["rotate", "pad_resize", "rot90(p=1)"],
+    "without_frequencies": ["frequency_mask", "frequency_mask(width=0.5)"],
+}
+
+
+@pytest.mark.parametrize("sizes", [(19, 3, 32), (9, 1, 21), (3, 2, 16)], ids=str)
+@pytest.mark.parametrize(
+    ("name", "expression"), [(name, each) for name, listed in AUGMENTATIONS.items() for each in listed]
+)
+def test_an_augmentations_twin_gives_its_references_levels_but_for_rounding(name, expression, sizes):
+    torch.manual_seed(0)
+    images, augment = stacks(*sizes), augmentation(expression)
+    results = []
+    for twins in (None, kernels(), kernels(threads=3)):
+        with in_use(twins):
+            results.append(augment(images, np.random.default_rng(0)).int())
+    difference = (results[1] - results[0]).abs()
+    assert twins.used == {name} and torch.equal(results[1], results[2])
+    assert difference.max() <= 1 and difference.float().mean() < 0.03

@@ -14,13 +14,19 @@ from pixelrl.envs.gl import candidates
 from pixelrl.envs.make import make_env
 from pixelrl.settings.resolve import resolve
 from pixelrl.settings.tasks import SUITE_TASKS
-from pixelrl.settings.visual_shifts import Shift
+from pixelrl.settings.visual_shifts import parse_shift
 
 CHANGE_THEIR_MODEL = "reacher-easy finger-turn_hard fish-swim swimmer-swimmer6 manipulator-insert_ball stacker-stack_2 point_mass-hard quadruped-escape"  # noqa: E501
 
 
 def open_env(task, shift="none", intensity=0.5, **settings):
-    return closing(make_env(resolve({"task": task} | settings), "training", Shift(shift, intensity)))
+    return closing(
+        make_env(
+            resolve({"task": task} | settings),
+            "training",
+            parse_shift(shift if "_" in shift else f"{shift}:{intensity}"),
+        )
+    )
 
 
 def play(env, steps, seed=0):
@@ -169,3 +175,54 @@ def test_a_backend_that_cannot_render_gives_the_line_that_installs_one():
     done = subprocess.run([*PIXELRL, "doctor"], env=without_backend(MUJOCO_GL="glfw"), capture_output=True, text=True)
     assert done.returncode == 1
     assert "apt-get install" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_shifts_combine_in_any_order_and_a_background_follows_the_camera(tmp_path):
+    assert str(parse_shift("Camera:0.2 + color + none")) == "colour+camera:0.2"
+    cv2.imwrite(path := str(tmp_path / "green.png"), np.full((8, 8, 3), (0, 255, 0), np.uint8))
+    with open_env("reacher-easy", "camera", 1, image_size=84) as env:
+        plain = env.obs[-1].astype(int)
+    with open_env("reacher-easy", "background:1+camera", 1, image_size=84, backgrounds=path) as env:
+        shifted = env.obs[-1]
+    body = cv2.erode((plain[..., 0] > plain[..., 2] + 30).astype(np.uint8), np.ones((3, 3))).astype(bool)
+    assert (
+        body.sum() > 10 and np.array_equal(shifted[body], plain[body]) and (shifted == [0, 255, 0]).all(-1).mean() > 0.9
+    )
+
+
+def test_video_easy_keeps_the_floor_and_video_hard_does_not_and_both_move_with_each_action(tmp_path):
+    video = cv2.VideoWriter(path := str(tmp_path / "video0.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 10, (64, 64))
+    for level in (50, 150, 250):
+        video.write(np.full((64, 64, 3), level, np.uint8))
+    video.release()
+    frames = {}
+    for shift in ("none", "video_easy", "video_hard"):
+        with open_env("cartpole-swingup", shift, render="stock", backgrounds=path) as env:
+            frames[shift] = np.array([step.frame for step in play(env, 3)], int)
+    sky, floor = np.s_[:, 0, 0], np.s_[:, -1, 0]
+    played = pytest.approx(np.repeat([[150], [250], [50]], 3, axis=1), abs=3)
+    assert frames["video_easy"][sky] == played and frames["video_hard"][sky] == played
+    assert frames["video_hard"][floor] == played and np.array_equal(frames["video_easy"][floor], frames["none"][floor])
+
+
+def test_color_hard_changes_sky_floor_and_body_by_more_than_color_easy_and_anew_each_episode():
+    frames = {}
+    for shift in ("none", "color_easy", "color_hard"):
+        with open_env("walker-walk", shift, render="stock", image_size=48) as env:
+            frames[shift] = np.array([env.reset(episode).frame for episode in (0, 1, 2, 0)], int)
+    assert np.array_equal(frames["color_hard"][0], frames["color_hard"][3])
+    body = frames["none"][..., 0] > frames["none"][..., 2] + 30
+    for part in (np.s_[:, 0], np.s_[:, -1], body):
+        easy, hard = (np.abs(frames[shift] - frames["none"])[part].mean() for shift in ("color_easy", "color_hard"))
+        assert 1 < easy < hard
+
+
+def test_a_training_shift_is_for_training_alone_and_is_restored():
+    shifted, plain = (resolve({"task": "reacher-easy", "train_shift": each}) for each in ("colour+background", "none"))
+    for stream, same in (("training", False), ("evaluation", True)):
+        with closing(make_env(shifted, stream)) as ours, closing(make_env(plain, stream)) as usual:
+            assert np.array_equal(ours.obs, usual.obs) == same
+    with closing(make_env(shifted, "training")) as env, closing(make_env(shifted, "training")) as twin:
+        env.reset(3)
+        play(env, 5)
+        assert twin.restore(env.position()) and np.array_equal(env.obs, twin.obs)

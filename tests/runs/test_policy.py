@@ -1,5 +1,6 @@
 """Using what was trained."""
 
+import re
 import shutil
 import sys
 from contextlib import closing
@@ -28,7 +29,7 @@ def test_eval_repeats_the_runs_scores_and_films_it(cartpole_run, cli):
     assert status == 0
     for row in read_rows(run / "eval.csv"):
         assert f"{row['shift']}  score {score_text(float(row['return_mean']))}" in text
-    during_training = [row | {"backgrounds": ""} for row in read_rows(run / "eval_episodes.csv")]
+    during_training = [row | {"backgrounds": "", "render": ""} for row in read_rows(run / "eval_episodes.csv")]
     assert read_rows(run / "later_episodes.csv") == during_training[::-1]
     video = cv2.VideoCapture("talk.mp4")
     assert video.get(cv2.CAP_PROP_FRAME_COUNT) == 1 + 120 // RunFolder(run).config().action_repeat
@@ -125,3 +126,21 @@ def test_scores_on_other_backgrounds_stand_beside_each_other(cli):
     assert list(row)[-4:] == ["none", "background", "background (white.png)", "background (red.png)"]
     returns = [float(each["return"]) for each in read_rows(run / "later_episodes.csv")]
     assert list(map(float, list(row.values())[-2:])) == pytest.approx(returns, rel=0.02) and len(set(returns)) == 2
+
+
+def test_scores_on_the_other_renderer_stand_apart_with_their_picture(cartpole_run, cli):
+    run = Path(shutil.copytree(cartpole_run, "run"))
+    assert cli("eval", run, "--render", "stock")[0] == cli("report", run)[0] == 0
+    (row,) = read_rows(run / "tables/seeds.csv")
+    assert list(row)[-3:] == ["none", "colour", "none (stock)"]
+    assert len(set(re.findall(r'"scene"><img src="(.*?)"', (run / "report.html").read_text()))) == 3
+
+
+def test_testing_on_a_picture_that_training_showed_is_warned_of(cli):
+    for folder, levels in (("train", (1, 2)), ("test", (2, 3)), ("new", (4,))):
+        Path(folder).mkdir()
+        for level in levels:
+            cv2.imwrite(f"{folder}/{folder}{level}.png", np.full((8, 8, 3), level, np.uint8))
+    run = pixelrl.train(**CARTPOLE | {"frames": 8, "aug": "overlay(folder=train)"}).out
+    said = [cli("eval", run, "--shift", "background", "--backgrounds", folder)[1] for folder in ("test", "new")]
+    assert "training shows 1 of the files in test too" in said[0] and "Warning" not in said[1]

@@ -6,6 +6,11 @@
 #include "read_out.hpp"
 #include "shift.hpp"
 
+// Augmentations never round to bfloat16.
+#if !REDUCED
+#include "augmentations.hpp"
+#endif
+
 // The deep encoder's passes in bfloat16 need the instruction. Without it they are left out, and PyTorch does them.
 #if !REDUCED || defined(__AVX512BF16__)
 #if REDUCED

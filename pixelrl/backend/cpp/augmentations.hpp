@@ -1,0 +1,269 @@
+// The operations of the augment folder. Each takes uint8 stacks [count, frames, side, side, 3], and gives new ones.
+#pragma once
+#include "call.hpp"
+#include "layers.hpp"
+
+inline Vec lower(Vec a, Vec b) { return a < b ? a : b; }
+inline Vec higher(Vec a, Vec b) { return a > b ? a : b; }
+inline Vec within(Vec values, float most) { return lower(higher(values, Vec{}), Vec{} + most); }
+
+inline void to_floats(float* __restrict to, const uint8_t* __restrict from, int count) {
+    for (int i = 0; i < count; i++) to[i] = from[i];
+}
+
+// To the nearest level, ties to even as in PyTorch: the sum has no room for a fraction, and ends in the level's bits.
+inline void to_levels(uint8_t* __restrict to, const float* __restrict from, int count) {
+    for (int i = 0; i < count; i++) {
+        const float shifted = from[i] + 12582912.f;
+        int32_t bits;
+        std::memcpy(&bits, &shifted, sizeof bits);
+        to[i] = std::clamp(bits - 0x4b400000, 0, 255);
+    }
+}
+
+struct Stacks {
+    const Tensor in, out;
+    const int count, frames, side, area, size;
+
+    explicit Stacks(Call& call)
+        : in(call.take({ANY, ANY, ANY, ANY, COLOURS}, UINT8)), out(call.take({in[0], in[1], in[2], in[2], COLOURS}, UINT8)),
+          count(in[0]), frames(in[1]), side(in[2]), area(side * side), size(frames * area * COLOURS) {
+        require(in[3] == side, "images must be square");
+    }
+
+    // `change` gets a stack's number, its bytes, and where the result goes.
+    template <class Change>
+    void each(const Call& call, Change change) const {
+        call.share_rows(count, 8, [&](int first, int some) {
+            for (int index = first; index < first + some; index++)
+                change(index, static_cast<const uint8_t*>(in.data) + size_t(index) * size,
+                       static_cast<uint8_t*>(out.data) + size_t(index) * size);
+        });
+    }
+
+    // The same, on a row for each colour that holds all the frames. A row ends in zeros, to a whole vector.
+    template <class Change>
+    void each_by_colour(const Call& call, Change change) const {
+        each(call, [&](int index, const uint8_t* __restrict from, uint8_t* __restrict to) {
+            const int pixels = frames * area;
+            const Matrix planes(COLOURS, rounded_up(pixels, LANES));
+            std::vector<uint8_t> levels(size);
+            uint8_t *__restrict red = levels.data(), *__restrict green = red + pixels, *__restrict blue = green + pixels;
+            for (int i = 0; i < pixels; i++) red[i] = from[3 * i], green[i] = from[3 * i + 1], blue[i] = from[3 * i + 2];
+            planes.some_columns(pixels, planes.columns - pixels).fill(0);
+            for (int colour = 0; colour < COLOURS; colour++) to_floats(planes[colour], red + colour * pixels, pixels);
+            change(index, planes);
+            for (int colour = 0; colour < COLOURS; colour++) to_levels(red + colour * pixels, planes[colour], pixels);
+            for (int i = 0; i < pixels; i++) to[3 * i] = red[i], to[3 * i + 1] = green[i], to[3 * i + 2] = blue[i];
+        });
+    }
+};
+
+OPERATION(blended) {
+    const Stacks stacks(call);
+    const float* gains = call.take({stacks.count}).floats();
+    const Tensor added = call.optional({stacks.count, stacks.side, stacks.side, COLOURS});
+    stacks.each(call, [&](int index, const uint8_t* from, uint8_t* to) {
+        const int size = stacks.area * COLOURS;
+        const Matrix frame(1, size);
+        for (int at = 0; at < stacks.size; at += size) {
+            for (int i = 0; i < size; i++) frame.data[i] = gains[index] * from[at + i];
+            if (added) add(frame.data, added.matrix()[index], size);
+            to_levels(to + at, frame.data, size);
+        }
+    });
+}
+
+OPERATION(jittered) {
+    const Stacks stacks(call);
+    const Matrix factors = call.take({4, stacks.count}).matrix();
+    auto grey = [](const Vec* rgb) { return 0.299f * rgb[0] + 0.587f * rgb[1] + 0.114f * rgb[2]; };
+    stacks.each_by_colour(call, [&](int index, const Matrix& planes) {
+        const float brightness = factors[0][index], contrast = factors[1][index], saturation = factors[2][index];
+        // Hue is counted in sixths of the circle.
+        const float turn = factors[3][index] / 1.047197551f;
+        Vec rgb[COLOURS], total{};
+        for (int at = 0; at < planes.columns; at += LANES) {
+            for (int c = 0; c < COLOURS; c++) store(planes[c] + at, rgb[c] = within(brightness * load(planes[c] + at), 255));
+            total += grey(rgb);
+        }
+        const float pull = (1 - contrast) * sum(total) / (stacks.frames * stacks.area);
+        for (int at = 0; at < planes.columns; at += LANES) {
+            for (int c = 0; c < COLOURS; c++) rgb[c] = within(contrast * load(planes[c] + at) + pull, 255);
+            const Vec dull = (1 - saturation) * grey(rgb);
+            for (Vec& colour : rgb) colour = within(saturation * colour + dull, 255);
+            const Vec top = higher(higher(rgb[0], rgb[1]), rgb[2]), range = top - lower(lower(rgb[0], rgb[1]), rgb[2]);
+            const Vec rise = top == rgb[0]   ? rgb[1] - rgb[2]
+                             : top == rgb[1] ? rgb[2] - rgb[0] + 2 * range
+                                             : rgb[0] - rgb[1] + 4 * range;
+            const Vec hue = rise / higher(range, Vec{} + 1e-6f) + (turn - 6 * std::floor(turn / 6));
+            for (int c = 0; c < COLOURS; c++) {
+                Vec phase = hue + float(5 - 2 * c);
+                phase = phase >= 12 ? phase - 12 : phase >= 6 ? phase - 6 : phase;
+                store(planes[c] + at, top - range * within(lower(phase, 4 - phase), 1));
+            }
+        }
+    });
+}
+
+// Each stack has a 2 x 3 matrix that takes a pixel (x, y) to its new place. What comes from outside is black.
+OPERATION(warped) {
+    const Stacks stacks(call);
+    const Matrix matrices = call.take({stacks.count, 2, 3}).matrix();
+    // One pixel of one frame, with a spare value. So each buffer has one float to spare.
+    typedef float Pixel __attribute__((vector_size(16)));
+    const int side = stacks.side, wide = side + 3, area = stacks.area;
+    stacks.each(call, [&](int index, const uint8_t* from, uint8_t* to) {
+        const float *m = matrices[index], scale = 1 / (m[0] * m[4] - m[1] * m[3]);
+        std::vector<int> corners(area);
+        std::vector<float> across(area), down(area);
+        for (int y = 0; y < side; y++)
+#pragma omp simd
+            for (int x = 0; x < side; x++) {
+                // In the image with its black border. A NaN ends up on that border too.
+                float u = scale * (m[4] * (x - m[2]) - m[1] * (y - m[5])) + 1;
+                float v = scale * (m[0] * (y - m[5]) - m[3] * (x - m[2])) + 1;
+                u = u > 0 ? u : 0, v = v > 0 ? v : 0;
+                u = u < side + 1 ? u : side + 1, v = v < side + 1 ? v : side + 1;
+                corners[y * side + x] = (int(v) * wide + int(u)) * COLOURS;
+                across[y * side + x] = u - int(u), down[y * side + x] = v - int(v);
+            }
+        std::vector<float> bordered(wide * wide * COLOURS + 1), result(area * COLOURS + 1);
+        auto pixel = [&](int at) {
+            Pixel values;
+            std::memcpy(&values, &bordered[at], sizeof values);
+            return values;
+        };
+        for (int at = 0; at < stacks.size; at += area * COLOURS) {
+            for (int y = 0; y < side; y++)
+                to_floats(&bordered[((y + 1) * wide + 1) * COLOURS], from + at + y * side * COLOURS, side * COLOURS);
+            for (int i = 0; i < area; i++) {
+                const int above = corners[i], below = above + wide * COLOURS;
+                const Pixel top = pixel(above) + across[i] * (pixel(above + COLOURS) - pixel(above));
+                const Pixel bottom = pixel(below) + across[i] * (pixel(below + COLOURS) - pixel(below));
+                const Pixel mixed = top + down[i] * (bottom - top);
+                std::memcpy(&result[i * COLOURS], &mixed, sizeof mixed);
+            }
+            to_levels(to + at, result.data(), area * COLOURS);
+        }
+    });
+}
+
+// A square of values that are `step` floats each, in a border that repeats its edge.
+inline void repeat_edge(const Matrix& bordered, int side, int border, int step) {
+    for (int y = border; y < border + side; y++)
+        for (int i = 0; i < border * step; i++) {
+            float *first = bordered[y] + border * step, *last = first + (side - 1) * step;
+            bordered[y][i] = first[i % step], last[step + i] = last[i % step];
+        }
+    for (int y = 0; y < border; y++) {
+        std::copy_n(bordered[border], bordered.columns, bordered[y]);
+        std::copy_n(bordered[border + side - 1], bordered.columns, bordered[border + side + y]);
+    }
+}
+
+OPERATION(blurred) {
+    const int reach = call.number();
+    const Stacks stacks(call);
+    const float* sigmas = call.take({stacks.count}).floats();
+    require(reach >= 0, "the reach cannot be negative");
+    const int side = stacks.side, line = side * COLOURS, taps = 2 * reach + 1;
+    stacks.each(call, [&](int index, const uint8_t* from, uint8_t* to) {
+        std::vector<float> weights(taps);
+        for (int tap = 0; tap < taps; tap++) weights[tap] = std::exp(-0.5f * std::pow((tap - reach) / sigmas[index], 2.f));
+        const float total = sum(weights.data(), taps);
+        for (float& weight : weights) weight /= total;
+        auto weigh = [&](float* out, const float* in, int count, int step) {
+            for (int at = 0; at < count; at += LANES) {
+                Vec sums{};
+                for (int tap = 0; tap < taps; tap++) sums += weights[tap] * load(in + at + tap * step);
+                store(out + at, sums);
+            }
+        };
+        // With room to read and write whole vectors.
+        const int width = line + 2 * reach * COLOURS;
+        const Matrix bordered = Matrix(side + 2 * reach, width + LANES).fill(0), rows = Matrix(2, width + 2 * LANES).fill(0);
+        for (int at = 0; at < stacks.size; at += side * line) {
+            for (int y = 0; y < side; y++) to_floats(bordered[reach + y] + reach * COLOURS, from + at + y * line, line);
+            repeat_edge(bordered, side, reach, COLOURS);
+            for (int y = 0; y < side; y++) {
+                weigh(rows[0], bordered[y], width, bordered.stride);
+                weigh(rows[1], rows[0], line, COLOURS);
+                to_levels(to + at + y * line, rows[1], line);
+            }
+        }
+    });
+}
+
+OPERATION(convolved) {
+    const Stacks stacks(call);
+    const Matrix kernels = call.take({stacks.count, COLOURS, COLOURS, 3, 3}).matrix();
+    const int side = stacks.side, tall = side + 2;
+    stacks.each_by_colour(call, [&](int index, const Matrix& planes) {
+        const Matrix bordered = Matrix(COLOURS * tall, tall + LANES).fill(0);
+        const float* kernel = kernels[index];
+        for (int at = 0; at < stacks.frames * stacks.area; at += stacks.area) {
+            for (int c = 0; c < COLOURS; c++) {
+                bordered.block(c * tall + 1, side, 1, side).assign(Matrix(planes[c] + at, side, side));
+                repeat_edge(bordered.some_rows(c * tall, tall), side, 1, 1);
+            }
+            for (int y = 0; y < side; y++)
+                for (int x = 0; x < side; x += LANES) {
+                    // A sum for each column of the kernel, so that none waits for the one before.
+                    Vec sums[COLOURS][3] = {};
+#pragma GCC unroll 9
+                    for (int row = 0; row < COLOURS * 3; row++)
+                        for (int column = 0; column < 3; column++) {
+                            const Vec levels = load(bordered[row / 3 * tall + y + row % 3] + x + column);
+                            for (int c = 0; c < COLOURS; c++) sums[c][column] += kernel[27 * c + 3 * row + column] * levels;
+                        }
+                    for (int c = 0; c < COLOURS; c++) {
+                        const Vec mixed = (sums[c][0] + sums[c][1] + sums[c][2]) * (-1 / 255.f);
+                        store(planes[c] + at + y * side + x, 255 / (1 + exponential(mixed)), side - x);
+                    }
+                }
+        }
+    });
+}
+
+// A ring is the same on either side of both axes, so real waves serve for Fourier's: a cosine and a sine for each
+// frequency, lowest first. Only those that reach the ring are computed, and their part is taken from the image.
+OPERATION(without_frequencies) {
+    const Stacks stacks(call);
+    const Matrix radii = call.take({2, stacks.count}).matrix();
+    const int side = stacks.side;
+    auto cycles = [](int wave) { return (wave + 1) / 2; };
+    const Matrix waves = room_for_words(side, side), negated = room_for_words(side, side);
+    for (int wave = 0; wave < side; wave++)
+        for (int x = 0; x < rounded_up(side, LANES); x++) {
+            const double angle = 2 * M_PI * cycles(wave) * x / side, pairs = wave && 2 * cycles(wave) < side ? 2 : 1;
+            waves[wave][x] = std::sqrt(pairs / side) * (wave % 2 || !wave ? std::cos(angle) : std::sin(angle));
+            negated[wave][x] = -waves[wave][x];
+        }
+    const Matrix columns = transposed(waves);
+    stacks.each_by_colour(call, [&](int index, const Matrix& planes) {
+        const float inner = radii[0][index] * side, outer = radii[1][index] * side;
+        const int used = std::clamp(2 * int(std::min<float>(outer, side)) + 1, 1, side);
+        const Matrix ring = Matrix(used, rounded_up(used, LANES)).fill(0), spectrum = room_for_words(used, used);
+        for (int y = 0; y < used; y++)
+            for (int x = 0; x < used; x++) {
+                const float radius = std::sqrt(float(cycles(y) * cycles(y) + cycles(x) * cycles(x)));
+                ring[y][x] = radius > inner && radius <= outer;
+            }
+        const Matrix image = room_for_words(side, side), half = room_for_words(used, side);
+        std::fill_n(image.data, side * image.stride, 0.f);
+        const Offsets all = stepped(side, 1), some = stepped(used, 1), of_waves = stepped(used, waves.stride),
+                      of_half = stepped(used, half.stride), of_spectrum = stepped(used, spectrum.stride);
+        for (int plane = 0; plane < COLOURS * stacks.frames; plane++) {
+            const Matrix values(planes[plane % COLOURS] + plane / COLOURS * stacks.area, side, side);
+            if (side % LANES) image.assign(values);
+            const Matrix whole_vectors = spectrum.some_columns(0, rounded_up(used, LANES));
+            multiply(half, {}, {waves.data, of_waves, all}, side % LANES ? image : values);
+            multiply(whole_vectors, {}, {half.data, of_half, all}, columns);
+            for (int y = 0; y < used; y++)
+                for (int x = 0; x < used; x += LANES) store(spectrum[y] + x, load(spectrum[y] + x) * load(ring[y] + x));
+            multiply(half.some_columns(0, rounded_up(side, LANES)), {}, {spectrum.data, of_spectrum, some}, negated);
+            multiply(values, values, {waves.data, all, of_waves}, half);
+        }
+    });
+}
