@@ -25,13 +25,16 @@ def padded_side(side: int) -> int:
     return side + (2 - side) % (2 * PATCH)
 
 
+@twinned(twins.with_edge_repeated, fingerprint="b34da29d")
+def with_edge_repeated(stacks: Tensor, side: int) -> Tensor:
+    index = torch.arange(side, device=stacks.device).clamp(max=stacks.shape[-2] - 1)
+    return stacks.index_select(-3, index).index_select(-2, index)
+
+
 def padded(stacks: Tensor) -> Tensor:
     """Repeats the last row and column, where black would draw an edge."""
     side = stacks.shape[-2]
-    if side == padded_side(side):
-        return stacks
-    index = torch.arange(padded_side(side), device=stacks.device).clamp(max=side - 1)
-    return stacks.index_select(-3, index).index_select(-2, index)
+    return stacks if side == padded_side(side) else with_edge_repeated(stacks, padded_side(side))
 
 
 @twinned(twins.motion_convolution, fingerprint="31f13808")

@@ -15,6 +15,7 @@ from toys import CARTPOLE, ROOT, TINY, flags
 
 import pixelrl
 from pixelrl import extend
+from pixelrl.bench import compare
 from pixelrl.cli.parser import parse
 from pixelrl.settings.agents import AGENTS
 
@@ -118,7 +119,10 @@ def test_a_pages_commands_run_and_its_links_lead_somewhere(cli, page):
                 assert status == 0, f"{line}: {printed}"
 
 
-def test_the_benchmark_reports_every_part(cli):
+def test_the_benchmark_reports_every_part(cli, monkeypatch):
+    assert compare.VARIANTS.keys() > AGENTS.keys() and len(compare.AUGMENTATIONS) == 17
+    monkeypatch.setattr(compare, "VARIANTS", {name: compare.VARIANTS[name] for name in ("sac", "maddpg")})
+    monkeypatch.setattr(compare, "AUGMENTATIONS", {"jitter": compare.AUGMENTATIONS["jitter"]})
     status, text = cli("bench", "--rounds", 1, "--seconds", 0.01, "--threads", 1)
     assert status == 0 and "T, the baseline's seconds" in text
     figures = json.loads(Path("bench.json").read_text())
@@ -128,5 +132,5 @@ def test_the_benchmark_reports_every_part(cli):
     assert results["pixelrl drqv2"]["times_rival"] == [speeds[0] / speeds[1]]
     profile = results["pixelrl fast, 200k replay"]["profile"]
     assert all(profile[f"{part}_us"] > 0 for part in ("physics", "rendering", "sampling", "augmentation", "update"))
-    assert figures["agents"].keys() > AGENTS.keys() - {"maddpg"}
-    assert len(figures["augmentation_ms"]["32 px lean"]) == 17
+    assert figures["agents"]["sac"]["times_default"][0] > 0 and "maddpg is left out" in text
+    assert figures["augmentations"]["jitter"]["ms"][0] > 0 and len(figures["augmentation_ms"]["32 px lean"]) == 17

@@ -16,7 +16,7 @@ import torch
 from pixelrl.backend.compute import choose_compute
 from pixelrl.backend.devices import choose_device, describe
 from pixelrl.bench import baseline
-from pixelrl.bench.ours import Ours
+from pixelrl.bench.ours import Ours, augmentation_costs
 from pixelrl.bench.variants import AUGMENTATIONS, VARIANTS, against_the_default
 from pixelrl.errors import InputError
 from pixelrl.settings.config import Config
@@ -172,8 +172,6 @@ def bench(settings: Values, only: Sequence[str] | None, rounds: int, seconds: fl
     if "augmentations" in parts:
         costs = against_the_default(settings, AUGMENTATIONS, rounds, lambda run: run.update_ms(seconds / 16, True))
         figures["augmentations"] = costs
-        figures["augmentation_ms"] = {
-            fast.pixels: {name: statistics.median(each["ms"]) for name, each in costs.items()}
-        }
+        figures["augmentation_ms"] = {fast.pixels: augmentation_costs(fast, seconds / 64)}
     write_atomically(out, json.dumps(figures, indent=1) + "\n")
     show(figures)

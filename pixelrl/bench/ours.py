@@ -9,10 +9,13 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from pixelrl.augment.compose import CATALOGUE, augmentation
 from pixelrl.backend.compute import Compute, choose_compute
+from pixelrl.backend.kernels import in_use
 from pixelrl.backend.process import torch_threads
 from pixelrl.build.agent import input_size, make_agent, pytorch_threads
 from pixelrl.build.trainer import make_trainer
@@ -121,3 +124,12 @@ class Ours:
         rate = counter.get_total_flops() / actor_every * updates / spent["update"]
         parts = {f"{part}_us": 1e6 * total / frames for part, total in spent.items()}
         return parts | {"product_gflops": peak / 1e9, "update_share_of_product_rate": rate / peak}
+
+
+def augmentation_costs(config: Config, seconds: float) -> dict[str, float]:
+    """Milliseconds for one update's views of obs and next_obs, at each augmentation's default p."""
+    shape = (2 * config.views * config.batch_size, config.frame_stack, config.image_size, config.image_size, 3)
+    compute, rng = choose_compute(config), np.random.default_rng(0)
+    stacks = torch.randint(256, shape, dtype=torch.uint8, device=compute.device)
+    with in_use(compute.kernels), torch_threads(1):
+        return {name: 1000 / calls_per_second(partial(augmentation(name), stacks, rng), seconds) for name in CATALOGUE}

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from pixelrl.core import Array
 from pixelrl.support.files import write_atomically
 
-LETTER_HEIGHT = 13
+LETTER_HEIGHT = 20  # TensorBoard shows a sheet at about half its size
 
 
 def enlarge(image: Array, size: int) -> Array:
@@ -26,13 +26,14 @@ def contact_sheet(rows: list[list[Array]], cell: int = 96) -> Array:
 def labelled_sheet(rows: list[list[Array]], row_names: Sequence[str], column_names: Sequence[str]) -> Array:
     sheet = contact_sheet(rows)
     step, font = len(sheet) // len(rows), ImageFont.load_default(LETTER_HEIGHT)
-    left, top = int(max(map(font.getlength, row_names))) + LETTER_HEIGHT, 2 * LETTER_HEIGHT
+    left = int(max(map(font.getlength, row_names))) + LETTER_HEIGHT
+    top = int(1.3 * LETTER_HEIGHT * max(len(name.splitlines()) for name in column_names)) + 4
     page = Image.fromarray(np.pad(sheet, ((top, 0), (left, 0), (0, 0)), constant_values=255))
     pen = ImageDraw.Draw(page)
     for row, name in enumerate(row_names):
         pen.text((left / 2, top + (row + 0.5) * step), name, "black", font, "mm")
     for column, name in enumerate(column_names):
-        pen.text((left + (column + 0.5) * step, top / 2), name, "black", font, "mm")
+        pen.text((left + (column + 0.5) * step, top / 2), name, "black", font, "mm", align="center")
     return np.array(page)
 
 

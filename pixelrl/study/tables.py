@@ -34,8 +34,8 @@ def spreadsheet_text(cell: object) -> object:
 
 def latex_text(cell: object) -> str:
     """It may break after punctuation, and inside a long word: an arm's name often has no space."""
-    pieces = filter(None, re.split(r"(?<=[-_+,(=:/])(?=\S)|(?<=\w{6})(?=\w{5})(?<!\w{7})", str(cell)))
-    text = r"\allowbreak{}".join(piece.translate(str.maketrans(LATEX)) for piece in pieces)
+    text = re.sub(r"(?<=[-_+,(=:/])(?=\S)", "\0", str(cell).replace("\0", "")).translate(str.maketrans(LATEX))
+    text = re.sub(r"(?<![\\\w])([a-zA-Z]{7})(?=[a-zA-Z]{4})", r"\1\\-", text).replace("\0", r"\allowbreak{}")
     # Braces keep a leading [ or * from becoming an argument of the line break before it.
     return f"{{{text}}}" if text.startswith(("[", "*")) else text
 
@@ -74,6 +74,7 @@ class Table:
             for column, share in zip(columns, shares, strict=True)
         )
         head, *body = (" & ".join(latex_cell(line[i]) for i in columns) + r" \\" for line in [self.columns, *self.rows])
+        body = [line + r" \addlinespace" * (r"\par" in line) for line in body[:-1]] + body[-1:]
         lines = [rf"\begin{{{kind}}}{{{layout}}}", caption, r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
         return [*filter(None, lines), rf"\end{{{kind}}}"]
 

@@ -10,8 +10,8 @@ from pixelrl.core import Array, Batch
 from pixelrl.imaging.resizing import fit
 from pixelrl.imaging.sheets import enlarge, labelled_sheet
 
-SAMPLES = 4
-SHOWN_MAPS = 6
+SAMPLES = 3
+SHOWN_MAPS = 5
 ROLLOUT_SIDE = 192
 ROLLOUT_PICTURES = 64
 
@@ -33,7 +33,7 @@ def view_pictures(batch: Batch) -> dict[str, Array]:
     """A row for each sample: the frames of its first view, then those of its second."""
     views = {"views/weak": batch.obs, "views/target": batch.next_obs, "views/strong": batch.strong_obs}
     count, samples, frames = batch.obs[:2].shape[:3]
-    columns = [f"{view}, {frame}" for view in numbered("view", count) for frame in numbered("frame", frames)]
+    columns = [f"{view}\n{frame}" for view in numbered("view", count) for frame in numbered("frame", frames)]
     return {
         tag: labelled_sheet(rows_of(torch.cat(list(stacks[:2]), dim=1)), numbered("sample", samples), columns)
         for tag, stacks in views.items()
@@ -50,11 +50,9 @@ def agent_pictures(agent: Agent, stacks: Tensor, input_size: int) -> dict[str, A
     if maps is not None:
         shown = maps[:, :SHOWN_MAPS].cpu().numpy()
         rows = [[frame, *map(heat, each)] for frame, each in zip(newest, shown, strict=True)]
-        pictures["encoder/feature_maps"] = labelled_sheet(
-            rows, samples, ["newest frame", *numbered("map", shown.shape[1])]
-        )
+        pictures["encoder/feature_maps"] = labelled_sheet(rows, samples, ["frame", *numbered("map", shown.shape[1])])
     overlaid = [frame // 3 + heat(values) // 3 * 2 for frame, values in zip(newest, saliency, strict=True)]
-    pictures["critic/saliency"] = labelled_sheet([list(newest), overlaid], ["newest frame", "saliency"], samples)
+    pictures["critic/saliency"] = labelled_sheet([list(newest), overlaid], ["frame", "saliency"], samples)
     return pictures
 
 

@@ -26,8 +26,13 @@ struct Stacks {
     const int count, frames, side, area, size;
 
     explicit Stacks(Call& call)
-        : in(call.take({ANY, ANY, ANY, ANY, COLOURS}, UINT8)), out(call.take({in[0], in[1], in[2], in[2], COLOURS}, UINT8)),
-          count(in[0]), frames(in[1]), side(in[2]), area(side * side), size(frames * area * COLOURS) {
+        : in(call.take({ANY, ANY, ANY, ANY, COLOURS}, UINT8)),
+          out(call.take({in[0], in[1], in[2], in[2], COLOURS}, UINT8)),
+          count(in[0]),
+          frames(in[1]),
+          side(in[2]),
+          area(side * side),
+          size(frames * area * COLOURS) {
         require(in[3] == side, "images must be square");
     }
 
@@ -48,8 +53,9 @@ struct Stacks {
             const int pixels = frames * area;
             const Matrix planes(COLOURS, rounded_up(pixels, LANES));
             std::vector<uint8_t> levels(size);
-            uint8_t *__restrict red = levels.data(), *__restrict green = red + pixels, *__restrict blue = green + pixels;
-            for (int i = 0; i < pixels; i++) red[i] = from[3 * i], green[i] = from[3 * i + 1], blue[i] = from[3 * i + 2];
+            uint8_t* __restrict red = levels.data(), * __restrict green = red + pixels, * __restrict blue = green + pixels;
+            for (int i = 0; i < pixels; i++)
+                red[i] = from[3 * i], green[i] = from[3 * i + 1], blue[i] = from[3 * i + 2];
             planes.some_columns(pixels, planes.columns - pixels).fill(0);
             for (int colour = 0; colour < COLOURS; colour++) to_floats(planes[colour], red + colour * pixels, pixels);
             change(index, planes);
@@ -84,7 +90,8 @@ OPERATION(jittered) {
         const float turn = factors[3][index] / 1.047197551f;
         Vec rgb[COLOURS], total{};
         for (int at = 0; at < planes.columns; at += LANES) {
-            for (int c = 0; c < COLOURS; c++) store(planes[c] + at, rgb[c] = within(brightness * load(planes[c] + at), 255));
+            for (int c = 0; c < COLOURS; c++)
+                store(planes[c] + at, rgb[c] = within(brightness * load(planes[c] + at), 255));
             total += grey(rgb);
         }
         const float pull = (1 - contrast) * sum(total) / (stacks.frames * stacks.area);
@@ -149,19 +156,6 @@ OPERATION(warped) {
     });
 }
 
-// A square of values that are `step` floats each, in a border that repeats its edge.
-inline void repeat_edge(const Matrix& bordered, int side, int border, int step) {
-    for (int y = border; y < border + side; y++)
-        for (int i = 0; i < border * step; i++) {
-            float *first = bordered[y] + border * step, *last = first + (side - 1) * step;
-            bordered[y][i] = first[i % step], last[step + i] = last[i % step];
-        }
-    for (int y = 0; y < border; y++) {
-        std::copy_n(bordered[border], bordered.columns, bordered[y]);
-        std::copy_n(bordered[border + side - 1], bordered.columns, bordered[border + side + y]);
-    }
-}
-
 OPERATION(blurred) {
     const int reach = call.number();
     const Stacks stacks(call);
@@ -170,7 +164,8 @@ OPERATION(blurred) {
     const int side = stacks.side, line = side * COLOURS, taps = 2 * reach + 1;
     stacks.each(call, [&](int index, const uint8_t* from, uint8_t* to) {
         std::vector<float> weights(taps);
-        for (int tap = 0; tap < taps; tap++) weights[tap] = std::exp(-0.5f * std::pow((tap - reach) / sigmas[index], 2.f));
+        for (int tap = 0; tap < taps; tap++)
+            weights[tap] = std::exp(-0.5f * std::pow((tap - reach) / sigmas[index], 2.f));
         const float total = sum(weights.data(), taps);
         for (float& weight : weights) weight /= total;
         auto weigh = [&](float* out, const float* in, int count, int step) {
@@ -182,10 +177,15 @@ OPERATION(blurred) {
         };
         // With room to read and write whole vectors.
         const int width = line + 2 * reach * COLOURS;
-        const Matrix bordered = Matrix(side + 2 * reach, width + LANES).fill(0), rows = Matrix(2, width + 2 * LANES).fill(0);
+        const Matrix bordered = Matrix(side + 2 * reach, width + LANES).fill(0),
+                     rows = Matrix(2, width + 2 * LANES).fill(0);
         for (int at = 0; at < stacks.size; at += side * line) {
-            for (int y = 0; y < side; y++) to_floats(bordered[reach + y] + reach * COLOURS, from + at + y * line, line);
-            repeat_edge(bordered, side, reach, COLOURS);
+            for (int y = 0; y < bordered.rows; y++) {
+                float *first = bordered[y] + reach * COLOURS, *after = first + line;
+                to_floats(first, from + at + std::clamp(y - reach, 0, side - 1) * line, line);
+                for (int i = 0; i < reach * COLOURS; i++)
+                    first[-1 - i] = first[COLOURS - 1 - i], after[i] = after[i - COLOURS];
+            }
             for (int y = 0; y < side; y++) {
                 weigh(rows[0], bordered[y], width, bordered.stride);
                 weigh(rows[1], rows[0], line, COLOURS);
@@ -199,30 +199,40 @@ OPERATION(convolved) {
     const Stacks stacks(call);
     const Matrix kernels = call.take({stacks.count, COLOURS, COLOURS, 3, 3}).matrix();
     const int side = stacks.side, tall = side + 2;
+    require(side >= 3, "images must be at least as large as the kernel");
     stacks.each_by_colour(call, [&](int index, const Matrix& planes) {
         const Matrix bordered = Matrix(COLOURS * tall, tall + LANES).fill(0);
         const float* kernel = kernels[index];
         for (int at = 0; at < stacks.frames * stacks.area; at += stacks.area) {
             for (int c = 0; c < COLOURS; c++) {
-                bordered.block(c * tall + 1, side, 1, side).assign(Matrix(planes[c] + at, side, side));
-                repeat_edge(bordered.some_rows(c * tall, tall), side, 1, 1);
+                for (int y = 0; y < tall; y++) {
+                    const float* from = planes[c] + at + std::clamp(y - 1, 0, side - 1) * side;
+                    float* to = bordered[c * tall + y];
+                    for (int x = 0; x < side; x += LANES) store(to + 1 + x, load(from + x, side - x));
+                    to[0] = from[0], to[side + 1] = from[side - 1];
+                }
             }
-            for (int y = 0; y < side; y++)
+            // Three rows at once give enough sums that none waits for the one before. The last may overlap.
+            for (int top = 0; top < side; top += 3)
                 for (int x = 0; x < side; x += LANES) {
-                    // A sum for each column of the kernel, so that none waits for the one before.
-                    Vec sums[COLOURS][3] = {};
-#pragma GCC unroll 9
-                    for (int row = 0; row < COLOURS * 3; row++)
-                        for (int column = 0; column < 3; column++) {
-                            const Vec levels = load(bordered[row / 3 * tall + y + row % 3] + x + column);
-                            for (int c = 0; c < COLOURS; c++) sums[c][column] += kernel[27 * c + 3 * row + column] * levels;
+                    const int y = std::min(top, side - 3);
+                    Vec sums[3][COLOURS];
+#pragma GCC unroll 27
+                    for (int tap = 0; tap < 27; tap++)
+#pragma GCC unroll 3
+                        for (int row = 0; row < 3; row++) {
+                            const Vec levels = load(bordered[tap / 9 * tall + y + row + tap / 3 % 3] + x + tap % 3);
+#pragma GCC unroll 3
+                            for (int c = 0; c < COLOURS; c++)
+                                sums[row][c] = (tap ? sums[row][c] : Vec{}) + kernel[27 * c + tap] * levels;
                         }
-                    for (int c = 0; c < COLOURS; c++) {
-                        const Vec mixed = (sums[c][0] + sums[c][1] + sums[c][2]) * (-1 / 255.f);
-                        store(planes[c] + at + y * side + x, 255 / (1 + exponential(mixed)), side - x);
-                    }
+#pragma GCC unroll 9
+                    for (int i = 0; i < 9; i++)
+                        store(planes[i % 3] + at + (y + i / 3) * side + x, sums[i / 3][i % 3], side - x);
                 }
         }
+        for (int at = 0; at < COLOURS * planes.columns; at += LANES)
+            store(planes.data + at, 255 / (1 + exponential(load(planes.data + at) * (-1 / 255.f))));
     });
 }
 
@@ -244,26 +254,30 @@ OPERATION(without_frequencies) {
     stacks.each_by_colour(call, [&](int index, const Matrix& planes) {
         const float inner = radii[0][index] * side, outer = radii[1][index] * side;
         const int used = std::clamp(2 * int(std::min<float>(outer, side)) + 1, 1, side);
-        const Matrix ring = Matrix(used, rounded_up(used, LANES)).fill(0), spectrum = room_for_words(used, used);
+        const int wide = rounded_up(used, LANES), count = COLOURS * stacks.frames;
+        const Matrix ring = Matrix(used, wide).fill(0);
         for (int y = 0; y < used; y++)
+#pragma omp simd
             for (int x = 0; x < used; x++) {
                 const float radius = std::sqrt(float(cycles(y) * cycles(y) + cycles(x) * cycles(x)));
                 ring[y][x] = radius > inner && radius <= outer;
             }
-        const Matrix image = room_for_words(side, side), half = room_for_words(used, side);
-        std::fill_n(image.data, side * image.stride, 0.f);
-        const Offsets all = stepped(side, 1), some = stepped(used, 1), of_waves = stepped(used, waves.stride),
-                      of_half = stepped(used, half.stride), of_spectrum = stepped(used, spectrum.stride);
-        for (int plane = 0; plane < COLOURS * stacks.frames; plane++) {
-            const Matrix values(planes[plane % COLOURS] + plane / COLOURS * stacks.area, side, side);
-            if (side % LANES) image.assign(values);
-            const Matrix whole_vectors = spectrum.some_columns(0, rounded_up(used, LANES));
-            multiply(half, {}, {waves.data, of_waves, all}, side % LANES ? image : values);
-            multiply(whole_vectors, {}, {half.data, of_half, all}, columns);
-            for (int y = 0; y < used; y++)
-                for (int x = 0; x < used; x += LANES) store(spectrum[y] + x, load(spectrum[y] + x) * load(ring[y] + x));
-            multiply(half.some_columns(0, rounded_up(side, LANES)), {}, {spectrum.data, of_spectrum, some}, negated);
-            multiply(values, values, {waves.data, all, of_waves}, half);
+        // Down the columns one plane at a time, and along the rows all at once.
+        const Matrix image = Matrix(side, rounded_up(side, LANES)).fill(0), halves(count * used, image.columns),
+                     spectra(count * used, wide);
+        const Offsets all = stepped(side, 1), of_waves = stepped(used, waves.stride);
+        auto plane = [&](int i) { return Matrix(planes[i % COLOURS] + i / COLOURS * stacks.area, side, side); };
+        for (int i = 0; i < count; i++) {
+            if (side % LANES) image.some_columns(0, side).assign(plane(i));
+            multiply(halves.some_rows(i * used, used), {}, {waves.data, of_waves, all},
+                     side % LANES ? image : plane(i));
         }
+        multiply_along(spectra, {}, halves.some_columns(0, side), columns);
+        for (int i = 0; i < count; i++)
+            for (int at = 0; at < used * wide; at += LANES)
+                store(spectra[i * used] + at, load(spectra[i * used] + at) * load(ring.data + at));
+        multiply_along(halves, {}, spectra.some_columns(0, used), negated);
+        for (int i = 0; i < count; i++)
+            multiply(plane(i), plane(i), {waves.data, all, of_waves}, halves.some_rows(i * used, used));
     });
 }

@@ -100,9 +100,9 @@ class Call {
     }
 };
 
-#define OPERATION(name)                                                               \
-    static void name##_body(Call& call);                                              \
+#define OPERATION(name)                                                                  \
+    static void name##_body(Call& call);                                                 \
     extern "C" const char* pixelrl_##name(const int64_t* words, const double* numbers) { \
-        return Call(words, numbers).run(name##_body);                                 \
-    }                                                                                 \
+        return Call(words, numbers).run(name##_body);                                    \
+    }                                                                                    \
     static void name##_body(Call& call)

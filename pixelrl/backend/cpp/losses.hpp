@@ -1,4 +1,5 @@
-// Sorting, the losses of agents/losses.py, and `squashed_gaussian` of networks/actors.py. A loss gives its gradient too.
+// Sorting, the losses of agents/losses.py, and `squashed_gaussian` of networks/actors.py. A loss gives its gradient
+// too.
 #pragma once
 #include "layers.hpp"
 
@@ -27,7 +28,8 @@ OPERATION(pooled_and_sorted) {
     call.share_rows(rows, 16, [&](int first, int count) {
         const Matrix pooled(critics, each);
         for (int row = first; row < first + count; row++) {
-            for (int critic = 0; critic < critics; critic++) std::copy_n(quantiles[critic * rows + row], each, pooled[critic]);
+            for (int critic = 0; critic < critics; critic++)
+                std::copy_n(quantiles[critic * rows + row], each, pooled[critic]);
             sort_into(sorted[row], pooled.data, sorted.columns);
         }
     });
@@ -143,10 +145,15 @@ struct SquashedGaussian {
     const Matrix bounded, moved;
 
     explicit SquashedGaussian(Call& call)
-        : centre(call.number()), reach(call.number()), noise(call.take({ANY, ANY}).matrix()),
+        : centre(call.number()),
+          reach(call.number()),
+          noise(call.take({ANY, ANY}).matrix()),
           outputs(call.take({noise.rows, 2 * noise.columns}).matrix()),
-          actions(call.take({noise.rows, noise.columns}).matrix()), size(noise.columns), count(noise.rows * size),
-          bounded(noise.rows, size), moved(noise.rows, size) {
+          actions(call.take({noise.rows, noise.columns}).matrix()),
+          size(noise.columns),
+          count(noise.rows * size),
+          bounded(noise.rows, size),
+          moved(noise.rows, size) {
         bounded.assign(outputs.some_columns(size, size));
         for (int at = 0; at < count; at += LANES) {
             const int left = count - at;

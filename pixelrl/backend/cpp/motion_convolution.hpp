@@ -1,4 +1,5 @@
-// `motion_convolution` of encoders/small.py. It skips the frame differences where they are zero, which is most of a scene.
+// `motion_convolution` of encoders/small.py. It skips the frame differences where they are zero, which is most of a
+// scene.
 #pragma once
 #include "call.hpp"
 #include "layers.hpp"
@@ -11,11 +12,18 @@ struct MotionConvolution {
     const int frames, side, channels, grid, patch, places, line, bytes;
 
     explicit MotionConvolution(Call& call)
-        : contrast(call.number()), stacks(call.take({ANY, ANY, ANY, ANY, COLOURS}, UINT8)),
+        : contrast(call.number()),
+          stacks(call.take({ANY, ANY, ANY, ANY, COLOURS}, UINT8)),
           kernel(call.take({ANY, stacks[1], WINDOW, WINDOW, COLOURS})),
-          maps(call.take({stacks[0], ANY, ANY, ANY, ANY, kernel[0]})), frames(stacks[1]), side(stacks[2]),
-          channels(kernel[0]), grid(maps[1]), patch(maps[3]), places(grid * grid * patch * patch),
-          line(side * COLOURS), bytes(frames * side * line) {
+          maps(call.take({stacks[0], ANY, ANY, ANY, ANY, kernel[0]})),
+          frames(stacks[1]),
+          side(stacks[2]),
+          channels(kernel[0]),
+          grid(maps[1]),
+          patch(maps[3]),
+          places(grid * grid * patch * patch),
+          line(side * COLOURS),
+          bytes(frames * side * line) {
         require(stacks[3] == side && maps[2] == grid && maps[4] == patch, "images and patches must be square");
         require(side == 2 * grid * patch + 2, "the maps must hold every window of stride 2");
         require(channels % LANES == 0, "the channels must fill whole vectors");
@@ -94,6 +102,23 @@ class Motion {
     }
 };
 
+OPERATION(with_edge_repeated) {
+    const Tensor in = call.take({ANY, ANY, ANY, COLOURS}, UINT8), out = call.take({in[0], ANY, ANY, COLOURS}, UINT8);
+    const int side = in[1], larger = out[1], line = side * COLOURS;
+    require(in[2] == side && out[2] == larger && larger >= side, "images must be square, and grow");
+    call.share_rows(in[0], 24, [&](int first, int count) {
+        uint8_t* to = static_cast<uint8_t*>(out.data) + size_t(first) * larger * larger * COLOURS;
+        for (int image = first; image < first + count; image++)
+            for (int y = 0; y < larger; y++, to += larger * COLOURS) {
+                const uint8_t* from =
+                    static_cast<uint8_t*>(in.data) + (size_t(image) * side + std::min(y, side - 1)) * line;
+                std::memcpy(to, from, line);
+                for (int at = line; at < larger * COLOURS; at += COLOURS)
+                    std::memcpy(to + at, from + line - COLOURS, COLOURS);
+            }
+    });
+}
+
 OPERATION(motion_convolution) {
     const MotionConvolution layer(call);
     const Matrix bias = repeated_row(call.take({layer.channels}).floats(), layer.channels);
@@ -129,25 +154,27 @@ OPERATION(motion_convolution_backward) {
                   in_older = layer.in_window(layer.frames - 1, 1);
 
     // The kernel's gradient, transposed, and then a row for the bias's.
-    const Matrix total = sum_over_groups(call, images, dkernel.columns + 1, channels, [&](Matrix sums, int first, int end) {
-        const Matrix dolder = sums.some_rows(0, in_older.size()),
-                     dnewest = sums.some_rows(in_older.size(), in_newest.size());
-        const Matrix room(PAIR, dmaps.columns), dmoving = room_for_words(places, channels);
-        Motion motion(layer);
-        for (int index = first; index < end; index += PAIR) {
-            const int count = std::min(PAIR, end - index);
-            const Matrix dsums = room.some_rows(0, count);
-            where_positive(dsums, dmaps.some_rows(index, count), layer.maps.matrix().some_rows(index, count));
-            add_rows(sums[dkernel.columns], dsums.reshaped(channels));
-            const Matrix image = REDUCED ? packed_across(layer.levels(index, count)) : layer.levels(index, count);
-            const Matrix dy = REDUCED ? packed_across(dsums) : dsums, dall(dy.data, places, channels);
-            multiply(dnewest, dnewest, {image.data + layer.newest(), in_newest, corners}, dall);
-            motion.find(layer.stack(index), count, 1);
-            for (size_t row = 0; row < motion.places.size(); row++)
-                for (int at = 0; at < channels; at += LANES) store(dmoving[row] + at, load(dall[motion.places[row]] + at));
-            multiply(dolder, dolder, {image.data, in_older, motion.corners}, dmoving);
-        }
-    });
+    const Matrix total =
+        sum_over_groups(call, images, dkernel.columns + 1, channels, [&](Matrix sums, int first, int end) {
+            const Matrix dolder = sums.some_rows(0, in_older.size()),
+                         dnewest = sums.some_rows(in_older.size(), in_newest.size());
+            const Matrix room(PAIR, dmaps.columns), dmoving = room_for_words(places, channels);
+            Motion motion(layer);
+            for (int index = first; index < end; index += PAIR) {
+                const int count = std::min(PAIR, end - index);
+                const Matrix dsums = room.some_rows(0, count);
+                where_positive(dsums, dmaps.some_rows(index, count), layer.maps.matrix().some_rows(index, count));
+                add_rows(sums[dkernel.columns], dsums.reshaped(channels));
+                const Matrix image = REDUCED ? packed_across(layer.levels(index, count)) : layer.levels(index, count);
+                const Matrix dy = REDUCED ? packed_across(dsums) : dsums, dall(dy.data, places, channels);
+                multiply(dnewest, dnewest, {image.data + layer.newest(), in_newest, corners}, dall);
+                motion.find(layer.stack(index), count, 1);
+                for (size_t row = 0; row < motion.places.size(); row++)
+                    for (int at = 0; at < channels; at += LANES)
+                        store(dmoving[row] + at, load(dall[motion.places[row]] + at));
+                multiply(dolder, dolder, {image.data, in_older, motion.corners}, dmoving);
+            }
+        });
     dkernel.assign(transposed(total.some_rows(0, dkernel.columns)));
     layer.to_local_contrast(dkernel);
     std::copy_n(total[dkernel.columns], channels, dbias.floats());

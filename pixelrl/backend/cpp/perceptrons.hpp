@@ -17,8 +17,12 @@ struct Ensemble {
     Tensor hidden, scales;
 
     explicit Ensemble(Call& call)
-        : depth(call.number()), normalises(call.number()), inputs(call.take({ANY, ANY, ANY})), 
-          action(call.optional({ANY, ANY})), rows(inputs[1]), action_size(action ? action[1] : 0) {
+        : depth(call.number()),
+          normalises(call.number()),
+          inputs(call.take({ANY, ANY, ANY})),
+          action(call.optional({ANY, ANY})),
+          rows(inputs[1]),
+          action_size(action ? action[1] : 0) {
         require(!action || rows % action[0] == 0, "each view needs all of the actions");
         require(depth > 0, "it needs a hidden layer");
         for (int layer = 0, width = inputs[2] + action_size; layer <= depth; layer++) {

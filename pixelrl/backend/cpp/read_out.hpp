@@ -23,14 +23,23 @@ struct ReadOut {
     }
 
     explicit ReadOut(Call& call)
-        : sharpness(call.number()), maps(call.take({ANY, ANY, ANY, ANY})), images(maps[0]), places(maps[1] * maps[2]),
-          channels(maps[3]), coordinates(call.take({places, 2})), heat(linear(call, ANY, channels, false)),
-          patch(linear(call, ANY, maps[2] * channels)), from_keypoints(linear(call, ANY, 2 * heat.outputs())),
-          from_patches(linear(call, from_keypoints.outputs(), maps[1] * patch.outputs())), points(heat.outputs()),
-          branch(from_keypoints.outputs()), softmax(call.optional({images, places, points})),
+        : sharpness(call.number()),
+          maps(call.take({ANY, ANY, ANY, ANY})),
+          images(maps[0]),
+          places(maps[1] * maps[2]),
+          channels(maps[3]),
+          coordinates(call.take({places, 2})),
+          heat(linear(call, ANY, channels, false)),
+          patch(linear(call, ANY, maps[2] * channels)),
+          from_keypoints(linear(call, ANY, 2 * heat.outputs())),
+          from_patches(linear(call, from_keypoints.outputs(), maps[1] * patch.outputs())),
+          points(heat.outputs()),
+          branch(from_keypoints.outputs()),
+          softmax(call.optional({images, places, points})),
           keypoints(call.take({images, 3 * points}).matrix()),
           patches(call.take({images, from_patches.inputs()}).matrix()),
-          branches(call.take({images, 2 * branch}).matrix()), scales(call.take({images, 2}).matrix()),
+          branches(call.take({images, 2 * branch}).matrix()),
+          scales(call.take({images, 2}).matrix()),
           features(call.take({images, 2 * branch}).matrix()) {}
 
     Normalised normalised(int first, int count) const {
@@ -81,11 +90,13 @@ OPERATION(read_out) {
     Factor to_heat, to_patch, to_left, to_right;
     call.share(2, [&](int job) {
         if (job) to_right = layer.from_patches.forward_factor();
-        else to_heat = layer.heat.forward_factor(), to_patch = layer.patch.forward_factor(),
-             to_left = layer.from_keypoints.forward_factor();
+        else
+            to_heat = layer.heat.forward_factor(), to_patch = layer.patch.forward_factor(),
+            to_left = layer.from_keypoints.forward_factor();
     });
     call.share_rows(layer.images, ReadOut::IMAGES_AT_ONCE, [&](int first, int count) {
-        const Matrix maps = layer.maps.matrix().some_rows(first, count), patches = layer.patches.some_rows(first, count);
+        const Matrix maps = layer.maps.matrix().some_rows(first, count),
+                     patches = layer.patches.some_rows(first, count);
         const Matrix heat = layer.softmax ? layer.softmax.matrix().some_rows(first, count).reshaped(points)
                                           : Matrix(count * layer.places, points);
         to_heat.multiply(heat, maps.reshaped(layer.channels));

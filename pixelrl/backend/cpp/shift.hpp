@@ -34,7 +34,8 @@ OPERATION(shifted_stacks) {
                *moves = static_cast<int64_t*>(call.take({2, stacks}, INT64).data);
     auto* const out = static_cast<uint8_t*>(call.take({stacks, frames, side, side, COLOURS}, UINT8).data);
     require(ring[2] == side, "frames must be square");
-    for (int i = 0; i < stacks * frames; i++) require(numbers[i] >= 0 && numbers[i] < ring[0], "a slot is outside the ring");
+    for (int i = 0; i < stacks * frames; i++)
+        require(numbers[i] >= 0 && numbers[i] < ring[0], "a slot is outside the ring");
     call.share_rows(stacks, 32, [&](int first, int count) {
         shift_stacks(out + size_t(first) * frames * side * side * COLOURS, static_cast<uint8_t*>(ring.data),
                      numbers + first * frames, moves + first, moves + stacks + first, count, frames, side);

@@ -70,7 +70,8 @@ class Desk {
         static thread_local const auto desk = std::make_shared<Desk>();
         desk->work = &work, desk->unfinished = jobs, desk->unclaimed = Range{0, jobs};
         for (; desk->helpers + 1 < std::min(threads, jobs); desk->helpers++) std::thread(help, desk).detach();
-        while (desk->do_one_job(false)) {}
+        while (desk->do_one_job(false)) {
+        }
         while (desk->unfinished) std::this_thread::yield();
         if (desk->out_of_memory.exchange(false)) throw std::bad_alloc();
     }

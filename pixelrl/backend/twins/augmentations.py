@@ -20,7 +20,7 @@ def _twin(name: str, widest: float = float("inf")) -> Callable[..., Any]:
             and stacks.dim() == 5
             and stacks.shape[2:] == (*[stacks.shape[2]] * 2, 3)
         )
-        if not plain or not len(stacks) or stacks.shape[2] > widest or not library.has(name):
+        if not plain or not len(stacks) or not 3 <= stacks.shape[2] <= widest or not library.has(name):
             return NotImplemented
         result = stacks.new_empty(stacks.shape)
         library.call(

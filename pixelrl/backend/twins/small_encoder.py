@@ -1,4 +1,4 @@
-"""The twins of `motion_convolution` and `read_out` in encoders/small.py."""
+"""The twins of the operations in encoders/small.py."""
 
 from typing import Any
 
@@ -9,6 +9,14 @@ from torch.autograd.function import once_differentiable
 from pixelrl.backend.kernels import Library
 
 WIDEST_VECTOR = 16
+
+
+def with_edge_repeated(library: Library, stacks: Tensor, side: int) -> Any:
+    if stacks.dtype != torch.uint8:
+        return NotImplemented
+    larger = stacks.new_empty(*stacks.shape[:-3], side, side, stacks.shape[-1])
+    library.call("with_edge_repeated", stacks.flatten(0, -4).contiguous(), larger.flatten(0, -4))
+    return larger
 
 
 class MotionConvolution(torch.autograd.Function):

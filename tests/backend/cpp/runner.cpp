@@ -15,7 +15,9 @@ bool receive(Bytes& bytes) {
     return bool(std::cin.read(bytes.data(), size));
 }
 
-void send(const char* data, int64_t size) { std::cout.write(reinterpret_cast<char*>(&size), sizeof size).write(data, size); }
+void send(const char* data, int64_t size) {
+    std::cout.write(reinterpret_cast<char*>(&size), sizeof size).write(data, size);
+}
 
 int main() {
     for (Bytes name, packed, numbers; receive(name) && receive(packed) && receive(numbers); std::cout.flush()) {

@@ -9,17 +9,30 @@ typedef uint16_t __m512bh __attribute__((vector_size(64)));
 typedef uint32_t __m512u __attribute__((vector_size(64)));
 typedef uint16_t __m256i __attribute__((vector_size(32), aligned(1), may_alias));
 
-#define LANEWISE(Type, count, value)                 \
-    Type result{};                                   \
+#define LANEWISE(Type, count, value) \
+    Type result{};                   \
     for (int i = 0; i < count; i++) result[i] = value
 
 inline uint16_t to_bfloat16(uint32_t bits) { return (bits + 0x7fff + (bits >> 16 & 1)) >> 16; }
 inline unsigned _mm_getcsr() { return 0; }
 inline void _mm_setcsr(unsigned) {}
-inline __m512 _mm512_set1_ps(float value) { LANEWISE(__m512, 16, value); return result; }
-inline __m512i _mm512_set1_epi16(short value) { LANEWISE(__m512bh, 32, value); return (__m512i)result; }
-inline __m256i _mm256_loadu_si256(const void* from) { __m256i result; std::memcpy(&result, from, 32); return result; }
-inline __m512i _mm512_cvtepu16_epi32(__m256i x) { LANEWISE(__m512u, 16, x[i]); return (__m512i)result; }
+inline __m512 _mm512_set1_ps(float value) {
+    LANEWISE(__m512, 16, value);
+    return result;
+}
+inline __m512i _mm512_set1_epi16(short value) {
+    LANEWISE(__m512bh, 32, value);
+    return (__m512i)result;
+}
+inline __m256i _mm256_loadu_si256(const void* from) {
+    __m256i result;
+    std::memcpy(&result, from, 32);
+    return result;
+}
+inline __m512i _mm512_cvtepu16_epi32(__m256i x) {
+    LANEWISE(__m512u, 16, x[i]);
+    return (__m512i)result;
+}
 inline __m512i _mm512_slli_epi32(__m512i x, int bits) { return (__m512i)((__m512u)x << bits); }
 inline __m512 _mm512_maskz_loadu_ps(unsigned mask, const float* from) {
     LANEWISE(__m512, 16, mask >> i & 1 ? from[i] : 0);
