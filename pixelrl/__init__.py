@@ -22,9 +22,21 @@ if TYPE_CHECKING:
     from pixelrl.launch import Result, train
     from pixelrl.replay.frames import FrameReplay
     from pixelrl.runs.policy import Policy, load
+    from pixelrl.runs.scoring import evaluate
 
 __version__ = "0.2.0"
-__all__ = ["Batch", "FrameReplay", "InputError", "Policy", "Result", "TrainingError", "augmentation", "load", "train"]
+__all__ = [
+    "Batch",
+    "FrameReplay",
+    "InputError",
+    "Policy",
+    "Result",
+    "TrainingError",
+    "augmentation",
+    "evaluate",
+    "load",
+    "train",
+]
 
 _HOMES = {
     "Batch": "core",
@@ -34,6 +46,7 @@ _HOMES = {
     "Result": "launch",
     "TrainingError": "errors",
     "augmentation": "augment.compose",
+    "evaluate": "runs.scoring",
     "load": "runs.policy",
     "train": "launch",
 }

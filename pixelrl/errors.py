@@ -12,6 +12,10 @@ class TrainingError(RuntimeError):
     """The work could not go on. The command exits with status 1."""
 
 
+class EnvironmentFailedError(TrainingError):
+    """A user's environment raised, or returned something unusable. The run saves before it stops."""
+
+
 class SimulationError(RuntimeError):
     """The physics diverged. This ends an episode, and not the run."""
 

@@ -30,6 +30,8 @@ from pixelrl.support.files import write_atomically
 from pixelrl.support.terminal import note
 
 if TYPE_CHECKING:
+    import gymnasium
+
     from pixelrl.training.loop import Trainer
 
 LIBRARIES = ("torch", "numpy", "mujoco", "dm_control", "kornia", "gymnasium")
@@ -126,7 +128,7 @@ def launch(
     resume: bool,
     allow_imports: bool,
     started: float,
-    function: Callable[[], Any] | None = None,
+    source: Any = None,
 ) -> Result:
     given, file_out, file_resume = read_file(Path(file)) if file else ({}, None, False)
     given, out, resume = given | typed(settings), out or file_out, resume or file_resume
@@ -139,7 +141,7 @@ def launch(
     from pixelrl.build.trainer import make_trainer
 
     with ExitStack() as cleanup:
-        trainer = make_trainer(config, choose_compute(config), folder, cleanup, function, started)
+        trainer = make_trainer(config, choose_compute(config), folder, cleanup, source, started)
         cleanup.enter_context(folder.lock())
         settle(given, folder, resume, allow_imports)  # another process may have begun here meanwhile
         trainer.restore()
@@ -154,7 +156,7 @@ def launch(
 
 
 def train(
-    task: str | Callable[[], Any] | None = None,
+    task: "str | Callable[..., Any] | gymnasium.Env[Any, Any] | None" = None,
     *,
     out: str | os.PathLike[str] | None = None,
     resume: bool = False,
@@ -164,10 +166,11 @@ def train(
 ) -> Result:
     """Train one run. The keywords are the flags of `pixelrl train`, with underscores.
 
-    `task` may also be a function that makes a Gymnasium environment. Bad input raises `InputError`.
+    `task` may also be a Gymnasium environment, or a function that makes one. Bad input raises `InputError`.
     """
     started = time.perf_counter()
-    function = task if callable(task) else None
+    source = None if isinstance(task, str) else task
     if task is not None:
-        settings["task"] = FUNCTION_PREFIX + getattr(task, "__name__", type(task).__name__) if function else task
-    return launch(config, settings, out, resume, allow_imports, started, function)
+        name = getattr(task, "__name__", type(getattr(task, "unwrapped", task)).__name__)
+        settings["task"] = task if source is None else FUNCTION_PREFIX + name
+    return launch(config, settings, out, resume, allow_imports, started, source)

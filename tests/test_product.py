@@ -37,6 +37,7 @@ def test_the_public_names_are_promised():
         "train": "task out resume config allow_imports settings",
         "Result": "out score frames seconds",
         "load": "run allow_imports",
+        "evaluate": "run env shift episodes backgrounds render video allow_imports",
         "augmentation": "expression",
         "FrameReplay": "frame_shape action_size capacity frame_stack n_step discount views augment seed device",
         "Batch": "obs action reward discount next_obs strong_obs state next_state",

@@ -14,7 +14,7 @@ from pixelrl.backend.compute import Compute
 from pixelrl.backend.process import torch_threads
 from pixelrl.build.agent import check_batch, input_size, make_rehearsed_agent, pytorch_threads
 from pixelrl.core import EnvSpec, Feed
-from pixelrl.envs.make import EnvFunction, make_env, refuse_blank_frames
+from pixelrl.envs.make import EnvSource, is_the_only_one, make_env, refuse_blank_frames
 from pixelrl.replay.ring import Ring
 from pixelrl.replay.rollout import RolloutFeed
 from pixelrl.replay.sampler import ReplayFeed, Sampler
@@ -77,13 +77,13 @@ def make_trainer(
     compute: Compute,
     folder: RunFolder,
     cleanup: ExitStack,
-    function: EnvFunction | None = None,
+    source: EnvSource = None,
     started: float | None = None,
 ) -> Trainer:
     """Whatever is wrong with the input shows here, before anything is written."""
     size, streams = input_size(config), Streams(config.seed)
     cuda_index = compute.cuda_index
-    open_env = partial(make_env, config, function=function, cuda_index=cuda_index)
+    open_env = partial(make_env, config, source=source, cuda_index=cuda_index)
     env = cleanup.enter_context(closing(open_env("training")))
     shifts = [shift for shift in parse_shifts(config.eval_shifts) if shift != UNSHIFTED] + [UNSHIFTED]
     eval_envs = {shift: cleanup.enter_context(closing(open_env("evaluation", shift))) for shift in shifts}
@@ -98,4 +98,15 @@ def make_trainer(
     cleanup.enter_context(torch_threads(pytorch_threads(agent)))
     evaluator = Evaluator(config, agent, eval_envs, sampler)
     feed = make_feed(config, sampler)
-    return Trainer(config, env, agent, sampler.ring, feed, evaluator, streams, folder, started or time.perf_counter())
+    return Trainer(
+        config,
+        env,
+        agent,
+        sampler.ring,
+        feed,
+        evaluator,
+        streams,
+        folder,
+        started or time.perf_counter(),
+        is_the_only_one(source),
+    )

@@ -7,7 +7,7 @@ from pathlib import Path
 from pixelrl.errors import InputError
 from pixelrl.settings.resolve import resolve, typed
 from pixelrl.settings.visual_shifts import parse_shifts
-from pixelrl.support.numbers import score_text
+from pixelrl.support.numbers import score_text, success_text
 
 
 def train(options: Namespace) -> None:
@@ -39,9 +39,10 @@ def evaluate(options: Namespace) -> None:
     from pixelrl.runs import scoring
 
     for run in runs:
-        for shift, returns in scoring.evaluate(run, shifts, settings, options.allow_imports, options.video):
-            mean, spread = score_text(statistics.fmean(returns)), score_text(statistics.pstdev(returns))
-            print(f"{run}  {shift}  score {mean}  (standard deviation {spread} over {len(returns)} episodes)")
+        for shift, result in scoring.score_under(run, shifts, settings, options.allow_imports, options.video):
+            score, spread = score_text(result.score), score_text(statistics.pstdev(result.returns))
+            over = f"standard deviation {spread} over {len(result.returns)} episodes"
+            print(f"{run}  {shift}  score {score}  ({over}){success_text(result.success_rate)}")
 
 
 def export(options: Namespace) -> None:

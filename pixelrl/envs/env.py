@@ -8,7 +8,7 @@ import numpy as np
 
 from pixelrl.core import Array, EnvSpec, Step
 from pixelrl.envs.simulator import Simulator
-from pixelrl.errors import InputError, SimulationError, TrainingError
+from pixelrl.errors import EnvironmentFailedError, InputError, SimulationError, TrainingError
 from pixelrl.settings.agents import AGENTS, agent_settings
 from pixelrl.settings.config import Config
 from pixelrl.settings.fields import Settings
@@ -120,6 +120,9 @@ class Env:
             reward, terminated, last = self._repeat(action)
         except SimulationError:
             return Step(self.stack[-1], None, frames=self.frames - before, last=True, diverged=True)
+        except EnvironmentFailedError:
+            self.actions.pop()  # a checkpoint is to end at the last step that worked
+            raise
         if not np.isfinite(reward).all():
             raise FloatingPointError("the environment's reward")
         if not self.spec.member_sizes and not isinstance(reward, float):

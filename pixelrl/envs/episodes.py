@@ -1,10 +1,13 @@
 """Playing episodes without exploration. Each evaluation starts from the same scenes."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from statistics import fmean
 
 import torch
 from torch import nn
 
+from pixelrl.backend.process import torch_threads
 from pixelrl.core import Step
 from pixelrl.envs.env import Env
 
@@ -26,14 +29,29 @@ def team_reward(step: Step) -> float:
     return step.reward if isinstance(step.reward, float) else float(step.reward.mean())
 
 
-def episode_returns(
+@dataclass(frozen=True)
+class Evaluation:
+    returns: list[float]
+    success_rate: float | None
+    """None unless the environment reports success."""
+
+    @property
+    def score(self) -> float:
+        return fmean(self.returns)
+
+
+def play_episodes(
     policy: nn.Module, env: Env, episodes: int, watch: Callable[[int], None] = lambda episode: None
-) -> list[float]:
+) -> Evaluation:
     """`watch` is called at each step, with the episode's number."""
-    returns = []
-    for episode in range(episodes):
-        returns.append(0.0)
-        for step in play(policy, env, episode):
-            returns[-1] += team_reward(step)
-            watch(episode)
-    return returns
+    returns, successes = [], []
+    # One image at a time gains nothing from more threads, and their waiting slows other runs.
+    with torch_threads(1):
+        for episode in range(episodes):
+            returns.append(0.0)
+            for step in play(policy, env, episode):
+                returns[-1] += team_reward(step)
+                watch(episode)
+            successes.append(env.simulator.success)
+    reported = any(success is not None for success in successes)
+    return Evaluation(returns, fmean(map(bool, successes)) if reported else None)

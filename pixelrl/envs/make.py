@@ -1,7 +1,7 @@
 """From a config to an environment."""
 
 import os
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,21 @@ from pixelrl.envs.gl import choose_backend
 from pixelrl.envs.simulator import Simulator
 from pixelrl.errors import InputError, TrainingError
 from pixelrl.settings.config import Config
+from pixelrl.settings.env_args import parse_env_args
 from pixelrl.settings.tasks import FUNCTION_PREFIX, GYM_PREFIX, SUITE_TASKS
 from pixelrl.settings.visual_shifts import UNSHIFTED, Shift, parse_shift
 
-EnvFunction = Callable[[], Any]
+EnvSource = Any
+"""A Gymnasium environment, or a function that makes one."""
 BLANK_CHECK_STEPS = 20
 
 
-def make_simulator(config: Config, shift: Shift, function: EnvFunction | None, cuda_index: int | None) -> Simulator:
+def is_the_only_one(source: EnvSource) -> bool:
+    """An environment itself, such as a real robot, of which no second can be made."""
+    return source is not None and (not callable(source) or (hasattr(source, "step") and not isinstance(source, type)))
+
+
+def make_simulator(config: Config, shift: Shift, source: EnvSource, cuda_index: int | None, renders: bool) -> Simulator:
     if config.task in SUITE_TASKS:
         if config.render == "lean":  # a small image is drawn faster than threads can share it
             os.environ.setdefault("LP_NUM_THREADS", "0")
@@ -35,24 +42,33 @@ def make_simulator(config: Config, shift: Shift, function: EnvFunction | None, c
 
     if shift != UNSHIFTED:
         raise InputError(f"Visual shifts change a Control Suite scene, and {config.task} has none.")
-    if config.task.startswith(FUNCTION_PREFIX) and function is None:
+    if config.task.startswith(FUNCTION_PREFIX) and source is None:
         raise InputError(
-            "This run's environment came from a Python function. Pass it to pixelrl.train again, or use pixelrl.load."
+            "This run's environment came from a Python function or object. Pass it to pixelrl.train or pixelrl.evaluate."
         )
-    function = function or registered(config.task.removeprefix(GYM_PREFIX), config.obs == "pixels")
-    return GymSimulator(function, config.image_size)
+    if is_the_only_one(source):
+        if config.env_args:
+            raise InputError("env_args cannot reach an environment that exists. Pass its class, or leave them out.")
+        simulator = GymSimulator(lambda: source, config.image_size, borrowed=True)
+    else:
+        make = source or registered(config.task.removeprefix(GYM_PREFIX), renders)
+        simulator = GymSimulator(partial(make, **parse_env_args(config.env_args)), config.image_size)
+    if hasattr(simulator.env.unwrapped, "mujoco_renderer") and simulator.env.render_mode == "rgb_array":
+        choose_backend(cuda_index)  # Gymnasium reads it at the first render
+    return simulator
 
 
 def make_env(
     config: Config,
     stream: str,
     shift: Shift = UNSHIFTED,
-    function: EnvFunction | None = None,
+    source: EnvSource = None,
     cuda_index: int | None = None,
+    for_filming: bool = False,
 ) -> Env:
     if stream == "training" and config.train_shift != "none":
         config, shift = config.changed(backgrounds=config.train_backgrounds), parse_shift(config.train_shift)
-    simulator = make_simulator(config, shift, function, cuda_index)
+    simulator = make_simulator(config, shift, source, cuda_index, renders=for_filming or config.obs == "pixels")
     try:
         return Env(simulator, config, stream)
     except BaseException:

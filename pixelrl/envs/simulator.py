@@ -11,6 +11,8 @@ class Simulator(Protocol):
     discrete: bool
     member_sizes: tuple[int, ...]
     """Empty, unless the environment is itself a team's."""
+    success: bool | None
+    """Of the episode so far, where the environment reports it."""
 
     def reset(self, seed: int) -> None: ...
 

@@ -24,6 +24,7 @@ logging.getLogger("absl").setLevel(logging.ERROR)
 
 class SuiteSimulator:
     discrete = False
+    success: bool | None = None
     member_sizes: tuple[int, ...] = ()
 
     def __init__(self, task: str, seed: int, size: int, lean: bool, camera: int, shift: ShiftedScene) -> None:

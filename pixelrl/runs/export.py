@@ -54,6 +54,10 @@ def export(run: Path, out: Path, allow_imports: bool) -> float:
     assert program is not None
     proto = program.model_proto
     proto.metadata_props.add(key="action_repeat", value=str(stored.config.action_repeat))
+    if stored.input_size:
+        side = stored.spec.frame_shape[-2]
+        resizing = f"Squeeze the whole RGB frame to {side} x {side} by averaging over areas, as cv2.INTER_AREA does."
+        proto.metadata_props.add(key="resizing", value=f"{resizing} Keep levels as uint8, and stack the oldest first.")
     data = proto.SerializeToString()
 
     (actions,) = onnxruntime.InferenceSession(data, providers=["CPUExecutionProvider"]).run(None, {"obs": obs})

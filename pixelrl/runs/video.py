@@ -1,7 +1,7 @@
 """Filming a trained policy."""
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import cv2
@@ -10,7 +10,8 @@ from torch import nn
 
 from pixelrl.core import Array
 from pixelrl.envs.episodes import play
-from pixelrl.envs.make import make_env
+from pixelrl.envs.gym import GymSimulator
+from pixelrl.envs.make import EnvSource, make_env
 from pixelrl.errors import InputError
 from pixelrl.imaging.sheets import enlarge
 from pixelrl.settings.config import Config
@@ -21,17 +22,19 @@ VIDEO_FPS = 25
 CODECS = {".mp4": "mp4v", ".avi": "MJPG"}
 
 
-def video_frames(policy: nn.Module, config: Config, shift: Shift) -> Iterator[Array]:
-    """A twin environment takes the same actions, and is rendered large beside what the agent saw."""
-    large = config.model_copy(update={"obs": "pixels", "image_size": VIDEO_SIDE, "render": "stock"})
-    with closing(make_env(config, "evaluation", shift)) as env, closing(make_env(large, "evaluation", shift)) as twin:
+def video_frames(policy: nn.Module, config: Config, shift: Shift, source: EnvSource) -> Iterator[Array]:
+    """An episode, large, beside what the agent saw."""
+    with closing(make_env(config, "evaluation", shift, source, for_filming=True)) as env, ExitStack() as cleanup:
+        if not isinstance(env.simulator, GymSimulator):  # a suite task repeats itself, so a twin can be rendered anew
+            large = config.changed(obs="pixels", image_size=VIDEO_SIDE, render="stock")
+            twin = cleanup.enter_context(closing(make_env(large, "evaluation", shift)))
         for _ in play(policy, env, 0):
-            if env.actions:
-                twin.step(env.actions[-1])
+            if isinstance(env.simulator, GymSimulator):
+                picture = env.simulator.pixels(VIDEO_SIDE).reshape(-1, VIDEO_SIDE, VIDEO_SIDE, 3)[-1]
             else:
-                twin.reset(env.episode)
+                picture = (twin.step(env.actions[-1]) if env.actions else twin.reset(env.episode)).frame
             seen = [enlarge(env.obs[-1], VIDEO_SIDE)] if config.obs == "pixels" else []
-            yield np.hstack([twin.obs[-1], *seen])
+            yield np.hstack([picture, *seen])
 
 
 def write_video(path: Path, frames: Iterator[Array]) -> None:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, ConfigDict, Field
 
+from pixelrl.settings.env_args import canonical_env_args
 from pixelrl.settings.fields import BILLION, Count, Expression, Lower, Settings, names_a_class, setting
 from pixelrl.settings.options import StateCritic
 from pixelrl.settings.tasks import canonical_task
@@ -28,6 +29,9 @@ class Experiment(Settings):
 
     task: Annotated[str, AfterValidator(canonical_task)] = setting(
         "cartpole-swingup", "A Control Suite task, or gym:[MODULE:]ID."
+    )
+    env_args: Annotated[str, AfterValidator(canonical_env_args)] = setting(
+        "", "For a Gymnasium task's constructor, such as camera_name=corner2,width=64."
     )
     agent: str = setting("tqc", "The learning algorithm: see `pixelrl list`, or give your own MODULE:CLASS.")
     preset: str = setting("fast", "The defaults of all else: fast, standard, drq or drqv2.")

@@ -20,6 +20,7 @@ from pixelrl.settings.agents import (
     owners,
 )
 from pixelrl.settings.config import Config, Experiment
+from pixelrl.settings.env_args import env_args_text
 from pixelrl.settings.expression import parse, walk
 from pixelrl.settings.fields import Settings, could_be_several, names_a_class
 from pixelrl.settings.options import AUXILIARIES, MOST_UPDATES_PER_STEP, OffPolicySettings
@@ -43,6 +44,8 @@ def key_name(key: str) -> str:
 def _as_text(name: str, value: Any) -> str:
     if name == "eval_shifts" and isinstance(value, list | tuple):
         return ",".join(map(str, value))
+    if name == "env_args" and isinstance(value, dict):
+        return env_args_text(value)
     if isinstance(value, list | tuple | dict):
         raise InputError(f"{name} takes one value, and got {shorten(value)}. To compare several, use `pixelrl ablate`.")
     if name == "compile":  # YAML writers turn on and off into booleans
@@ -210,6 +213,8 @@ def _check_together(config: Config) -> None:
     for name in ("eval_shifts", "train_shift"):
         if ":" in config.task and getattr(config, name) != "none":
             raise InputError(f"Visual shifts change a Control Suite scene. Leave out {flag(name)} for this task.")
+    if config.env_args and ":" not in config.task:
+        raise InputError(f"--env-args is for Gymnasium tasks, and {config.task} takes none. Leave it out.")
     if config.train_backgrounds and not parse_shift(config.train_shift).has(WITH_PICTURES):
         raise InputError(f"--train-backgrounds needs a --train-shift that shows them: {', '.join(WITH_PICTURES)}.")
     if (config.obs == "state" or values["state_critic"]) and values["auxiliary"] not in ("prediction", "none"):

@@ -67,6 +67,8 @@ def report(root: Path, baseline: str | None = None, intervals: str = "t") -> Pat
         "shifts_by_task": summary.by_task_and_shift(),
         "seeds": summary.seeds(),
     }
+    if (success := summary.success()).rows:
+        tables["success"] = success
     for name, table in tables.items():
         write_atomically(root / "tables" / f"{name}.csv", table.csv())
         write_atomically(root / "tables" / f"{name}.tex", table.latex(name))

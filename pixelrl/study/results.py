@@ -40,6 +40,7 @@ class Run:
     updates: str = ""
     scores: dict[str, float] = field(default_factory=dict)
     """At the budget, for each shift."""
+    success_rate: float | None = None
     pictures: dict[str, Path] = field(default_factory=dict)
     training: Array = field(default_factory=lambda: np.zeros((0, 3)))
     evaluations: Array = field(default_factory=lambda: np.zeros((0, 3)))
@@ -100,7 +101,7 @@ def _read(run: Run) -> None:
     if not len(run.evaluations) or run.evaluations[-1, 0] < run.budget:
         run.status = "failed" if (folder / FAILED).exists() else "unfinished" if folder.holds_run() else "missing"
         return
-    run.status = "finished"
+    run.status, run.success_rate = "finished", folder.latest("eval.csv", "success_rate")
     usual = run.own_backgrounds if run.backgrounds is None else run.backgrounds
     for shown, returns in last_returns(folder, run.own_backgrounds).items():
         is_usual = shown == scene(shown.shift, usual)

@@ -74,6 +74,16 @@ class Summary:
         ]
         return Table("Mean score by task", ["task", "frames", *map(self.label, self.arms)], rows, self.benchmark)
 
+    def success(self) -> Table:
+        """It has no rows unless an environment reports success."""
+
+        def cell(arm: str, task: str) -> str:
+            rates = [run.success_rate for run in self.cells[arm, task] if run.success_rate is not None]
+            return mean_and_deviation(np.array(rates)) if rates else ""
+
+        rows = [[task, *cells] for task in self.tasks if any(cells := [cell(arm, task) for arm in self.arms])]
+        return Table("Success rate by task", ["task", *map(self.label, self.arms)], rows, self.benchmark)
+
     def by_shift(self) -> Table:
         rows = [
             [self.label(arm), *(e.text() if (e := self.aggregates.get((arm, shift))) else "" for shift in self.shifts)]

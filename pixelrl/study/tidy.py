@@ -13,12 +13,12 @@ def tidy_tables(runs: Sequence[Run]) -> dict[str, Table]:
     scores, curves = [], []
     for run in runs:
         name = [getattr(run, column) for column in NAMING]
-        scores += [[*name, run.budget, shift, rounded(score)] for shift, score in run.scores.items()]
+        scores += [[*name, run.budget, shift, rounded(score), run.success_rate] for shift, score in run.scores.items()]
         for kind, curve in (("training", run.training), ("evaluation", run.evaluations)):
             curves += [
                 [*name, kind, int(frames), round(60 * minutes, 2), value] for frames, minutes, value in curve.tolist()
             ]
     return {
-        "scores": Table("Scores", [*NAMING, "frames", "shift", "score"], scores, ""),
+        "scores": Table("Scores", [*NAMING, "frames", "shift", "score", "success_rate"], scores, ""),
         "curves": Table("Curves", [*NAMING, "kind", "frames", "seconds", "return"], curves, ""),
     }

@@ -21,9 +21,9 @@ def finish(folder: Path, **placement: str) -> None:
     if not job.trained:
         train(config=folder / SETTINGS, out=folder, resume=True, **placement)  # type: ignore[arg-type]
     if shifts := job.unscored():
-        from pixelrl.runs.scoring import evaluate
+        from pixelrl.runs.scoring import score_under
 
-        list(evaluate(folder, shifts, job.config.model_dump(include=set(SCORING)), allow_imports=True))
+        list(score_under(folder, shifts, job.config.model_dump(include=set(SCORING)), allow_imports=True))
 
 
 def run_here(folder: Path, **placement: str) -> None:

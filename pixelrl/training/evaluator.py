@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pixelrl.agents.agent import Agent
-from pixelrl.backend.process import torch_threads
 from pixelrl.core import Array
 from pixelrl.envs.env import Env
-from pixelrl.envs.episodes import episode_returns
+from pixelrl.envs.episodes import Evaluation, play_episodes
 from pixelrl.imaging.sheets import write_png
 from pixelrl.replay.sampler import Sampler
 from pixelrl.settings.config import Config
@@ -30,10 +29,10 @@ class Evaluator:
     """The unshifted one comes last, as its row must in eval.csv."""
     sampler: Sampler
 
-    def run(self, logs: Logs, frames: int, seconds: float, heartbeat: Callable[[], None]) -> float:
-        """Log an evaluation, and return the score. Nothing is written if `heartbeat` raises."""
+    def run(self, logs: Logs, frames: int, seconds: float, heartbeat: Callable[[], None]) -> Evaluation:
+        """Log an evaluation, and return the unshifted one. Nothing is written if `heartbeat` raises."""
         shown = self.config.log_images and self.config.obs == "pixels"
-        returns: dict[Shift, list[float]] = {}
+        results: dict[Shift, Evaluation] = {}
         rollouts: dict[Shift, list[Array]] = {shift: [] for shift in self.envs}
         for shift, env in self.envs.items():
 
@@ -42,14 +41,16 @@ class Evaluator:
                 if shown and episode == 0:
                     rollout.append(env.obs[-1])
 
-            with torch_threads(1):  # one image at a time gains nothing from more, and their waiting slows other runs
-                returns[shift] = episode_returns(self.agent.policy, env, self.config.eval_episodes, watch)
+            results[shift] = play_episodes(self.agent.policy, env, self.config.eval_episodes, watch)
 
-        for shift, each in returns.items():
+        for shift, result in results.items():
+            each = result.returns
             mean, name = float(np.mean(each)), "" if shift == UNSHIFTED else f"_{shift}"
             logs.rows("eval_episodes.csv", [(frames, shift, i, rounded(value)) for i, value in enumerate(each)])
             summary = (frames, round(seconds, 2), shift, rounded(mean), rounded(float(np.std(each))), len(each))
-            logs.rows("eval.csv", [summary])
+            if result.success_rate is not None:
+                logs.scalars({f"eval/success_rate{name}": result.success_rate}, frames)
+            logs.evaluation(summary, result.success_rate)
             logs.scalars({f"eval/return{name}": mean}, frames)
             if self.config.obs == "pixels":
                 write_png(
@@ -62,7 +63,7 @@ class Evaluator:
             for tag, picture in drawn.items():
                 logs.image(tag, [picture], frames)
             write_png(logs.folder / "samples.png", drawn.get("views/strong", drawn["views/weak"]))
-        return rounded(float(np.mean(returns[UNSHIFTED])))
+        return results[UNSHIFTED]
 
     def pictures(self, frames: int) -> dict[str, Array]:
         seed = derive_seed(self.config.seed, "images", frames)

@@ -15,22 +15,25 @@ from pixelrl.core import Array
 from pixelrl.errors import InputError
 from pixelrl.storage.run_folder import EPISODE_COLUMNS
 from pixelrl.support.files import csv_text, read_rows, write_atomically
+from pixelrl.support.numbers import rounded
 
 TABLES = {
     "train.csv": ("frames", "agent_steps", "updates", "seconds", "episode_return", "episode_frames", "physics_errors"),
     "eval.csv": ("frames", "seconds", "shift", "return_mean", "return_std", "episodes"),
     "eval_episodes.csv": EPISODE_COLUMNS,
 }
+SUCCESS = "success_rate"
 GIF_MILLISECONDS = 80
 
 
 def rows_until(path: Path, frames: int) -> list[list[str]]:
-    """Found by what they say: a spreadsheet or an editor may have saved the file again, with other bytes."""
+    """With the header. They are found by what they say: a spreadsheet or an editor may have saved the file again."""
     columns = TABLES[path.name]
     try:
         rows = [row for row in read_rows(path) if float(row["frames"]) <= frames] if frames else []
-        if all(tuple(row) == columns and None not in row.values() for row in rows):
-            return [list(row.values()) for row in rows]
+        header = [*columns, SUCCESS] if rows and SUCCESS in rows[0] else list(columns)
+        if all(list(row) == header and None not in row.values() for row in rows):
+            return [header, *(list(row.values()) for row in rows)]
     except (KeyError, ValueError):
         pass
     raise InputError(
@@ -47,7 +50,8 @@ class Logs:
         self.folder = folder
         kept = {name: rows_until(folder / name, frames if name == "train.csv" else evaluated_at) for name in TABLES}
         for name, rows in kept.items():
-            write_atomically(folder / name, csv_text([TABLES[name], *rows]))
+            write_atomically(folder / name, csv_text(rows))
+        self.has_success = SUCCESS in kept["eval.csv"][0]
         (folder / "tb").mkdir(exist_ok=True)
         for name in self._event_files():
             path, size = folder / name, sizes.get(name, 0)
@@ -70,6 +74,16 @@ class Logs:
     def rows(self, name: str, rows: Iterable[Sequence[object]]) -> None:
         with (self.folder / name).open("a", encoding="utf-8", newline="") as file:
             file.write(csv_text(rows))
+
+    def evaluation(self, row: Sequence[object], success_rate: float | None) -> None:
+        """eval.csv gets its column of success once the environment has reported any."""
+        if success_rate is not None and not self.has_success:
+            earlier = ([*each.values(), ""] for each in read_rows(self.folder / "eval.csv"))
+            write_atomically(self.folder / "eval.csv", csv_text([[*TABLES["eval.csv"], SUCCESS], *earlier]))
+            self.has_success = True
+        self.rows(
+            "eval.csv", [[*row, "" if success_rate is None else rounded(success_rate)] if self.has_success else row]
+        )
 
     def scalars(self, values: Mapping[str, float], frames: int) -> None:
         entries = [Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]

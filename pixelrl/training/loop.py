@@ -12,13 +12,13 @@ from pixelrl.backend.devices import seed_generators
 from pixelrl.core import Feed
 from pixelrl.envs.env import Env
 from pixelrl.envs.episodes import team_reward
-from pixelrl.errors import InputError, TrainingError
+from pixelrl.errors import EnvironmentFailedError, InputError, TrainingError
 from pixelrl.replay.ring import Ring
 from pixelrl.settings.config import SCORING, Config
 from pixelrl.settings.options import OffPolicySettings
 from pixelrl.storage.policy_file import save_policy
 from pixelrl.storage.run_folder import RunFolder
-from pixelrl.support.numbers import rounded, score_text
+from pixelrl.support.numbers import rounded, score_text, success_text
 from pixelrl.support.streams import Streams, derive_seed
 from pixelrl.support.terminal import note, progress_bar
 from pixelrl.training import format_1
@@ -57,6 +57,8 @@ class Trainer:
     folder: RunFolder
     started: float
     """The `perf_counter` at which `seconds` would be 0. Evaluations move it on."""
+    one_environment: bool = False
+    """Evaluation plays in training's environment, and so waits for the end of an episode."""
 
     def __post_init__(self) -> None:
         self.progress = Progress()
@@ -125,9 +127,11 @@ class Trainer:
         self.watch.check()
         progress, seconds = self.progress, self.seconds
         try:
-            progress.score = self.evaluator.run(logs, progress.frames, seconds, heartbeat)
+            result = self.evaluator.run(logs, progress.frames, seconds, heartbeat)
+            progress.score = rounded(result.score)
             progress.evaluated_at, self.evaluation_changed = progress.frames, False
-            note(f"{progress.frames:>9,} frames {seconds:7.0f} s   score {score_text(progress.score)}")
+            outcome = score_text(progress.score) + success_text(result.success_rate)
+            note(f"{progress.frames:>9,} frames {seconds:7.0f} s   score {outcome}")
         except SignalledError:
             pass
         self.started += self.seconds - seconds
@@ -184,9 +188,8 @@ class Trainer:
         config, progress = self.config, self.progress
         while True:
             done = progress.frames >= config.frames
-            if self._passed(1 if done else config.eval_every, progress.evaluated_at) or (
-                done and self.evaluation_changed
-            ):
+            due = self._passed(config.eval_every, progress.evaluated_at) and not self.one_environment
+            if due or (done and (progress.evaluated_at < progress.frames or self.evaluation_changed)):
                 self.evaluate(logs)
             if self.signals.pending:
                 self.save(logs)
@@ -201,6 +204,8 @@ class Trainer:
             before = progress.frames
             if self.step():
                 self.log_episode(logs)
+                if self.one_environment and self._passed(config.eval_every, progress.evaluated_at):
+                    self.evaluate(logs)
                 self.begin_episode(self.env.episode + 1)
                 show()
             if self._passed(config.snapshot_every, before):
@@ -218,6 +223,11 @@ class Trainer:
                     self.watch.check()  # an earlier update may be the cause
                     check_weights(self.agent.networks.tensors())
                     raise
+            except EnvironmentFailedError as error:
+                self.save(logs)
+                raise EnvironmentFailedError(
+                    f"{error} The run is saved at {progress.frames:,} frames. To go on, add --resume."
+                ) from error
             except FloatingPointError as error:
                 kept = f"The checkpoint at {self.saved_at:,} frames is intact" if self.saved_at else "Nothing was saved"
                 raise TrainingError(

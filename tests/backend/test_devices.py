@@ -83,11 +83,9 @@ def test_doctor_makes_an_update(cli, monkeypatch):
 
 def test_evaluation_takes_one_thread(cli, monkeypatch):
     seen = []
-    monkeypatch.setattr(
-        "pixelrl.training.evaluator.episode_returns", lambda *_: [seen.append(torch.get_num_threads()) or 0.0]
-    )
+    monkeypatch.setattr("pixelrl.envs.episodes.team_reward", lambda step: seen.append(torch.get_num_threads()) or 0.0)
     assert cli("train", *flags(CARTPOLE | {"threads": 2, "compile": "off", "frames": 8}))[0] == 0
-    assert seen == [1]
+    assert set(seen) == {1}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="asks GNU's OpenMP")

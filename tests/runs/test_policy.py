@@ -71,6 +71,7 @@ def test_onnx_acts_as_the_loaded_policy_does(cli, settings):
     run = pixelrl.train(**settings).out
     assert cli("export", run)[0] == 0
     session = onnxruntime.InferenceSession(run / "policy.onnx")
+    assert ("16 x 16" in session.get_modelmeta().custom_metadata_map.get("resizing", "")) == ("obs" not in settings)
     policy = pixelrl.load(run)
     frame = np.random.default_rng(1).integers(256, size=policy._spec.frame_shape, dtype=np.uint8)
     stack = np.stack([frame] * policy._spec.frame_stack).reshape(1, *policy._spec.obs_shape)
