@@ -10,12 +10,13 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 import yaml
 from toys import CARTPOLE, ROOT, TINY, flags
 
 import pixelrl
 from pixelrl import extend
-from pixelrl.bench import compare
+from pixelrl.bench import baseline, compare, peer
 from pixelrl.cli.parser import parse
 from pixelrl.settings.agents import AGENTS
 
@@ -122,16 +123,27 @@ def test_a_pages_commands_run_and_its_links_lead_somewhere(cli, page):
 
 def test_the_benchmark_reports_every_part(cli, monkeypatch):
     assert compare.VARIANTS.keys() > AGENTS.keys() and len(compare.AUGMENTATIONS) == 17
-    monkeypatch.setattr(compare, "VARIANTS", {name: compare.VARIANTS[name] for name in ("sac", "maddpg")})
+    monkeypatch.setattr(
+        compare, "VARIANTS", {"sac": compare.VARIANTS["sac"], "crowd": {"agent": "maddpg", "members": 9}}
+    )
     monkeypatch.setattr(compare, "AUGMENTATIONS", {"jitter": compare.AUGMENTATIONS["jitter"]})
-    status, text = cli("bench", "--rounds", 1, "--seconds", 0.01, "--threads", 1)
+    parts = ("baseline", "fast", "agents", "augmentations")
+    status, text = cli("bench", "--rounds", 1, "--seconds", 0.01, "--threads", 1, "--only", *parts)
     assert status == 0 and "T, the baseline's seconds" in text
     figures = json.loads(Path("bench.json").read_text())
     results = figures["contestants"]
-    assert len(results) == 7 and all(result["frames_per_second"][0] > 0 for result in results.values())
+    assert len(results) == 5 and all(result["frames_per_second"][0] > 0 for result in results.values())
     speeds = [results[name]["frames_per_second"][0] for name in ("pixelrl drqv2", "plain DrQ-v2")]
     assert results["pixelrl drqv2"]["times_rival"] == [speeds[0] / speeds[1]]
     profile = results["pixelrl fast, 200k replay"]["profile"]
     assert all(profile[f"{part}_us"] > 0 for part in ("physics", "rendering", "sampling", "augmentation", "update"))
-    assert figures["agents"]["sac"]["times_default"][0] > 0 and "maddpg is left out" in text
+    assert figures["agents"]["sac"]["times_default"][0] > 0 and "crowd is left out" in text
     assert figures["augmentations"]["jitter"]["ms"][0] > 0 and len(figures["augmentation_ms"]["32 px lean"]) == 17
+
+
+def test_the_benchmarks_peer_trains_at_the_sizes_of_its_rival(monkeypatch):
+    rival = compare.contestants({}, ["peer"])["pixelrl TQC"]
+    assert (rival.batch_size, rival.image_size, rival.hidden_size) == (baseline.BATCH, baseline.SIZE, baseline.HIDDEN)
+    monkeypatch.setattr(baseline, "BATCH", 4)
+    contestant = peer.Peer("cartpole-swingup", torch.device("cpu"))
+    assert contestant.cycle() == baseline.STEPS_PER_UPDATE * baseline.REPEAT and contestant.model._n_updates > 0

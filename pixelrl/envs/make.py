@@ -44,7 +44,7 @@ def make_simulator(config: Config, shift: Shift, source: EnvSource, cuda_index: 
         raise InputError(f"Visual shifts change a Control Suite scene, and {config.task} has none.")
     if config.task.startswith(FUNCTION_PREFIX) and source is None:
         raise InputError(
-            "This run's environment came from a Python function or object. Pass it to pixelrl.train or pixelrl.evaluate."
+            "This run's environment is a Python function or object. Pass it to pixelrl.train or pixelrl.evaluate."
         )
     if is_the_only_one(source):
         if config.env_args:

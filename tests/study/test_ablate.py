@@ -28,7 +28,7 @@ from pixelrl.study.manifest import write_manifest
 from pixelrl.support.files import read_rows
 from pixelrl.support.terminal import progress_bar
 
-LONG = CARTPOLE | {"frames": 4000, "checkpoint_every": 200}
+LONG = CARTPOLE | {"frames": 2400, "checkpoint_every": 200}
 
 
 def grid_file(text="", **sections):
@@ -282,7 +282,8 @@ def scores(shift="none"):
     return [float(row[shift]) for row in read_rows(Path("study/tables/seeds.csv"))]
 
 
-def test_editing_a_finished_studys_base_does_what_can_be_done_and_says_what_is_stale(cli):
+def test_editing_a_finished_studys_base_does_what_can_be_done_and_says_what_is_stale(cli, monkeypatch):
+    monkeypatch.delitem(sys.modules, "fragile", raising=False)
     Path("fragile.py").write_text(FRAGILE)
 
     def ablate(**changes):

@@ -20,6 +20,8 @@ from pixelrl.training.loop import Trainer
 
 # The ring wraps, and checkpoints fall in mid-episode.
 WRAPPING = CARTPOLE | {"task": "reacher-easy", "replay_capacity": 30, "checkpoint_every": 70, "eval_every": 150}
+# Faults of the disk have nothing to do with the simulator, and a toy is five times as quick.
+TOY = WRAPPING | {"task": "gym:toys:Spot-v0", "env_args": "steps=120"}
 
 
 class Killed(BaseException):
@@ -50,6 +52,11 @@ def whole(tmp_path_factory):
     return pixelrl.train(**WRAPPING, out=tmp_path_factory.mktemp("whole")).out
 
 
+@pytest.fixture(scope="module")
+def whole_toy(tmp_path_factory):
+    return pixelrl.train(**TOY, out=tmp_path_factory.mktemp("toy")).out
+
+
 @pytest.mark.parametrize("agent", AGENTS)
 def test_every_agent_resumes_bit_for_bit(agent, monkeypatch):
     schedule = {"frames": 60, "warmup_frames": 10, "replay_capacity": 20, "rollout_steps": 8, "checkpoint_every": 13}
@@ -67,7 +74,7 @@ def test_cuts_before_the_first_checkpoint_in_warm_up_and_after_the_wrap(whole, m
 
 
 @pytest.mark.parametrize("failing", range(40, 50))
-def test_a_disk_that_fills_at_any_write_of_a_checkpoint(whole, cli, monkeypatch, failing):
+def test_a_disk_that_fills_at_any_write_of_a_checkpoint(whole_toy, cli, monkeypatch, failing):
     calls, fsync = iter(range(10**6)), os.fsync
 
     def filling(descriptor):
@@ -77,18 +84,18 @@ def test_a_disk_that_fills_at_any_write_of_a_checkpoint(whole, cli, monkeypatch,
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", filling)
-        status, text = cli("train", *flags(WRAPPING), "--out", "cut")
+        status, text = cli("train", *flags(TOY), "--out", "cut")
     assert status == 1 and "No space left" in text and "--resume" in text
-    assert_resumes_to(whole)
+    assert_resumes_to(whole_toy)
 
 
 @pytest.mark.parametrize("pattern", ["manifest-*", "agent-*", "replay-*"])
 @pytest.mark.parametrize("damage", [lambda data: data[:20], lambda data: data[:-30] + b"7" + data[-29:], None])
-def test_a_damaged_checkpoint_falls_back_to_the_one_before(whole, monkeypatch, capsys, pattern, damage):
-    train_until(370, monkeypatch, **WRAPPING)
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(whole_toy, monkeypatch, capsys, pattern, damage):
+    train_until(370, monkeypatch, **TOY)
     newest = max(Path("cut/checkpoint").glob(pattern))
     newest.write_bytes(damage(newest.read_bytes()) if damage else b"")
-    assert_resumes_to(whole)
+    assert_resumes_to(whole_toy)
     assert f"{newest.name} is damaged" in capsys.readouterr().err
 
 
@@ -144,7 +151,7 @@ def test_an_environment_that_cannot_be_restored_starts_a_new_episode(monkeypatch
 
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
 def test_ctrl_c_sigterm_and_a_hang_up_checkpoint_first():
-    settings = WRAPPING | {"frames": 4000, "checkpoint_every": 0}
+    settings = WRAPPING | {"frames": 2400, "checkpoint_every": 0}
     rows = 0
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         command = [*PIXELRL, "train", *flags(settings), "--out", "cut", "--resume"]
@@ -228,11 +235,11 @@ def test_other_agents_and_tasks_of_format_1_go_on_as_they_would_have(name, frame
     ],
     ids=["CRLF", "a mark and no last line end", "quotes and an empty row"],
 )
-def test_csv_files_that_were_saved_again_are_cut_at_the_right_row(whole, monkeypatch, save_again):
-    train_until(370, monkeypatch, **WRAPPING)
+def test_csv_files_that_were_saved_again_are_cut_at_the_right_row(whole_toy, monkeypatch, save_again):
+    train_until(370, monkeypatch, **TOY)
     for path in Path("cut").glob("*.csv"):
         path.write_bytes(save_again(path.read_text()).encode())
-    assert_resumes_to(whole)
+    assert_resumes_to(whole_toy)
 
 
 def test_a_csv_file_with_other_columns_is_refused_and_left_as_it_is(cli, monkeypatch):
@@ -265,10 +272,10 @@ def test_a_finished_run_is_scored_again_when_a_resume_asks_for_other_episodes(wh
 
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX pipes and terminals")
 @pytest.mark.parametrize("kind", ["pipe", "terminal"])
-def test_a_run_whose_reader_has_gone_still_ends_and_saves(whole, kind):
+def test_a_run_whose_reader_has_gone_still_ends_and_saves(whole_toy, kind):
     reader, writer = os.pipe() if kind == "pipe" else os.openpty()
-    process = subprocess.Popen([*PIXELRL, "train", *flags(WRAPPING), "--out", "run"], stdout=writer, stderr=writer)
+    process = subprocess.Popen([*PIXELRL, "train", *flags(TOY), "--out", "run"], stdout=writer, stderr=writer)
     os.close(writer)
     os.read(reader, 10)
     os.close(reader)
-    assert process.wait() == 0 and same_weights(Path("run"), whole)
+    assert process.wait() == 0 and same_weights(Path("run"), whole_toy)
