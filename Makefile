@@ -27,7 +27,6 @@ figures: .venv/installed-dev
 	$(BIN)/pixelrl bench --out experiments/bench.json
 	$(BIN)/pixelrl ablate experiments/six_tasks/grid.yaml --out runs/six_tasks
 	$(BIN)/python experiments/publish.py runs/six_tasks experiments/six_tasks
-	$(BIN)/python experiments/plot_six_tasks.py
 	$(BIN)/pixelrl ablate experiments/other_tasks/grid.yaml --out runs/other_tasks
 	$(BIN)/python experiments/publish.py runs/other_tasks experiments/other_tasks
 	$(BIN)/pixelrl ablate experiments/ablation/grid.yaml --out runs/ablation

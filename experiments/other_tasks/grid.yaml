@@ -1,5 +1,7 @@
-# Four more of the tasks that DrQ-v2 calls easy. The fast recipe was not tuned on them.
-base: {threads: 2}
+# With six_tasks, these are the twenty that papers report.
+base: {eval-every: 100k, log-images: false}
 grid:
-  task: [cartpole-balance, pendulum-swingup, hopper-stand, walker-stand]
-  seed: [1]
+  seed: [7]
+  task: [acrobot-swingup, cartpole-balance, cartpole-balance_sparse, cartpole-swingup_sparse, finger-turn_easy,
+    finger-turn_hard, hopper-hop, hopper-stand, pendulum-swingup, quadruped-run, quadruped-walk, reacher-hard,
+    walker-run, walker-stand]

@@ -89,26 +89,26 @@ class PPO(Agent):
             loss = loss + settings.consistency_weight * metrics["consistency_loss"]
         return loss, {name: metric.detach() for name, metric in metrics.items()}
 
-    def learn_from(self, minibatch: Minibatch) -> Metrics:
+    def learn_from(self, *columns: Tensor) -> tuple[list[str], Tensor]:
         """One loss trains all of its networks."""
         with self.networks.learning(), self.precision():
-            loss, metrics = self.loss(minibatch)
+            loss, metrics = self.loss(Minibatch(*columns))
         descend(loss, list(self.networks.optimisers.values()), self.config.max_grad_norm)
-        return metrics
+        return list(metrics), torch.stack(list(metrics.values()))
 
     def update(self, batch: RolloutBatch, frames: int) -> Metrics:
         self.follow_schedules(frames)
+        with in_use(self.compute.kernels), self.precision():
+            assessment = self.assess(batch)
         history = []
-        with in_use(self.compute.kernels):
-            with self.precision():
-                assessment = self.assess(batch)
-            for epoch in range(self.settings.epochs):
-                columns = (batch.obs, batch.views[epoch % len(batch.views)], batch.action, *assessment)
-                order = torch.from_numpy(self.streams["update"].permutation(len(batch.action))).to(self.compute.device)
-                for rows in order.split(self.config.batch_size):
-                    history.append(self.learn_from(Minibatch(*(column.index_select(0, rows) for column in columns))))
+        for epoch in range(self.settings.epochs):
+            columns = (batch.obs, batch.views[epoch % len(batch.views)], batch.action, *assessment)
+            order = torch.from_numpy(self.streams["update"].permutation(len(batch.action))).to(self.compute.device)
+            for rows in order.split(self.config.batch_size):
+                names, values = self._run(len(rows), self.learn_from, *(each.index_select(0, rows) for each in columns))
+                history.append(values.clone())
         self.updates += len(history)
-        return {name: torch.stack([metrics[name] for metrics in history]).mean() for name in history[0]}
+        return dict(zip(names, torch.stack(history).mean(0).unbind(), strict=True))
 
     def explore(self, features: Tensor, noise: Tensor) -> Tensor:
         """Unclipped, since this is what the log-probability is of. The environment clips."""

@@ -66,7 +66,7 @@ def without_frequencies(stacks: Tensor, radii: Tensor) -> Tensor:
 
 @lru_cache(maxsize=4)
 def normal_values(device: torch.device, std: float) -> Tensor:
-    """Noise is a stretch of these from a random place. Drawing it all anew would take a third of an update's time."""
+    """Noise is a stretch of these from a random place. Drawing it all anew would slow each update."""
     return to_device(std * np.random.default_rng(0).standard_normal(NOISE_POOL, np.float32), device)
 
 

@@ -62,7 +62,7 @@ def describe(device: torch.device) -> str:
 
 
 def seed_generators(device: torch.device, seed: int) -> None:
-    """As torch.manual_seed for the CPU and this card, which takes a hundred times as long."""
+    """The CPU's and this card's. torch.manual_seed visits every kind of device, which is too slow for each step."""
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         torch.cuda.default_generators[device.index].manual_seed(seed)

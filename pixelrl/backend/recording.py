@@ -48,6 +48,13 @@ def _with_out(function: Any) -> tuple[Any, list[str]] | None:
     return None
 
 
+def _reads_a_value(function: Any, args: Any) -> bool:
+    """Into Python, or into the result's shape."""
+    if function.overloadpacket.__name__ == "index":  # only a mask does
+        return any(index.dtype == torch.bool for index in _tensors(args[1]))
+    return bool(READS_A_VALUE.intersection(function.tags))
+
+
 def _compute_into(outputs: Sequence[Tensor], compute: Callable[[], object]) -> None:
     for output, fresh in zip(outputs, _tensors(compute()), strict=True):
         output.copy_(fresh)
@@ -85,18 +92,16 @@ class Tape(TorchDispatchMode):
     def __torch_dispatch__(self, function: Any, types: object, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         result = function(*args, **kwargs)
-        if self.too_large or function.is_view or torch.Tag.inplace_view in function.tags:
+        if self.too_large or torch.Tag.inplace_view in function.tags:
             return result
         given = set(map(_storage, _tensors((args, kwargs))))
         fresh = [tensor for tensor in _tensors(result) if _storage(tensor) not in given]
-        self.reads_a_value |= bool(READS_A_VALUE.intersection(function.tags)) and function.__name__ != "index.Tensor"
-        self.reads_a_value |= function.__name__ == "index.Tensor" and any(
-            i.dtype == torch.bool for i in _tensors(args[1])
-        )
+        self.reads_a_value |= _reads_a_value(function, args)
         for tensor in fresh:
             self.made[_storage(tensor)] = len(self.made)
             self.bytes += tensor.untyped_storage().nbytes()
         self.held.append(fresh)
+        # A view makes nothing and changes nothing, and so needs no replay.
         if function.overloadpacket.__name__ not in ALLOCATES and (fresh or function._schema.is_mutable):
             # Aliases, which keep their shapes whatever happens to the tensors themselves.
             args, kwargs, outputs = tree_map_only(Tensor, Tensor.detach, (args, kwargs, result))
@@ -151,7 +156,7 @@ class Replayed(Generic[Result]):
         self.inputs = copied_into(self.inputs, inputs)
         self.calls += 1
         if self.tape and self.calls > 2 and self.calls % RECORD_EVERY:
-            with torch.no_grad():
+            with torch.inference_mode():
                 for call in self.tape.calls:
                     call()
         else:

@@ -3,12 +3,14 @@
 import importlib.util
 import json
 import multiprocessing
+import os
 import statistics
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import psutil
 import torch
@@ -32,6 +34,8 @@ BASELINE, PEER, ONE_THREAD = "plain DrQ-v2", "sb3-contrib TQC", "pixelrl fast, o
 RIVALS = {"pixelrl drqv2": BASELINE, "pixelrl TQC": PEER, "pixelrl fast, 20k replay": ONE_THREAD}
 # T is for 100k frames, of which the first 4,000 have no updates and count as free.
 T_FRAMES = 96_000
+# Importing pixelrl stops PyTorch's threads from spinning. The rivals get its usual behaviour back.
+PLAIN_OPENMP = {"GOMP_SPINCOUNT": "300000", "KMP_BLOCKTIME": "200"}
 WARM_CYCLES = 2
 SAME_SIZES: Values = {
     "batch_size": baseline.BATCH,
@@ -101,7 +105,10 @@ def race(configs: dict[str, Config], rounds: int, seconds: float) -> dict[str, d
     with ExitStack() as stack:
         spawn = multiprocessing.get_context("spawn")
         pools = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in configs}
-        entering = {name: pools[name].submit(_enter, name, config) for name, config in configs.items()}
+        entering = {}
+        for name, config in configs.items():
+            with patch.dict(os.environ, PLAIN_OPENMP if name in (BASELINE, PEER) else {}):  # the process starts here
+                entering[name] = pools[name].submit(_enter, name, config)
         results = {name: future.result() for name, future in entering.items()}
         for number in range(1, rounds + 1):
             note(f"Round {number} of {rounds}")

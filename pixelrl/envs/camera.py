@@ -27,7 +27,7 @@ class Camera:
         visual.global_.offwidth = visual.global_.offheight = size
         for name, value in LEAN_QUALITY.items() if lean else ():
             setattr(visual.quality, name, value)
-        if lean:  # the sky is never drawn, and uploading its texture would take a quarter of a second
+        if lean:  # the sky is never drawn, and uploading its texture is a third of an environment's start
             sky = physics.model.tex_type == mujoco.mjtTexture.mjTEXTURE_SKYBOX
             physics.model.tex_width[sky] = physics.model.tex_height[sky] = 1
         self.index = index

@@ -1,6 +1,7 @@
 """The table of agents, and finding the settings of any agent or auxiliary loss."""
 
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from pydantic.fields import FieldInfo
@@ -67,6 +68,11 @@ def _own_settings(path: str, base: type[Settings], kind: str) -> type[Settings]:
         raise InputError(
             f"{path} must be a subclass of pixelrl.extend.{kind}, and its Settings one of {kind}.Settings."
         )
+    return _with_names_checked(group, path)
+
+
+@cache
+def _with_names_checked(group: type[Settings], path: str) -> type[Settings]:
     for name, declared in group.model_fields.items():
         if name in COMMAND_FLAGS or hasattr(Config, name) or repr(declared) != repr(FIELDS.get(name, declared)):
             raise InputError(f"{path} declares the setting {name}, which pixelrl has too. Give it another name.")

@@ -19,7 +19,10 @@ def test_every_agent_learns_and_resumes(agent):
     settings = for_agent(agent, **ON_CUDA) | ({"frames": 1000} if agent == "ppo" else {})
     run = pixelrl.train(**settings | {"frames": 200}).out
     assert pixelrl.train(**settings, out=run, resume=True).score > 3.5
-    assert agent == "ppo" or json.loads((run / "meta.json").read_text())["updates"] == "torch.compile, as a CUDA graph"
+    assert (
+        json.loads((run / "meta.json").read_text())["updates"]
+        == f"{'PyTorch' if agent == 'ppo' else 'torch.compile'}, as a CUDA graph"
+    )
 
 
 @pytest.mark.parametrize("name", CATALOGUE)

@@ -19,6 +19,7 @@ from pixelrl.build.trainer import make_sampler
 from pixelrl.replay.shifting import ShiftingSampler
 from pixelrl.settings.agents import AGENTS
 from pixelrl.support.streams import Streams
+from pixelrl.training.trial import made_up_batch
 
 VARIANTS = {name: {"agent": name} for name in AGENTS if name != "ppo"} | {
     "default sizes": {"image_size": 32, "hidden_size": 256, "batch_size": 32},
@@ -169,3 +170,15 @@ def test_a_run_moves_between_the_cpp_and_pytorch_and_says_which_it_is_on(cli):
         assert (meta["compiled"], meta["updates"]) == (choice == "auto", by) and f"in float32 by {by}: " in said
     assert float(said.split("score ")[1].split()[0]) > 3.5
     assert cli("report", run)[0] == 0 and f"float32 by {by}" in (run / "report.html").read_text()
+
+
+def test_ppos_replayed_minibatches_are_its_pythons_also_with_a_short_last_one():
+    agents = [fast_agent(agent="ppo", replays=replays, epochs=3) for replays in (False, True)]
+    rollout = made_up_batch(agents[0], 19)._replace(reward=torch.arange(19.0))
+    torch.testing.assert_close(*([agent.update(rollout, 0) for _ in range(2)] for agent in agents), rtol=0, atol=0)
+    assert agents[1].replaying
+
+
+def test_a_copy_that_looks_like_a_view_is_replayed():
+    replayed = Replayed(torch.inference_mode()(lambda values: values.T.reshape(-1).double()))
+    assert [replayed(step * torch.eye(2)).sum().item() for step in range(5)] == [0, 2, 4, 6, 8] and replayed.replaying

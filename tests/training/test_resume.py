@@ -20,7 +20,7 @@ from pixelrl.training.loop import Trainer
 
 # The ring wraps, and checkpoints fall in mid-episode.
 WRAPPING = CARTPOLE | {"task": "reacher-easy", "replay_capacity": 30, "checkpoint_every": 70, "eval_every": 150}
-# Faults of the disk have nothing to do with the simulator, and a toy is five times as quick.
+# Faults of the disk have nothing to do with the simulator, and a toy is quicker.
 TOY = WRAPPING | {"task": "gym:toys:Spot-v0", "env_args": "steps=120"}
 
 
