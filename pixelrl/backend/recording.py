@@ -1,6 +1,6 @@
 """Replay a function on a CPU without its Python, as a CUDA graph does on a GPU.
 
-A small update is a hundred short calls, and Python and autograd between them would cost a fifth of its time.
+A small update is a hundred short calls, and Python and autograd between them would add much to its time.
 A tape holds those calls, each bound to the tensors that it had, so that playing it overwrites them in place.
 """
 
