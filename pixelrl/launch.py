@@ -19,9 +19,11 @@ from pixelrl import __version__
 from pixelrl.errors import InputError
 from pixelrl.settings.agents import FIELDS
 from pixelrl.settings.config import Config
+from pixelrl.settings.conversion import explain, key_name, typed
 from pixelrl.settings.files import FORMAT_VERSION, config_text, read_mapping
+from pixelrl.settings.own_code import imports, refuse_imports
 from pixelrl.settings.presets import NO_PRESET
-from pixelrl.settings.resolve import explain, imports, key_name, refuse_changes, refuse_imports, resolve, typed
+from pixelrl.settings.resolve import refuse_changes, resolve
 from pixelrl.settings.tasks import FUNCTION_PREFIX
 from pixelrl.settings.visual_shifts import parse_shifts
 from pixelrl.storage import sources

@@ -12,8 +12,8 @@ from pixelrl.augment.base import Builtin, beside
 from pixelrl.core import Augment
 from pixelrl.errors import InputError, shorten, unknown
 from pixelrl.imaging.resizing import fit
+from pixelrl.settings.conversion import explain
 from pixelrl.settings.expression import Call, parse
-from pixelrl.settings.resolve import explain
 from pixelrl.support.plugins import import_object
 
 # By name, so that a run imports kornia only if it uses it.

@@ -7,8 +7,9 @@ from pixelrl.augment.compose import CATALOGUE
 from pixelrl.bench.ours import Ours
 from pixelrl.errors import InputError
 from pixelrl.settings.agents import AGENTS
+from pixelrl.settings.conversion import flag
 from pixelrl.settings.presets import Values
-from pixelrl.settings.resolve import flag, resolve
+from pixelrl.settings.resolve import resolve
 from pixelrl.support.terminal import note
 
 TQC_OPTIONS: Values = {

@@ -5,7 +5,8 @@ from argparse import Namespace
 from pathlib import Path
 
 from pixelrl.errors import InputError
-from pixelrl.settings.resolve import resolve, typed
+from pixelrl.settings.conversion import typed
+from pixelrl.settings.resolve import resolve
 from pixelrl.settings.visual_shifts import parse_shifts
 from pixelrl.support.numbers import score_text, success_text
 

@@ -3,8 +3,9 @@
 from typing import get_args
 
 from pixelrl.settings.agents import AGENTS, FIELDS, owners
+from pixelrl.settings.conversion import flag
 from pixelrl.settings.presets import PRESETS
-from pixelrl.settings.resolve import OPERATIONAL, flag, with_defaults
+from pixelrl.settings.resolve import OPERATIONAL, with_defaults
 from pixelrl.settings.tasks import SUITE_TASKS
 from pixelrl.settings.visual_shifts import SHIFTS
 from pixelrl.support.terminal import print_table

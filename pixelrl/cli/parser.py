@@ -9,8 +9,8 @@ from pixelrl import __version__
 from pixelrl.cli import commands
 from pixelrl.errors import InputError, shorten, unknown
 from pixelrl.settings.agents import FIELDS
+from pixelrl.settings.conversion import flag
 from pixelrl.settings.fields import read_count
-from pixelrl.settings.resolve import flag
 
 LISTS = ("tasks", "agents", "presets", "augmentations", "shifts", "settings")
 

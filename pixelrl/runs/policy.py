@@ -13,7 +13,7 @@ from pixelrl.build.agent import make_agent
 from pixelrl.core import Array, EnvSpec
 from pixelrl.errors import InputError
 from pixelrl.imaging.resizing import to_frame
-from pixelrl.settings.resolve import CLASS_SETTINGS, refuse_imports
+from pixelrl.settings.own_code import CLASS_SETTINGS, refuse_imports
 from pixelrl.storage.policy_file import StoredPolicy, read_policy
 from pixelrl.storage.run_folder import policy_path
 from pixelrl.support.streams import Streams

@@ -11,7 +11,7 @@ from pixelrl.errors import InputError
 from pixelrl.imaging.sheets import write_png
 from pixelrl.runs.policy import open_policy
 from pixelrl.runs.video import CODECS, video_frames, write_video
-from pixelrl.settings.resolve import typed
+from pixelrl.settings.conversion import typed
 from pixelrl.settings.visual_shifts import Shift, parse_shift
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.storage.scores import remember, scene

@@ -8,7 +8,8 @@ import yaml
 
 from pixelrl.errors import InputError, shorten
 from pixelrl.settings.config import Config
-from pixelrl.settings.resolve import as_stored, key_name
+from pixelrl.settings.conversion import key_name
+from pixelrl.settings.resolve import as_stored
 
 FORMAT_VERSION = 2
 MAX_BYTES = 100_000

@@ -1,15 +1,14 @@
 """From what the user gave to a whole, checked Config."""
 
-import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Any
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import ValidationError
 
-from pixelrl.errors import InputError, shorten, unknown
+from pixelrl.errors import InputError, unknown
 from pixelrl.settings.agents import (
     AGENTS,
     FIELDS,
@@ -20,87 +19,14 @@ from pixelrl.settings.agents import (
     owners,
 )
 from pixelrl.settings.config import Config, Experiment
-from pixelrl.settings.env_args import env_args_text
-from pixelrl.settings.expression import parse, walk
-from pixelrl.settings.fields import Settings, could_be_several, names_a_class
+from pixelrl.settings.conversion import explain, flag, typed
+from pixelrl.settings.fields import Settings
 from pixelrl.settings.options import AUXILIARIES, MOST_UPDATES_PER_STEP, OffPolicySettings
 from pixelrl.settings.presets import IMPLIED, PRESETS, Preset, Values
-from pixelrl.settings.tasks import GYM_PREFIX
 from pixelrl.settings.visual_shifts import WITH_PICTURES, parse_shift
 
 PLAIN: Values = {name: field.default for name, field in FIELDS.items()}
 OPERATIONAL = Config.model_fields.keys() - Experiment.model_fields.keys()
-CLASS_SETTINGS = ("agent", "auxiliary", "encoder")
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def key_name(key: str) -> str:
-    return re.sub(r"[-\s]", "_", key.strip().lstrip("-")).lower()
-
-
-def _as_text(name: str, value: Any) -> str:
-    if name == "eval_shifts" and isinstance(value, list | tuple):
-        return ",".join(map(str, value))
-    if name == "env_args" and isinstance(value, dict):
-        return env_args_text(value)
-    if isinstance(value, list | tuple | dict):
-        raise InputError(f"{name} takes one value, and got {shorten(value)}. To compare several, use `pixelrl ablate`.")
-    if name == "compile":  # YAML writers turn on and off into booleans
-        return {"true": "on", "false": "off"}.get(str(value).lower(), str(value))
-    return str(value)
-
-
-def _choose(kind: str, name: str, table: Mapping[str, Any]) -> str:
-    for valid in table:
-        if re.sub(r"[-_]", "", name.lower()) == valid.replace("-", ""):
-            return valid
-    raise unknown(kind, name, table)
-
-
-def explain(error: ValidationError, name: str = "") -> str:
-    problem = error.errors()[0]
-    if isinstance(cause := problem.get("ctx", {}).get("error"), InputError):
-        return str(cause)
-    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    return f"{name or '.'.join(map(str, problem['loc']))} cannot be {shorten(problem['input'])}: {reason}."
-
-
-@cache
-def _converter(name: str) -> TypeAdapter[Any]:
-    field = FIELDS[name]
-    return TypeAdapter(Annotated[field.annotation, field], config=ConfigDict(allow_inf_nan=False))  # type: ignore[arg-type]
-
-
-@lru_cache(maxsize=4096)  # a large grid repeats a few values
-def _converted(name: str, text: str) -> Any:
-    if name == "preset" or (name == "agent" and not names_a_class(text)):
-        return _choose(name, text, AGENTS if name == "agent" else PRESETS)
-    if name == "seed" and could_be_several(text):
-        raise InputError(f"seed takes one value, and got {shorten(text)}. To compare several, use `pixelrl ablate`.")
-    choices = get_args(FIELDS[name].annotation)
-    if choices and text.lower() not in choices:
-        raise unknown(f"value of {name}", text, choices)
-    try:
-        return _converter(name).validate_python(text)
-    except ValidationError as error:
-        raise InputError(explain(error, name)) from None
-
-
-def typed(given: Mapping[str, Any]) -> Values:
-    """The same settings under their own names, each converted by its declared type.
-
-    Other names may be those of a user's class. They stay text, for `resolve` to judge.
-    """
-    values: Values = {}
-    for key, value in given.items():
-        if (name := key_name(str(key))) in values:
-            raise InputError(f"{name} is given twice. Keep one.")
-        text = _as_text(name, value).strip()
-        values[name] = _converted(name, text) if name in FIELDS else text
-    return values
 
 
 def _groups(values: Values) -> list[type[Settings]]:
@@ -230,24 +156,3 @@ def refuse_changes(old: Mapping[str, Any], new: Mapping[str, Any], run: Path) ->
     shared = (name for name in old if name in new and name not in OPERATIONAL)
     if changes := "".join(f"  {name}: {old[name]} -> {new[name]}\n" for name in shared if old[name] != new[name]):
         raise InputError(f"{run} was started with other settings:\n{changes}Restore them, or use a new --out.")
-
-
-def imports(config: Config) -> dict[str, str]:
-    """For each setting that would import a module of the user's choice, what it names."""
-    values = PLAIN | config.experiment()
-    named = {name: values[name] for name in CLASS_SETTINGS if ":" in values[name]}
-    if config.task.startswith(GYM_PREFIX) and config.task.count(":") > 1:
-        named["task"] = config.task
-    for name in ("aug", "strong_aug"):
-        if any(":" in call.name for call in walk(parse(values[name]))):
-            named[name] = values[name]
-    return named
-
-
-def refuse_imports(config: Config, *settings: str) -> None:
-    for name, value in imports(config).items():
-        if name in settings:
-            raise InputError(
-                f"This run's {name} is {shorten(value)}, and importing that runs its code."
-                " If you trust it, add --allow-imports (allow_imports=True in Python)."
-            )

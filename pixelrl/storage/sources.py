@@ -8,7 +8,7 @@ from typing import Any
 
 from pixelrl.settings.config import Config
 from pixelrl.settings.expression import parse, walk
-from pixelrl.settings.resolve import imports
+from pixelrl.settings.own_code import imports
 from pixelrl.settings.tasks import GYM_PREFIX
 from pixelrl.settings.visual_shifts import WITH_PICTURES, Shift
 from pixelrl.support.clip_files import clip_files

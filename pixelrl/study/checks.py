@@ -21,8 +21,10 @@ from pixelrl.support.streams import Streams
 from pixelrl.training.memory import memory_limit, refuse_oversized_replay
 
 CPU = torch.device("cpu")
-OF_THE_ENVIRONMENT = "task obs render image_size camera frame_stack agent members state_critic eval_shifts backgrounds"
-OF_THE_ENVIRONMENT += " train_shift train_backgrounds env_args"
+OF_THE_ENVIRONMENT = (
+    "task env_args obs render image_size camera frame_stack agent members state_critic"
+    " eval_shifts backgrounds train_shift train_backgrounds"
+)
 OF_THE_AUGMENTATIONS = "obs image_size aug strong_aug encoder"
 OF_THE_NETWORKS = (
     f"{OF_THE_ENVIRONMENT} {OF_THE_AUGMENTATIONS} auxiliary encoder_from encoder_channels batch_size views"

@@ -11,10 +11,11 @@ from typing import Any
 from pixelrl.errors import InputError, shorten, unknown
 from pixelrl.settings.agents import FIELDS
 from pixelrl.settings.config import Config
+from pixelrl.settings.conversion import key_name, typed
 from pixelrl.settings.fields import BILLION, THOUSANDS, could_be_several
 from pixelrl.settings.files import AfterBareComma, read_mapping
 from pixelrl.settings.presets import IMPLIED, PRESETS, Preset, Values
-from pixelrl.settings.resolve import OPERATIONAL, PLAIN, key_name, resolve, setting_names, settled, typed
+from pixelrl.settings.resolve import OPERATIONAL, PLAIN, resolve, setting_names, settled
 from pixelrl.settings.tasks import canonical_task
 
 SECTIONS = {"base": dict, "grid": dict, "arms": dict, "tasks": dict, "exclude": list}

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pixelrl.settings.config import Config
+from pixelrl.settings.conversion import flag
 from pixelrl.settings.files import config_text
-from pixelrl.settings.resolve import flag
 from pixelrl.settings.visual_shifts import UNSHIFTED, Shift, parse_shifts
 from pixelrl.storage import sources
 from pixelrl.storage.run_folder import RunFolder, find_runs

@@ -41,7 +41,8 @@ def varied_batch(agent, seed):
 
 
 def fast_agent(threads=1, replays=True, **settings):
-    return toy_agent(actuators=3, compute={"kernels": kernels(threads=threads), "replays": replays}, **settings)
+    twins = kernels(settings.get("dtype", torch.float32), threads)
+    return toy_agent(actuators=3, compute={"kernels": twins, "replays": replays}, **settings)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -64,9 +65,10 @@ def test_a_fast_update_is_pytorchs(variant):
     assert fast.computed_by == "C++ operations and PyTorch, replayed" and not fast.compute.kernels.declined
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("variant", [*VARIANTS, "bfloat16"])
 def test_a_replay_on_two_threads_is_the_python_on_one_bit_for_bit(variant):
-    agents = [fast_agent(1, False, **VARIANTS[variant]), fast_agent(2, True, **VARIANTS[variant])]
+    settings = VARIANTS.get(variant) or VARIANTS["strong views"] | {"dtype": torch.bfloat16, "trunk_size": 9}
+    agents = [fast_agent(1, False, **settings), fast_agent(2, True, **settings)]
     batches = [varied_batch(agents[0], seed) for seed in range(10)]
     metrics = [[agent.update(batch, 30_000 * i) for i, batch in enumerate(batches)] for agent in agents]
     torch.testing.assert_close(*metrics, rtol=0, atol=0)

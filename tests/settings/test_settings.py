@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 
 from pixelrl.errors import InputError
 from pixelrl.settings.agents import AGENTS, FIELDS
+from pixelrl.settings.conversion import typed
 from pixelrl.settings.files import config_text, read_config, read_mapping
 from pixelrl.settings.presets import PRESETS
-from pixelrl.settings.resolve import resolve, typed
+from pixelrl.settings.resolve import resolve
 from pixelrl.training import memory
 
 NUMBERS = [name for name, field in FIELDS.items() if field.annotation in (int, float)]
