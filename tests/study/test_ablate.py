@@ -282,16 +282,15 @@ def scores(shift="none"):
     return [float(row[shift]) for row in read_rows(Path("study/tables/seeds.csv"))]
 
 
-def test_editing_a_finished_studys_base_does_what_can_be_done_and_says_what_is_stale(cli, monkeypatch):
-    monkeypatch.delitem(sys.modules, "fragile", raising=False)
-    Path("fragile.py").write_text(FRAGILE)
+def test_editing_a_finished_studys_base_does_what_can_be_done_and_says_what_is_stale(cli):
+    Path("edited.py").write_text(FRAGILE)
 
     def ablate(**changes):
         status, text = cli("ablate", grid_file(base=base | changes), "--out", "study", "--drop-replay")
         assert status == 0
         return text
 
-    base = CARTPOLE | {"aug": "fragile:Fragile"}
+    base = CARTPOLE | {"aug": "edited:Fragile"}
     ablate()
     first, (run,) = scores(), find_runs(Path("study"))
     trained = run.policy.stat().st_mtime_ns
@@ -305,11 +304,11 @@ def test_editing_a_finished_studys_base_does_what_can_be_done_and_says_what_is_s
     assert [row["frames"] for row in read_rows(Path("study/tables/seeds.csv"))] == ["240"]
     assert "0 of 1 runs" in (said := ablate()) and "Stale" not in said and scores() == first
 
-    Path("fragile.py").write_text(FRAGILE + "# only a comment")
+    Path("edited.py").write_text(FRAGILE + "# only a comment")
     assert "as it ran with --eval-every 50000." in ablate(eval_every=100)
-    Path("fragile.py").write_text(FRAGILE.replace("return stacks", "return 255 - stacks"))
-    assert "the module fragile has changed" in ablate()
-    assert "the module fragile has changed" in Path("study/report.html").read_text()
+    Path("edited.py").write_text(FRAGILE.replace("return stacks", "return 255 - stacks"))
+    assert "the module edited has changed" in ablate()
+    assert "the module edited has changed" in Path("study/report.html").read_text()
 
 
 @pytest.mark.parametrize("version", [1, 2])
