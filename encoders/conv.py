@@ -25,6 +25,9 @@ class Encoder(nn.Module):
         """Feature maps `[batch, channels, height, width]`, if there are any to show."""
         return None
 
+    def notice(self, stacks: Tensor) -> None:
+        """Shown each update's observations, for statistics that no gradient trains."""
+
     def forward(self, stacks: Tensor) -> Tensor:
         return stacks.float().flatten(1)
 
@@ -91,16 +94,3 @@ class UserEncoder(Encoder):
         images = torch.cat(stacks.unbind(1), dim=-1).permute(0, 3, 1, 2)
         features: Tensor = self.module(images / 255)
         return features.flatten(1)
-
-
-class PerView(Encoder):
-    """One encoder applied to each member's private view, with the features side by side."""
-
-    def __init__(self, encoder: Encoder, views: int) -> None:
-        super().__init__()
-        self.encoder = encoder
-        self.views = views
-
-    def forward(self, stacks: Tensor) -> Tensor:
-        separate = stacks.unflatten(1, (-1, self.views)).transpose(1, 2).flatten(0, 1)
-        return self.encoder(separate).unflatten(0, (-1, self.views)).flatten(1)

@@ -24,7 +24,7 @@ from pixelrl.storage.run_folder import RunFolder
 SEEDS = (1, 2, 3)
 HIDDEN = 64
 SHARED = {"task": "gym:Pendulum-v1", "obs": "state", "preset": "standard", "hidden_size": HIDDEN, "lr": 1e-3}
-SHARED |= {"precision": "float32", "device": "cpu", "threads": 1, "eval_every": 0}
+SHARED |= {"precision": "float32", "device": "cpu", "threads": 1, "eval_every": 0, "scale_rewards": False}
 OFF_POLICY = {"frames": 4500, "warmup_frames": 500, "batch_size": 128, "discount": 0.95, "tau": 0.02}
 OFF_POLICY |= {"orthogonal_init": False}
 SOFT = OFF_POLICY | {"temperature": 1, "actor_every": 1}

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -11,17 +12,62 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from pixelrl.parts import Parts, packed
+
 if TYPE_CHECKING:  # a report needs no torch
     from torch import Tensor
 
 Array = NDArray[Any]
 Metrics = dict[str, "Tensor"]
+Observed = Array | Parts
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What an observation space says of an image."""
+
+    axes: str
+    """Their order: f for frames, h and w for the sides, and c for channels."""
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    """The values that become 0 and 255: one for all channels, or one for each."""
+    whole_numbers: bool
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    shape: tuple[int, ...]
+    """Of a frame as it is stored: (side, side, 3); (planes, side, side, 3) if it is a stack itself; or (size,)."""
+    depth: bool = False
+    """Its levels are measurements, which a change of colours would falsify."""
+    declared: Declared | None = None
+    span: tuple[int, int] | None = None
+    """Where only a stretch of the environment's vector is used."""
+
+    @property
+    def is_image(self) -> bool:
+        return len(self.shape) > 1
+
+    @property
+    def dtype(self) -> Any:
+        return np.dtype(np.uint8 if self.is_image else np.float32)
+
+    @property
+    def nbytes(self) -> int:
+        return int(math.prod(self.shape) * self.dtype.itemsize)
+
+    def stacked(self, frames: int, side: int = 0) -> tuple[int, ...]:
+        """The shape of a stack. `side` is an image's after augmentation."""
+        if not self.is_image:
+            return (frames, *self.shape)
+        return (frames * math.prod(self.shape[:-3]), side or self.shape[-2], side or self.shape[-2], 3)
 
 
 @dataclass(frozen=True)
 class EnvSpec:
-    frame_shape: tuple[int, ...]
-    """(height, width, 3); with a leading axis for private views; or (size,) from state."""
+    parts: tuple[Part, ...]
+    """What the agent sees: images and then vectors, or the state alone."""
     frame_stack: int
     low: tuple[float, ...]
     high: tuple[float, ...]
@@ -30,15 +76,29 @@ class EnvSpec:
     state_size: int = 0
     member_sizes: tuple[int, ...] = ()
     """For a team, how many of the actuators each member drives."""
+    private_views: int = 0
+    """The number of images, where each is one member's alone."""
 
     @property
-    def private_views(self) -> int:
-        return self.frame_shape[0] if len(self.frame_shape) == 4 else 0
+    def images(self) -> list[Part]:
+        return [part for part in self.parts if part.is_image]
 
     @property
-    def obs_shape(self) -> tuple[int, ...]:
-        """Private views lie on the frame axis, so that every stack of images has four axes."""
-        return (self.frame_stack * max(self.private_views, 1), *self.frame_shape[-3:])
+    def vectors(self) -> list[Part]:
+        """Those beside the images."""
+        return [part for part in self.parts if not part.is_image] if self.images else []
+
+    def for_each(self, make: Callable[[Part], Any]) -> Any:
+        """An observation's worth of whatever `make` gives."""
+        return packed({part.name: make(part) for part in self.parts})
+
+    def blank(self) -> Any:
+        return self.for_each(lambda part: np.zeros(part.stacked(self.frame_stack), part.dtype))
+
+    def describe(self) -> str:
+        return ", ".join(
+            f"{part.name}{' as depth' * part.depth} {part.stacked(self.frame_stack)}" for part in self.parts
+        )
 
     @property
     def action_size(self) -> int:
@@ -71,7 +131,7 @@ class EnvSpec:
 
 
 class Step(NamedTuple):
-    frame: Array
+    frame: Observed
     state: Array | None
     reward: float | Array = 0.0
     """Summed over the action's repeats. A team may have one for each member."""
@@ -85,7 +145,7 @@ class Step(NamedTuple):
 
 class Batch(NamedTuple):
     obs: Tensor
-    """uint8 [K, B, frames, height, width, 3]"""
+    """uint8 [K, B, frames, height, width, 3]. With several cameras or with vectors, `Parts` stand in for tensors."""
     action: Tensor
     reward: Tensor
     """[B, H], the n-step sum. For a team the last axis is the members."""

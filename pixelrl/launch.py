@@ -149,8 +149,8 @@ def launch(
         trainer.restore()
         record(folder, config, machine := describe_machine(trainer), trainer.progress.frames > 0)
         note(
-            f"{config.agent} on {config.task} ({config.pixels}), {machine['device']},"
-            f" updates in {machine['precision']} by {machine['updates']}: {folder.path}"
+            f"{config.agent} on {config.task} ({config.pixels}), seeing {trainer.env.spec.describe()},"
+            f" {machine['device']}, updates in {machine['precision']} by {machine['updates']}: {folder.path}"
         )
         sources.warn_of_shared_pictures(config, parse_shifts(config.eval_shifts))
         progress = trainer.run()

@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import pixelrl
 from pixelrl.backend.compute import Compute
 from pixelrl.build.agent import input_size, make_agent
-from pixelrl.core import Batch, EnvSpec
+from pixelrl.core import Batch, EnvSpec, Part
 from pixelrl.settings.resolve import resolve, setting_names
 from pixelrl.support.files import read_rows
 from pixelrl.support.streams import Streams
@@ -73,6 +73,40 @@ class Team(gymnasium.Env):
         return (first[0], second[0]), 0.0, False, first[3], {"rewards": [first[1], -second[1]]}
 
 
+class Robot(gymnasium.Env):
+    """The goal is the sum of three signs: one in front, one in the wrist's depth, and one in the joints.
+
+    An action earns 1 if it equals a third of that. With any one part unseen, the best is 0.67 a step.
+    """
+
+    def __init__(self, discrete=False, reward_scale=1.0):
+        self.observation_space = spaces.Dict(
+            front=spaces.Box(0, 255, (16, 16, 3), np.uint8),
+            wrist=spaces.Box(0, 5, (24, 24)),
+            joints=spaces.Box(-np.inf, np.inf, (2,)),
+        )
+        self.action_space = spaces.Discrete(3, start=-1) if discrete else spaces.Box(-1, 1, (1,))
+        self.reward_scale = reward_scale
+
+    def draw(self):
+        self.signs = first, second, third = self.np_random.choice([-1, 1], 3)
+        front, wrist = np.zeros((16, 16, 3), np.uint8), np.full((24, 24), 4.5, np.float32)
+        front[6:9, 7 + 4 * first : 10 + 4 * first, 0] = 255
+        wrist[10 + 6 * second : 14 + 6 * second, 10:14] = 0.5
+        return {"front": front, "wrist": wrist, "joints": np.float32([1000 + third / 100, 7])}
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.count = 0
+        return self.draw(), {}
+
+    def step(self, action):
+        reward = self.reward_scale * (1 - abs(np.sum(action) - self.signs.mean()))
+        self.count += 1
+        return self.draw(), reward, False, self.count >= 5, {}
+
+
+gymnasium.register("Robot-v0", Robot)
 gymnasium.register("Spot-v0", Spot)
 gymnasium.register("DiscreteSpot-v0", Spot, kwargs={"discrete": True})
 gymnasium.register("Team-v0", Team)
@@ -117,7 +151,7 @@ def toy_agent(agent="tqc", actuators=1, dtype=torch.float32, spec=None, compute=
     config = resolve(TINY | {"agent": agent} | settings)
     shape = (3,) if config.obs == "state" else (config.image_size, config.image_size, 3)
     fields = {
-        "frame_shape": shape,
+        "parts": (Part("observation", shape),),
         "frame_stack": config.frame_stack,
         "low": (-1,) * actuators,
         "high": (1,) * actuators,
@@ -129,6 +163,12 @@ def toy_agent(agent="tqc", actuators=1, dtype=torch.float32, spec=None, compute=
     return make_agent(config, EnvSpec(**fields | (spec or {})), input_size(config), compute, Streams(1))
 
 
+def frame_shape(policy):
+    """Of a policy with one part, or of a team's views together."""
+    views = policy._spec.private_views
+    return (views,) * bool(views) + policy._spec.parts[0].shape
+
+
 def flat(network):
     return torch.cat([parameter.detach().flatten() for parameter in network.parameters()])
 
@@ -138,10 +178,13 @@ def toy_batch(agent, size=4, seed=0):
 
     heads = config.options.get("discount_heads", 1)
 
-    def views():
-        shape = (config.views, size, *agent.spec.obs_shape)
+    def views_of(part):
+        shape = (config.views, size, *part.stacked(config.frame_stack))
         stacks = torch.randint(256, shape, generator=generator, dtype=torch.uint8)
-        return stacks / 255 if config.obs == "state" else stacks
+        return stacks if part.is_image else stacks / 255
+
+    def views():
+        return agent.spec.for_each(views_of)
 
     action = torch.rand(size, agent.spec.action_size, generator=generator)
     states = [torch.rand(size, 4, generator=generator) if agent.spec.state_size else None for _ in range(2)]

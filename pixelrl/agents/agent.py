@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -14,12 +15,13 @@ from pixelrl.backend.compute import Compute
 from pixelrl.backend.kernels import in_use
 from pixelrl.backend.precision import products_in
 from pixelrl.backend.transfer import to_device
-from pixelrl.core import Array, Batch, EnvSpec, Metrics
+from pixelrl.core import Array, Batch, EnvSpec, Metrics, Observed
 from pixelrl.encoders.conv import Encoder
 from pixelrl.networks.mlp import Layout
 from pixelrl.networks.optimiser import descend
 from pixelrl.networks.policy import PolicyNetwork
 from pixelrl.networks.registry import LossName, Networks
+from pixelrl.parts import each, leaves, refilled
 from pixelrl.settings import fields
 from pixelrl.settings.agents import agent_settings
 from pixelrl.settings.config import Config
@@ -64,9 +66,11 @@ class Agent(ABC):
         self.settings = config.part(agent_settings(config.agent))
         self.updates = 0
         with torch.no_grad():
-            blank = torch.zeros(1, *spec.obs_shape, dtype=torch.uint8)
+            blank = each(lambda part: torch.from_numpy(part[None]), spec.blank())
             features = PolicyNetwork(encoder.eval(), nn.Identity(), input_size).features(blank).shape[-1]
-        self.layout = Layout(features, config.trunk_size, config.hidden_size, config.layer_norm, config.orthogonal_init)
+        vectors = spec.frame_stack * sum(part.shape[0] for part in spec.vectors)
+        sizes = (features, config.trunk_size, config.hidden_size)
+        self.layout = Layout(*sizes, config.layer_norm, config.orthogonal_init, vectors)
 
         self.networks = Networks(compute.device, config.lr)
         # A critic that reads the state never reaches the encoder.
@@ -76,7 +80,7 @@ class Agent(ABC):
         if config.has(OffPolicySettings) and pace.momentum_encoder:
             self.momentum_encoder = self.networks.following("momentum", encoder, tau=pace.encoder_tau)
         self.policy = PolicyNetwork(encoder, self.build(), input_size).eval()
-        self.auxiliaries = [each for make in auxiliaries if (each := make(self)).weight]
+        self.auxiliaries = [made for make in auxiliaries if (made := make(self)).weight]
         for auxiliary in self.auxiliaries:
             auxiliary.build()
         self.networks.refuse_strays(self)
@@ -109,7 +113,9 @@ class Agent(ABC):
 
     def encode(self, batch: Batch) -> Tensor:
         """`[views * B, features]`: the weak views of obs, and then the strong ones if there are any."""
-        views = batch.obs if batch.strong_obs is None else torch.cat([batch.obs, batch.strong_obs])
+        views = (
+            batch.obs if batch.strong_obs is None else each(lambda *both: torch.cat(both), batch.obs, batch.strong_obs)
+        )
         features: Tensor = self.encoder(views.flatten(0, 1))
         return features
 
@@ -121,7 +127,7 @@ class Agent(ABC):
     def _with_auxiliaries(self, batch: Batch, noise: Tensor) -> tuple[Tensor, Metrics, Tensor]:
         loss, metrics, features, next_features = self.critic_loss(batch, noise)
         for auxiliary in self.auxiliaries:
-            by_view = (each.unflatten(0, (-1, len(batch.action))) for each in (features, next_features))
+            by_view = (rows.unflatten(0, (-1, len(batch.action))) for rows in (features, next_features))
             metrics[f"{auxiliary.name}_loss"] = extra = auxiliary.loss(batch, *by_view)
             loss = loss + auxiliary.weight * extra
         return loss, metrics, features.detach()
@@ -145,14 +151,22 @@ class Agent(ABC):
 
     def update(self, batch: Any, frames: int) -> Metrics:
         self.follow_schedules(frames)
+        self.notice(batch.obs)
         noise = self.noise("update", len(batch.next_obs) + 2, len(batch.action), self.spec.action_size)
         due = Due(*(self.updates % every == 0 for every in self._every))
         self.updates += 1
         names, values = self._run((due, batch.obs.shape), partial(self.step, due), noise, *batch)
         return dict(zip(names, values.clone().unbind(), strict=True))
 
+    def notice(self, obs: Tensor) -> None:
+        for encoder in dict.fromkeys([self.encoder, self.momentum_encoder]) if self.layout.vectors else ():
+            encoder.notice(obs)
+
     def _run(self, key: Hashable, function: Callable[..., Any], *inputs: Tensor | None) -> Any:
         """With the fast operations, and from a recording unless that would skip a hook."""
+        if len(self.spec.parts) > 1:  # a recording takes plain tensors
+            whole, like = function, [each(lambda _: None, value) for value in inputs]
+            function, inputs = lambda *flat: whole(*refilled(like, flat)), tuple(chain(*map(leaves, inputs)))
         if self.compute.replays and not self.networks.hooked():
             function = self._recordings.get(key) or self._recordings.setdefault(key, self.compute.recorded(function))
         with in_use(self.compute.kernels):
@@ -194,13 +208,14 @@ class Agent(ABC):
     def _explore_from(self, obs: Tensor, noise: Tensor) -> Tensor:
         return self.explore(self.policy.features(obs), noise).float()
 
-    def act(self, obs: Array, frames: int) -> Array:
-        stacks = to_device(obs[None], self.compute.device)
+    def act(self, obs: Observed, frames: int) -> Array:
+        stacks = each(lambda part: to_device(part[None], self.compute.device), obs)
         action: Array = self._run("acting", self._explore_from, stacks, self.exploration_noise(frames)).cpu().numpy()
         return action[0].copy()
 
-    def inspect(self, stacks: Tensor) -> tuple[Tensor | None, Tensor]:
-        pixels = stacks.to(self.compute.device).float().requires_grad_()
-        (gradient,) = torch.autograd.grad(self.value(self.policy.features(pixels)).sum(), pixels)
+    def inspect(self, stacks: Any) -> tuple[Any, Any]:
+        """The encoder's maps, and the value's gradient, part by part."""
+        pixels = each(lambda part: part.to(self.compute.device).float().requires_grad_(), stacks)
+        gradients = torch.autograd.grad(self.value(self.policy.features(pixels)).sum(), leaves(pixels))
         with torch.no_grad():
-            return self.encoder.maps(pixels), gradient
+            return self.encoder.maps(pixels), refilled([pixels], gradients)[0]

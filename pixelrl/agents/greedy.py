@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 
 from pixelrl.agents.agent import Agent
-from pixelrl.core import Array
+from pixelrl.core import Array, Observed
 
 
 class EpsilonGreedy(Agent):
-    def act(self, obs: Array, frames: int) -> Array:
+    def act(self, obs: Observed, frames: int) -> Array:
         rng = self.streams["exploration"]
         return (
             self.spec.random_action(rng)

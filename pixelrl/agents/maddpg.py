@@ -1,7 +1,7 @@
 """MADDPG: each member acts on its own view, and has a critic that sees every view and action.
 
 The members share the encoder's weights. Their actors and critics are separate, and lie along the
-ensemble axis. Features are the members' own, side by side; with one camera they are simply shared.
+ensemble axis. Features are the members' own, side by side; without private views they are simply shared.
 """
 
 from dataclasses import replace
@@ -25,8 +25,8 @@ class TeamActor(nn.Module):
 
     def __init__(self, layout: Layout, member_sizes: tuple[int, ...], views: int) -> None:
         super().__init__()
-        self.views = views
-        layout = replace(layout, features=layout.features // views)
+        self.views, self.image_features = views, layout.image_features
+        layout = replace(layout, features=layout.image_features // views + layout.vectors)
         self.trunk = layout.trunk()
         self.mlp = MLP(layout, layout.trunk_features, sum(member_sizes), members=len(member_sizes))
         owns = torch.block_diag(*(torch.ones(1, size) for size in member_sizes))
@@ -34,8 +34,10 @@ class TeamActor(nn.Module):
 
     def unsquashed(self, features: Tensor) -> Tensor:
         """The joint action: each member fills in its own actuators."""
-        own = self.trunk(features.unflatten(-1, (self.views, -1)).flatten(0, 1))
-        own = own.unflatten(0, (-1, self.views)).transpose(0, 1)
+        own = features[:, : self.image_features].unflatten(-1, (self.views, -1))
+        if features.shape[-1] > self.image_features:  # every member gets the vectors
+            own = torch.cat([own, features[:, None, self.image_features :].expand(-1, self.views, -1)], dim=-1)
+        own = self.trunk(own.flatten(0, 1)).unflatten(0, (-1, self.views)).transpose(0, 1)
         actions: Tensor = self.mlp(own)
         return (actions * self.owns).sum(0)
 

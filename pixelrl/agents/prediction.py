@@ -24,7 +24,7 @@ class Prediction(Auxiliary):
         spec = self.spec
         self.rewards = max(len(spec.member_sizes), 1)
         self.choices = 0 if spec.actions == "continuous" else len(spec.choices)
-        head = Head(self.layout, self.rewards + self.layout.features, self.choices or spec.action_size, depth=1)
+        head = Head(self.layout, self.rewards + self.layout.image_features, self.choices or spec.action_size, depth=1)
         self.predictor = self.networks.trained("predictor", head)
 
     def loss(self, batch: Batch, features: Tensor, next_features: Tensor) -> Tensor:
@@ -32,7 +32,9 @@ class Prediction(Auxiliary):
         if self.choices:
             action = action == torch.arange(self.choices, device=action.device)
         predicted = self.predictor(features.flatten(0, 1), action).unflatten(0, (views, -1))
-        reward, latent = predicted.split([self.rewards, self.layout.features], dim=-1)
+        reward, latent = predicted.split([self.rewards, self.layout.image_features], dim=-1)
+        if self.layout.vectors:  # they would tell the samples apart with no need to look
+            next_features = next_features[..., : self.layout.image_features]
         if batch.strong_obs is not None:
             next_features = next_features.repeat(2, 1, 1)
         # Each member's reward for a team, and otherwise that of the longest horizon.

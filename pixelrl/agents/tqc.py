@@ -29,7 +29,9 @@ class TQC(Agent):
             "temperature", Temperature(settings.temperature), by="actor", lr=settings.temperature_lr
         )
         layout = (
-            replace(self.layout, features=self.spec.state_size, trunk_size=0) if self.spec.state_size else self.layout
+            replace(self.layout, features=self.spec.state_size, trunk_size=0, vectors=0)
+            if self.spec.state_size
+            else self.layout
         )
         quantiles = self.config.part(Quantiles).quantiles
         self.critic = networks.trained(

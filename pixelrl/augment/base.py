@@ -21,9 +21,16 @@ class Builtin(BaseModel):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
     default_p: ClassVar[float] = 1.0
+    changes_colours: ClassVar[bool] = False
 
     @abstractmethod
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor: ...
+
+
+class Recolouring(Builtin):
+    """It changes levels, and so leaves depth alone."""
+
+    changes_colours: ClassVar[bool] = True
 
 
 def scaled(pixels: int, stacks: Tensor) -> int:

@@ -1,5 +1,6 @@
 """From an expression to one augmentation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
 
@@ -9,9 +10,10 @@ from pydantic import ValidationError
 from torch import Tensor
 
 from pixelrl.augment.base import Builtin, beside
-from pixelrl.core import Augment
+from pixelrl.core import Augment, EnvSpec
 from pixelrl.errors import InputError, shorten, unknown
 from pixelrl.imaging.resizing import fit
+from pixelrl.parts import each
 from pixelrl.settings.conversion import explain
 from pixelrl.settings.expression import Call, parse
 from pixelrl.support.plugins import import_object
@@ -73,7 +75,7 @@ class OneOf:
         return self.sizes[side]
 
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
-        result = fit(stacks, self.size_for(stacks.shape[-2])).clone()
+        result: Tensor = fit(stacks, self.size_for(stacks.shape[-2])).clone()
         chosen = rng.choice(len(self.chances), len(stacks), p=self.chances)
         for number, branch in enumerate(self.branches):
             if len(rows := beside(stacks, np.flatnonzero(chosen == number))):
@@ -114,7 +116,7 @@ def _instance(name: str, settings: dict[str, object]) -> Augment:
         raise InputError(f"In {name}, {explain(error)}") from None
 
 
-def _build_call(call: Call) -> Augment:
+def _build_call(call: Call, depth: bool) -> Augment:
     settings: dict[str, object] = dict(call.settings)
     p = settings.pop("p", None)
     augment = _instance(SPELLINGS.get(call.name, call.name), settings)
@@ -124,8 +126,15 @@ def _build_call(call: Call) -> Augment:
     if (call.name == "oneof") != bool(call.branches):
         raise InputError(f"Cannot read {call.name}(...). Only oneof lists augmentations; the rest take key=value.")
     if call.branches:
-        return OneOf([Chain(list(map(_build_call, branch))) for branch in call.branches], p)
+        return OneOf([_build(branch, depth) for branch in call.branches], p)
+    if depth and _changes_colours(augment):
+        return Chain([])
     return augment if p == 1 else OneOf([augment], p)
+
+
+def _build(calls: Sequence[Call], depth: bool) -> Augment:
+    steps = [_build_call(call, depth) for call in calls]
+    return steps[0] if len(steps) == 1 else Chain(steps)
 
 
 def augmentation(expression: str) -> Augment:
@@ -133,5 +142,18 @@ def augmentation(expression: str) -> Augment:
 
     `stacks` is a uint8 tensor `[batch, frames, height, width, 3]`, and `rng` a NumPy generator.
     """
-    steps = list(map(_build_call, parse(expression)))
-    return steps[0] if len(steps) == 1 else Chain(steps)
+    return _build(parse(expression), depth=False)
+
+
+def _changes_colours(augment: Augment) -> bool:
+    inner = augment.steps if isinstance(augment, Chain) else augment.branches if isinstance(augment, OneOf) else ()
+    return getattr(augment, "changes_colours", False) or any(map(_changes_colours, inner))
+
+
+def augmentation_of_parts(expression: str, spec: EnvSpec) -> Augment:
+    """Each image gets a draw of its own, and a vector none."""
+    calls = parse(expression)
+    if all(part.depth for part in spec.images) and _changes_colours(augmentation(expression)):
+        raise InputError(f"{shorten(expression)} changes colours, and this agent sees only depth. Leave those out.")
+    augments = spec.for_each(lambda part: _build(calls, part.depth) if part.is_image else Chain([]))
+    return lambda stacks, rng: each(lambda augment, part: augment(part, rng), augments, stacks)

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 from torch import Tensor
 
-from pixelrl.augment.base import Builtin, beside, blended, scaled
+from pixelrl.augment.base import Builtin, Recolouring, beside, blended, scaled
 from pixelrl.core import Array
 from pixelrl.errors import InputError
 from pixelrl.imaging.clips import read_clips, scattered_shapes
@@ -37,7 +37,7 @@ class Cutout(Builtin):
         return (stacks.flatten(-2) * (1 - box) + paint * box).view(stacks.shape)
 
 
-class CutoutColour(Cutout):
+class CutoutColour(Cutout, Recolouring):
     """A cutout in a random colour."""
 
     def paint(self, count: int, rng: np.random.Generator) -> Array:
@@ -52,7 +52,7 @@ def pictures(folder: str, size: int) -> Array:
     return np.concatenate([scattered_shapes(rng, size)[None] for _ in range(PROCEDURAL_PICTURES)])
 
 
-class Overlay(Builtin):
+class Overlay(Recolouring):
     """Blend in the share `alpha` of a picture from `folder`, or of one of scattered shapes."""
 
     alpha: float = Field(0.5, gt=0, le=1)

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from pixelrl.augment.base import (
     REFERENCE_SIZE,
-    Builtin,
+    Recolouring,
     beside,
     blended,
     from_planes,
@@ -70,7 +70,7 @@ def normal_values(device: torch.device, std: float) -> Tensor:
     return to_device(std * np.random.default_rng(0).standard_normal(NOISE_POOL, np.float32), device)
 
 
-class Grayscale(Builtin):
+class Grayscale(Recolouring):
     """Remove colour (p 0.3)."""
 
     default_p: ClassVar[float] = 0.3
@@ -79,7 +79,7 @@ class Grayscale(Builtin):
         return jittered(stacks, beside(stacks, np.tile([[1.0], [1], [0], [0]], len(stacks))))
 
 
-class Jitter(Builtin):
+class Jitter(Recolouring):
     """Scale brightness, contrast and saturation by up to these shares, and turn the hue."""
 
     brightness: float = Field(0.4, ge=0, le=1)
@@ -94,7 +94,7 @@ class Jitter(Builtin):
         )
 
 
-class Intensity(Builtin):
+class Intensity(Recolouring):
     """Multiply by 1 + `scale` times a normal draw, clipped at two deviations."""
 
     scale: float = Field(0.1, gt=0, le=0.5)
@@ -103,7 +103,7 @@ class Intensity(Builtin):
         return blended(stacks, beside(stacks, 1 + self.scale * rng.standard_normal(len(stacks)).clip(-2, 2)), None)
 
 
-class Noise(Builtin):
+class Noise(Recolouring):
     """Add Gaussian noise with deviation `std`, where white is 1."""
 
     std: float = Field(0.05, gt=0, le=1)
@@ -115,7 +115,7 @@ class Noise(Builtin):
         return blended(stacks, noise.new_ones(count), noise.view(count, *frame))
 
 
-class Blur(Builtin):
+class Blur(Recolouring):
     """Gaussian blur with a deviation of up to `sigma` pixels (2 at 84 px)."""
 
     sigma: float | None = Field(None, gt=0, le=64)
@@ -125,14 +125,14 @@ class Blur(Builtin):
         return blurred(stacks, beside(stacks, largest * rng.uniform(0.05, 1, len(stacks))), math.ceil(2 * largest))
 
 
-class Conv(Builtin):
+class Conv(Recolouring):
     """A random 3x3 convolution of the colours, then a sigmoid."""
 
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
         return convolved(stacks, beside(stacks, rng.standard_normal((len(stacks), 3, 3, 3, 3))))
 
 
-class FrequencyMask(Builtin):
+class FrequencyMask(Recolouring):
     """Remove a random ring of spatial frequencies, up to `width` cycles a pixel wide."""
 
     width: float = Field(0.1, gt=0, le=0.5)

@@ -104,7 +104,7 @@ class Ours:
 
         for part, owner, method in (
             ("physics", trainer.env.simulator, "step"),
-            ("rendering", trainer.env.simulator, "pixels"),
+            ("rendering", trainer.env.simulator, "observe"),
             ("acting", trainer.agent, "act"),
             ("augmentation", *((sampler, "shifted") if hasattr(sampler, "shifted") else (sampler.viewer, "views"))),
             ("update", trainer.agent, "update"),

@@ -12,7 +12,8 @@ from pixelrl.agents.prediction import Prediction
 from pixelrl.augment.compose import augmentation, output_size
 from pixelrl.backend.compute import Compute
 from pixelrl.core import EnvSpec
-from pixelrl.encoders.conv import DeepEncoder, Encoder, PerView, UserEncoder
+from pixelrl.encoders.conv import DeepEncoder, Encoder, UserEncoder
+from pixelrl.encoders.several import Several
 from pixelrl.encoders.small import SmallEncoder
 from pixelrl.errors import InputError, shorten
 from pixelrl.settings.agents import AGENTS, auxiliary_names
@@ -48,7 +49,7 @@ def input_size(config: Config) -> int:
     return size
 
 
-def user_encoder(path: str, shape: tuple[int, int, int, int]) -> Encoder:
+def user_encoder(path: str, shape: tuple[int, ...]) -> Encoder:
     kind = import_object(path)
     try:
         encoder = UserEncoder(kind(shape[0] * shape[3], shape[1])).eval()
@@ -61,17 +62,20 @@ def user_encoder(path: str, shape: tuple[int, int, int, int]) -> Encoder:
     return encoder
 
 
+def camera_encoder(config: Config, shape: tuple[int, ...]) -> Encoder:
+    if ":" in config.encoder:
+        return user_encoder(config.encoder, shape)
+    return SmallEncoder(shape, config.encoder_channels) if config.encoder == "small" else DeepEncoder(shape)
+
+
 def make_encoder(config: Config, spec: EnvSpec, size: int) -> Encoder:
     if config.obs == "state":
         return Encoder()
-    shape = (spec.frame_stack, size, size, 3)
-    if ":" in config.encoder:
-        encoder = user_encoder(config.encoder, shape)
-    elif config.encoder == "small":
-        encoder = SmallEncoder(shape, config.encoder_channels)
-    else:
-        encoder = DeepEncoder(shape)
-    return PerView(encoder, spec.private_views) if spec.private_views else encoder
+    images = spec.images[:1] if spec.private_views else spec.images
+    cameras = [camera_encoder(config, part.stacked(spec.frame_stack, size)) for part in images]
+    if len(spec.parts) == 1 and not spec.private_views:
+        return cameras[0]
+    return Several(cameras, [part.shape[0] for part in spec.vectors], spec.private_views)
 
 
 def copy_encoder(run: str, encoder: Encoder) -> None:
@@ -82,7 +86,8 @@ def copy_encoder(run: str, encoder: Encoder) -> None:
         raise InputError(
             f"The encoder of {run} has another shape. It was trained with --obs {old.obs} --encoder {old.encoder}"
             f" --encoder-channels {old.encoder_channels}"
-            f" --image-size {old.image_size} --frame-stack {old.frame_stack} --aug '{old.aug}': use the same."
+            f" --image-size {old.image_size} --frame-stack {old.frame_stack} --aug '{old.aug}',"
+            f" and saw {stored.spec.describe()}: use the same."
         )
     encoder.load_state_dict(weights)
 
@@ -119,7 +124,7 @@ def make_agent(
 def check_batch(config: Config, spec: EnvSpec, size: int, device: torch.device) -> None:
     if config.batch_size > SURELY_FITTING_BATCH:
         plain = make_agent(config, spec, size, Compute(torch.device("cpu")), Streams(0))
-        on_host = memory_limit() - PROCESS_BYTES - replay_bytes(config, spec.private_views)
+        on_host = memory_limit() - PROCESS_BYTES - replay_bytes(config, spec)
         room = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else on_host
         with blaming(own_classes(config)):
             refuse_oversized_batch(trial.batch_size(plain), trial.update_bytes(plain), room)

@@ -8,13 +8,14 @@ import numpy as np
 import torch
 
 from pixelrl.agents.targets import head_discounts
-from pixelrl.augment.compose import augmentation
+from pixelrl.augment.compose import augmentation, augmentation_of_parts
 from pixelrl.augment.windows import Shift
 from pixelrl.backend.compute import Compute
 from pixelrl.backend.process import torch_threads
 from pixelrl.build.agent import check_batch, input_size, make_rehearsed_agent, pytorch_threads
 from pixelrl.core import EnvSpec, Feed
-from pixelrl.envs.make import EnvSource, is_the_only_one, make_env, refuse_blank_frames
+from pixelrl.envs.first_look import check_frames
+from pixelrl.envs.make import EnvSource, is_the_only_one, make_env
 from pixelrl.replay.ring import Ring
 from pixelrl.replay.rollout import RolloutFeed
 from pixelrl.replay.sampler import ReplayFeed, Sampler
@@ -38,12 +39,12 @@ REPLAY_SHARE_OF_GPU = 0.6
 
 
 def make_sampler(config: Config, spec: EnvSpec, compute: Compute, streams: Streams) -> Sampler:
-    device, need = compute.device, replay_bytes(config, spec.private_views)
+    device, need = compute.device, replay_bytes(config, spec)
     on_device = device.type == "cuda" and need < REPLAY_SHARE_OF_GPU * torch.cuda.mem_get_info(device)[0]
     if not on_device:
-        refuse_oversized_replay(config, spec.private_views)
+        refuse_oversized_replay(config, spec)
     ring = Ring(
-        spec.frame_shape,
+        spec.for_each(lambda part: part.shape),
         spec.action_size,
         slots=ring_slots(config),
         reserved=filled_slots(config),
@@ -53,15 +54,13 @@ def make_sampler(config: Config, spec: EnvSpec, compute: Compute, streams: Strea
         device=device if on_device else "cpu",
     )
     pace, horizons = config.part(OffPolicySettings), config.part(Horizons)
-    strong = None if pace.strong_aug == "none" else (augmentation(pace.strong_aug), streams["strong_augmentation"])
-    viewer = Viewer(
-        config.views, augmentation(config.aug), streams["augmentation"], pace.next_obs_aug, strong, compute.kernels
-    )
+    weak, harder = (augmentation_of_parts(expression, spec) for expression in (config.aug, pace.strong_aug))
+    strong = None if pace.strong_aug == "none" else (harder, streams["strong_augmentation"])
+    viewer = Viewer(config.views, weak, streams["augmentation"], pace.next_obs_aug, strong, compute.kernels)
     discounts = np.array(head_discounts(config.discount, horizons.discount_heads, horizons.discount_k))
     parts = (ring, pace.n_step, discounts, viewer, streams["replay"], device)
-    one_picture = len(spec.frame_shape) == 3
-    if compute.kernels and one_picture and isinstance(viewer.augment, Shift) and viewer.next_obs == "independent":
-        return ShiftingSampler(*parts, compute.kernels.exact, viewer.augment.reach(ring.frames))
+    if compute.kernels and isinstance(shift := augmentation(config.aug), Shift) and viewer.next_obs == "independent":
+        return ShiftingSampler(*parts, compute.kernels.exact, shift.reach(ring.frames))
     return Sampler(*parts)
 
 
@@ -87,7 +86,7 @@ def make_trainer(
     env = cleanup.enter_context(closing(open_env("training")))
     shifts = [shift for shift in parse_shifts(config.eval_shifts) if shift != UNSHIFTED] + [UNSHIFTED]
     eval_envs = {shift: cleanup.enter_context(closing(open_env("evaluation", shift))) for shift in shifts}
-    refuse_blank_frames(eval_envs[UNSHIFTED])
+    check_frames(eval_envs[UNSHIFTED])
 
     sampler = make_sampler(config, env.spec, compute, streams)
     cleanup.enter_context(torch.random.fork_rng(devices=[] if cuda_index is None else [cuda_index]))
@@ -103,6 +102,7 @@ def make_trainer(
         env,
         agent,
         sampler.ring,
+        sampler.reward_scale,
         feed,
         evaluator,
         streams,

@@ -9,7 +9,8 @@ from pixelrl.backend.compute import choose_compute
 from pixelrl.backend.devices import describe
 from pixelrl.backend.process import torch_threads, usable_cores
 from pixelrl.build.agent import input_size, make_rehearsed_agent
-from pixelrl.envs.make import make_env, refuse_blank_frames
+from pixelrl.envs.first_look import check_frames
+from pixelrl.envs.make import make_env
 from pixelrl.errors import TrainingError
 from pixelrl.imaging.sheets import enlarge, write_png
 from pixelrl.settings.config import Config
@@ -27,8 +28,9 @@ def examine(config: Config, out: Path) -> None:
     print(f"memory      {memory_limit() / 1e9:.1f} GB", flush=True)
     with closing(make_env(config, "evaluation", cuda_index=compute.cuda_index)) as env:
         print(f"renderer    {env.simulator.renderer()}")
-        refuse_blank_frames(env)
-        write_png(out, enlarge(env.obs[-1], 336))
+        check_frames(env)
+        write_png(out, enlarge(env.picture, 336))
+    print(f"it sees     {env.spec.describe()}")
     print(f"test frame  {out} ({config.task}, {config.pixels})", flush=True)
     with torch_threads(compute.threads):
         agent = make_rehearsed_agent(config, env.spec, input_size(config), compute, Streams(0))

@@ -6,7 +6,7 @@ from pixelrl.settings.agents import AGENTS, FIELDS, owners
 from pixelrl.settings.conversion import flag
 from pixelrl.settings.presets import PRESETS
 from pixelrl.settings.resolve import OPERATIONAL, with_defaults
-from pixelrl.settings.tasks import SUITE_TASKS
+from pixelrl.settings.tasks import BUILT_IN_TASKS
 from pixelrl.settings.visual_shifts import SHIFTS
 from pixelrl.support.terminal import print_table
 
@@ -39,7 +39,7 @@ def augmentation_rows() -> list[tuple[str, str, str]]:
 
 def print_lists(what: str | None) -> None:
     if what in (None, "tasks"):
-        print("\n".join(SUITE_TASKS))
+        print("\n".join(BUILT_IN_TASKS))
     if what in (None, "agents"):
         print_table(("agent", "what it is"), [(name, kind.summary) for name, kind in AGENTS.items()])
     if what in (None, "presets"):

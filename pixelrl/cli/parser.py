@@ -13,6 +13,7 @@ from pixelrl.settings.conversion import flag
 from pixelrl.settings.fields import read_count
 
 LISTS = ("tasks", "agents", "presets", "augmentations", "shifts", "settings")
+WHAT_IS_SEEN = ("task", "env_args", "preset", "images", "image_range", "image_size", "render", "camera")
 
 
 class Parser(argparse.ArgumentParser):
@@ -100,7 +101,7 @@ def make_parsers() -> tuple[Parser, dict[str, Parser]]:
     )
 
     augment = command("augment", commands.augment)
-    augment.add_settings(["task", "env_args", "aug", "strong_aug", "preset", "image_size", "render", "seed"])
+    augment.add_settings([*WHAT_IS_SEEN, "aug", "strong_aug", "seed"])
     augment.add_argument("--out", type=path, default=Path("augment.png"), metavar="FILE.png")
 
     bench = command("bench", commands.bench)
@@ -113,7 +114,7 @@ def make_parsers() -> tuple[Parser, dict[str, Parser]]:
     bench.add_argument("--out", type=path, default=Path("bench.json"), metavar="FILE.json")
 
     doctor = command("doctor", commands.doctor)
-    doctor.add_settings(["task", "env_args", "preset", "image_size", "render", "device"])
+    doctor.add_settings([*WHAT_IS_SEEN, "vectors", "agent", "device"])
     doctor.add_argument("--out", type=path, default=Path("doctor.png"), metavar="FILE.png", help="The test frame.")
 
     command("list", commands.list_names).add_argument("what", nargs="?", choices=LISTS)

@@ -1,4 +1,4 @@
-"""Rendering a MuJoCo scene, stock or lean."""
+"""Rendering a scene of dm_control's."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -9,23 +9,16 @@ from dm_control.mujoco import Camera as SuiteCamera
 
 from pixelrl.core import Array
 from pixelrl.envs.gl import cannot_render
-
-# Shadows are most of a software renderer's cost. Multisampling stays, or thin parts would vanish.
-LEAN_QUALITY = {"offsamples": 4, "shadowsize": 0, "numslices": 8, "numstacks": 4, "numquads": 1}
-LEAN_WITHOUT = ("SHADOW", "REFLECTION", "SKYBOX", "HAZE")
-
-
-def switch_off(scene: Any, effects: tuple[str, ...]) -> None:
-    for effect in effects:
-        scene.flags[getattr(mujoco.mjtRndFlag, f"mjRND_{effect}")] = False
+from pixelrl.envs.looks import LOOKS, switch_off
 
 
 class Camera:
-    def __init__(self, physics: Any, index: int, size: int, lean: bool) -> None:
+    def __init__(self, physics: Any, index: int, size: int, look: str) -> None:
+        lean = look == "lean"
         # These fields are read once, when the context is made.
         visual = physics.model.vis
         visual.global_.offwidth = visual.global_.offheight = size
-        for name, value in LEAN_QUALITY.items() if lean else ():
+        for name, value in LOOKS[look].quality.items():
             setattr(visual.quality, name, value)
         if lean:  # the sky is never drawn, and uploading its texture is a third of an environment's start
             sky = physics.model.tex_type == mujoco.mjtTexture.mjTEXTURE_SKYBOX
@@ -38,7 +31,7 @@ class Camera:
         except Exception as error:
             raise cannot_render(error) from error
         self.camera = SuiteCamera(physics, size, size, index, scene_callback=self._on_scene)
-        switch_off(self.camera.scene, LEAN_WITHOUT if lean else ())
+        switch_off(self.camera.scene, LOOKS[look].without)
 
     def _on_scene(self, physics: Any, scene: Any) -> None:
         for edit in self.edits:

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from pixelrl.core import Array, EnvSpec, Step
+from pixelrl.core import Array, EnvSpec, Observed, Part, Step
 from pixelrl.envs.simulator import Simulator
 from pixelrl.errors import EnvironmentFailedError, InputError, SimulationError, TrainingError
+from pixelrl.imaging.reading import stack_of
+from pixelrl.parts import leaves, packed
 from pixelrl.settings.agents import AGENTS, agent_settings
 from pixelrl.settings.config import Config
 from pixelrl.settings.fields import Settings
@@ -48,6 +50,18 @@ def member_sizes(simulator: Simulator, config: Config) -> tuple[int, ...]:
     return own or tuple(map(len, np.array_split(range(actuators), members)))
 
 
+def private_views(simulator: Simulator, members: int) -> int:
+    """A Tuple of images, whose parts are named by number, gives a team's members one each."""
+    images = [part for part in simulator.parts if part.is_image]
+    if not (members or simulator.member_sizes) or not images or not all(part.name.isdecimal() for part in images):
+        return 0
+    if len(images) != members or len({part.shape for part in images}) > 1:
+        raise InputError(
+            f"Private views need --agent {agents_with(MADDPGSettings)}, and one like view for each member."
+        )
+    return members
+
+
 class Env:
     """An episode follows from its number and its actions, which is all that a checkpoint needs.
 
@@ -57,31 +71,37 @@ class Env:
     def __init__(self, simulator: Simulator, config: Config, stream: str) -> None:
         self.simulator, self.config, self.stream = simulator, config, stream
         self.state_critic = config.part(StateCritic).state_critic
-        self.stack: deque[Array] = deque(maxlen=config.frame_stack)
+        self.stack: deque[Observed] = deque(maxlen=config.frame_stack)
         self.actions: list[Array] = []
         self.episode = self.frames = self.failed_resets = 0
-        first = self.reset(0)
+        self.reset(0)
         state_size = len(simulator.state())
         if not state_size and (config.obs == "state" or self.state_critic):
             raise InputError(f"{config.task} observes images, and has no state. Leave out --obs and --state-critic.")
+        members = member_sizes(simulator, config)
         self.spec = EnvSpec(
-            frame_shape=first.frame.shape,
+            parts=(Part("state", (state_size,)),) if config.obs == "state" else simulator.parts,
             frame_stack=config.frame_stack,
             low=tuple(simulator.low.tolist()),
             high=tuple(simulator.high.tolist()),
             actions=action_kind(simulator, config),
             state_size=state_size if self.state_critic else 0,
-            member_sizes=member_sizes(simulator, config),
+            member_sizes=members,
+            private_views=private_views(simulator, len(members)),
         )
-        if self.spec.private_views not in (0, len(self.spec.member_sizes)):
-            raise InputError(f"Private views need --agent {agents_with(MADDPGSettings)}, and one member for each view.")
 
     @property
-    def obs(self) -> Array:
-        return np.stack(self.stack).reshape(self.spec.obs_shape)
+    def obs(self) -> Any:
+        return stack_of(self.stack)
 
-    def _observe(self) -> tuple[Array, Array | None]:
-        frame = self.simulator.state() if self.config.obs == "state" else self.simulator.pixels()
+    @property
+    def picture(self) -> Array:
+        """Each camera's newest frame, side by side."""
+        images = leaves(self.stack[-1])[: len(self.spec.images)]
+        return np.hstack([image.reshape(-1, *image.shape[-3:])[-1] for image in images])
+
+    def _observe(self) -> tuple[Observed, Array | None]:
+        frame = self.simulator.state() if self.config.obs == "state" else packed(self.simulator.observe())
         self.stack.append(frame)
         return frame, self.simulator.state() if self.state_critic else None
 
@@ -118,6 +138,7 @@ class Env:
         before = self.frames
         try:
             reward, terminated, last = self._repeat(action)
+            observed = self._observe()
         except SimulationError:
             return Step(self.stack[-1], None, frames=self.frames - before, last=True, diverged=True)
         except EnvironmentFailedError:
@@ -127,14 +148,18 @@ class Env:
             raise FloatingPointError("the environment's reward")
         if not self.spec.member_sizes and not isinstance(reward, float):
             reward = float(np.mean(reward))
-        return Step(*self._observe(), reward, self.frames - before, terminated, last)
+        return Step(*observed, reward, self.frames - before, terminated, last)
 
     def position(self) -> dict[str, Any]:
         actions = [action.tolist() for action in self.actions]
         return {"episode": self.episode, "actions": actions, "checksum": self._checksum()}
 
     def _checksum(self) -> int:
-        return zlib.crc32(self.simulator.state().tobytes() or self.obs.tobytes())
+        try:
+            state = self.simulator.state().tobytes()
+        except EnvironmentFailedError:  # which must not stop the run from saving
+            return -1
+        return zlib.crc32(state or b"".join(part.tobytes() for frame in self.stack for part in leaves(frame)))
 
     def restore(self, position: dict[str, Any]) -> bool:
         """Play the episode again. False if it does not arrive at the same place."""
@@ -145,7 +170,8 @@ class Env:
                     return False
             except SimulationError:
                 return False
-            if left <= self.config.frame_stack:
+            # Drawing can move a Gymnasium task's simulation, as it does Fetch's.
+            if left <= self.config.frame_stack or ":" in self.config.task:
                 self._observe()
         return bool(self._checksum() == position["checksum"])
 

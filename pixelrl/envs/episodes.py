@@ -10,6 +10,7 @@ from torch import nn
 from pixelrl.backend.process import torch_threads
 from pixelrl.core import Step
 from pixelrl.envs.env import Env
+from pixelrl.parts import each
 
 # Room between evaluation episodes' numbers for resets that diverge.
 EPISODE_SPACING = 100
@@ -20,7 +21,9 @@ def play(policy: nn.Module, env: Env, episode: int) -> Iterator[Step]:
     yield (step := env.reset(episode * EPISODE_SPACING))
     while not step.last:
         with torch.inference_mode():
-            action = policy(torch.from_numpy(env.obs[None]).to(device))[0].float().cpu().numpy()
+            action = (
+                policy(each(lambda part: torch.from_numpy(part[None]).to(device), env.obs))[0].float().cpu().numpy()
+            )
         yield (step := env.step(action))
 
 

@@ -1,4 +1,4 @@
-"""Any Gymnasium environment. Its images are its observations if they are images, and otherwise its renders."""
+"""Any Gymnasium environment: making it, and its actions, rewards and ends."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,35 +9,45 @@ import numpy as np
 from gymnasium import spaces
 
 from pixelrl.core import Array
+from pixelrl.envs.gym_observer import GymObserver
+from pixelrl.envs.gym_spaces import image_names
 from pixelrl.errors import EnvironmentFailedError, InputError, shorten
-from pixelrl.imaging.resizing import to_frame
+from pixelrl.settings.config import Config
+from pixelrl.settings.observed import RENDER
 from pixelrl.support.plugins import import_module
 
 GymEnv = gymnasium.Env[Any, Any]
-SMALLEST_IMAGE = 8
 
 
-def is_image(space: spaces.Space[Any]) -> bool:
-    if isinstance(space, spaces.Tuple):
-        return all(map(is_image, space))
-    shape = space.shape if isinstance(space, spaces.Box) else ()
-    return len(shape) in (2, 3) and sorted(shape)[-2] >= SMALLEST_IMAGE
-
-
-def registered(name: str, needs_pixels: bool) -> Callable[..., GymEnv]:
+def registered(name: str, images: str | None) -> Callable[..., GymEnv]:
+    """`images` is that setting, or None if no picture is needed."""
     module, _, identifier = name.rpartition(":")
     if module:
         import_module(module)
 
     def make(**arguments: Any) -> GymEnv:
         env = gymnasium.make(identifier, disable_env_checker=True, **arguments)
-        if needs_pixels and not is_image(env.observation_space) and "rgb_array" in env.metadata["render_modes"]:
+        renders = images and RENDER in image_names(env.observation_space, images)
+        if renders and "rgb_array" in env.metadata["render_modes"] and "render_mode" not in arguments:
             env.close()
-            arguments.setdefault("render_mode", "rgb_array")
-            env = gymnasium.make(identifier, disable_env_checker=True, **arguments)
+            env = gymnasium.make(identifier, disable_env_checker=True, render_mode="rgb_array", **arguments)
         return env
 
     return make
+
+
+def made(make: Callable[[], GymEnv]) -> GymEnv:
+    try:
+        env = make()
+    except (gymnasium.error.Error, TypeError, ImportError) as error:
+        raise InputError(f"Gymnasium cannot make this environment: {error}") from error
+    except AssertionError as error:
+        raise InputError(
+            f"This environment failed an assertion as it was made: {error!r}. Does it need another version of MuJoCo?"
+        ) from error
+    if not isinstance(env, gymnasium.Env):
+        raise InputError(f"The task's function must return a gymnasium.Env, not {type(env).__name__}.")
+    return env
 
 
 @contextmanager
@@ -71,17 +81,10 @@ class GymSimulator:
     """A team's environment has a Tuple of Boxes as its action space, and may have a Tuple of images as
     its observation and each member's reward in `info["rewards"]`."""
 
-    def __init__(self, make: Callable[[], GymEnv], size: int, borrowed: bool = False) -> None:
+    def __init__(self, env: GymEnv, config: Config, borrowed: bool = False) -> None:
         """A `borrowed` environment is the user's own, and stays open."""
-        try:
-            self.env = make()
-        except (gymnasium.error.Error, TypeError, ImportError) as error:
-            raise InputError(f"Gymnasium cannot make this environment: {error}") from error
-        if not isinstance(self.env, gymnasium.Env):
-            raise InputError(f"The task's function must return a gymnasium.Env, not {type(self.env).__name__}.")
-        self.size, self.borrowed = size, borrowed
+        self.env, self.borrowed = env, borrowed
         self.success: bool | None = None
-        self.sees_images = is_image(self.env.observation_space)
         self.observation: Any = None
         self.space = space = self.env.action_space
         self.discrete = isinstance(space, spaces.Discrete)
@@ -94,9 +97,13 @@ class GymSimulator:
             self.low, self.high = flat.low, flat.high
         else:
             raise InputError(f"The action space is {space}. Wrap it so that it is Discrete or a bounded Box.")
+        with failing_as("start"):
+            self.observer = GymObserver(env, config)
+        self.parts = self.observer.parts
 
     def reset(self, seed: int) -> None:
         with failing_as("reset"):
+            self.observer.take_context()
             result = self.env.reset(seed=seed)
         with_info = isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], Mapping | None)
         self.observation, self.success = result[0] if with_info else result, None
@@ -104,6 +111,7 @@ class GymSimulator:
     def step(self, action: Array) -> tuple[float | Array, bool, bool]:
         command = int(action[0]) if self.discrete else spaces.unflatten(self.space, action)
         with failing_as("step"):
+            self.observer.take_context()
             observation, reward, terminated, truncated, info = unpacked_step(self.env.step(command))
             rewards = np.array(info["rewards"] if self.member_sizes and "rewards" in info else reward, dtype=float)
             if reward is None or rewards.size not in (1, len(self.member_sizes)):
@@ -116,26 +124,22 @@ class GymSimulator:
         self.observation = observation
         return rewards.item() if rewards.size == 1 else rewards, terminated, truncated
 
-    def pixels(self, size: int = 0) -> Array:
-        size = size or self.size
-        with failing_as("observation" if self.sees_images else "render"):
-            if self.sees_images and isinstance(self.env.observation_space, spaces.Tuple):
-                return np.stack([to_frame(np.asarray(view), size) for view in self.observation])
-            if self.sees_images:
-                return to_frame(np.asarray(self.observation), size)
-            if self.env.render_mode != "rgb_array":
-                raise InputError('This environment has no images. Give it render_mode="rgb_array", or use --obs state.')
-            return to_frame(np.asarray(self.env.render()), size)
+    def observe(self) -> dict[str, Array]:
+        with failing_as("render" if self.observer.drawn else "observation"):
+            return self.observer.observe(self.observation)
+
+    def large_picture(self, size: int) -> Array:
+        with failing_as("render"):
+            return self.observer.large_picture(self.observation, size)
 
     def state(self) -> Array:
-        if self.sees_images:
-            return np.zeros(0, np.float32)
         with failing_as("observation"):
-            return np.array(spaces.flatten(self.env.observation_space, self.observation), dtype=np.float32)
+            return self.observer.state(self.observation)
 
     def renderer(self) -> str:
-        return "gymnasium"
+        return f"gymnasium, {self.observer.config.look}" if self.observer.cameras else "gymnasium"
 
     def close(self) -> None:
+        self.observer.close()
         if not self.borrowed:
             self.env.close()

@@ -1,10 +1,8 @@
 """From a config to an environment."""
 
 import os
-from functools import partial
+from contextlib import suppress
 from typing import Any
-
-import numpy as np
 
 from pixelrl.envs.env import Env
 from pixelrl.envs.gl import choose_backend
@@ -12,12 +10,11 @@ from pixelrl.envs.simulator import Simulator
 from pixelrl.errors import InputError, TrainingError
 from pixelrl.settings.config import Config
 from pixelrl.settings.env_args import parse_env_args
-from pixelrl.settings.tasks import FUNCTION_PREFIX, GYM_PREFIX, SUITE_TASKS
+from pixelrl.settings.tasks import BUILT_IN_TASKS, FUNCTION_PREFIX, GYM_PREFIX, SUITE_TASKS
 from pixelrl.settings.visual_shifts import UNSHIFTED, Shift, parse_shift
 
 EnvSource = Any
 """A Gymnasium environment, or a function that makes one."""
-BLANK_CHECK_STEPS = 20
 
 
 def is_the_only_one(source: EnvSource) -> bool:
@@ -26,19 +23,28 @@ def is_the_only_one(source: EnvSource) -> bool:
 
 
 def make_simulator(config: Config, shift: Shift, source: EnvSource, cuda_index: int | None, renders: bool) -> Simulator:
+    if config.look == "lean":  # a small image is drawn faster than threads can share it
+        os.environ.setdefault("LP_NUM_THREADS", "0")
+    if config.task not in BUILT_IN_TASKS:
+        return make_gym_simulator(config, shift, source, cuda_index, renders)
+    choose_backend(cuda_index)
+    from pixelrl.envs.scene_edits import ShiftedScene
+
+    scene = ShiftedScene(shift, config.image_size, config.backgrounds, config.action_repeat)
     if config.task in SUITE_TASKS:
-        if config.render == "lean":  # a small image is drawn faster than threads can share it
-            os.environ.setdefault("LP_NUM_THREADS", "0")
-        choose_backend(cuda_index)
-        from pixelrl.envs.scene_edits import ShiftedScene
         from pixelrl.envs.suite import SuiteSimulator
 
-        scene = ShiftedScene(shift, config.image_size, config.backgrounds, config.action_repeat)
-        return SuiteSimulator(
-            config.task, config.seed, config.image_size, config.render == "lean", config.camera, scene
-        )
+        return SuiteSimulator(config, scene)
+    from pixelrl.envs.manipulation import ManipulationSimulator
 
-    from pixelrl.envs.gym import GymSimulator, registered
+    return ManipulationSimulator(config, scene)
+
+
+def make_gym_simulator(
+    config: Config, shift: Shift, source: EnvSource, cuda_index: int | None, renders: bool
+) -> Simulator:
+    from pixelrl.envs.gym import GymSimulator, made, registered
+    from pixelrl.envs.gym_observer import is_mujoco
 
     if shift != UNSHIFTED:
         raise InputError(f"Visual shifts change a Control Suite scene, and {config.task} has none.")
@@ -46,16 +52,15 @@ def make_simulator(config: Config, shift: Shift, source: EnvSource, cuda_index: 
         raise InputError(
             "This run's environment is a Python function or object. Pass it to pixelrl.train or pixelrl.evaluate."
         )
-    if is_the_only_one(source):
-        if config.env_args:
-            raise InputError("env_args cannot reach an environment that exists. Pass its class, or leave them out.")
-        simulator = GymSimulator(lambda: source, config.image_size, borrowed=True)
-    else:
-        make = source or registered(config.task.removeprefix(GYM_PREFIX), renders)
-        simulator = GymSimulator(partial(make, **parse_env_args(config.env_args)), config.image_size)
-    if hasattr(simulator.env.unwrapped, "mujoco_renderer") and simulator.env.render_mode == "rgb_array":
-        choose_backend(cuda_index)  # Gymnasium reads it at the first render
-    return simulator
+    if (borrowed := is_the_only_one(source)) and config.env_args:
+        raise InputError("env_args cannot reach an environment that exists. Pass its class, or leave them out.")
+    with suppress(TrainingError):  # a wrapper may draw as it is made, but most environments need no OpenGL
+        choose_backend(cuda_index)
+    make = source or registered(config.task.removeprefix(GYM_PREFIX), config.images if renders else None)
+    env = made(lambda: source if borrowed else make(**parse_env_args(config.env_args)))
+    if is_mujoco(env) and env.render_mode == "rgb_array":
+        choose_backend(cuda_index)
+    return GymSimulator(env, config, borrowed)
 
 
 def make_env(
@@ -74,16 +79,3 @@ def make_env(
     except BaseException:
         simulator.close()
         raise
-
-
-def refuse_blank_frames(env: Env) -> None:
-    """A broken driver can return one colour and no error. Some games do start on a blank screen."""
-    rng = np.random.default_rng(0)
-    step = first = env.reset(0)
-    for _ in range(BLANK_CHECK_STEPS):
-        if step.frame.ndim == 1 or (step.frame != first.frame.reshape(-1, 3)[0]).any():
-            return
-        step = env.reset(env.episode + 1) if step.last else env.step(env.spec.random_action(rng))
-    raise TrainingError(
-        f"The renderer ({env.simulator.renderer()}) returns blank frames. Run `pixelrl doctor`; try MUJOCO_GL=osmesa."
-    )

@@ -7,7 +7,8 @@ import mujoco
 import numpy as np
 
 from pixelrl.core import Array
-from pixelrl.envs.camera import Camera, switch_off
+from pixelrl.envs.camera import Camera
+from pixelrl.envs.looks import switch_off
 from pixelrl.errors import InputError
 from pixelrl.imaging.clips import procedural_clip, read_clips
 from pixelrl.settings.visual_shifts import PALETTES, WITH_PICTURES, Change, Shift

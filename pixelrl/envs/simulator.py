@@ -2,10 +2,12 @@
 
 from typing import Protocol
 
-from pixelrl.core import Array
+from pixelrl.core import Array, Part
 
 
 class Simulator(Protocol):
+    parts: tuple[Part, ...]
+    """What `observe` gives. Known once it has been reset."""
     low: Array
     high: Array
     discrete: bool
@@ -19,8 +21,8 @@ class Simulator(Protocol):
     def step(self, action: Array) -> tuple[float | Array, bool, bool]:
         """One frame, with an action in the environment's units: reward, terminated, truncated."""
 
-    def pixels(self) -> Array:
-        """A new uint8 array `[size, size, 3]`, or one such image for each member."""
+    def observe(self) -> dict[str, Array]:
+        """A new array for each of the parts."""
 
     def state(self) -> Array:
         """Empty where there is no state vector."""

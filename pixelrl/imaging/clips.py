@@ -8,7 +8,7 @@ import numpy as np
 
 from pixelrl.core import Array
 from pixelrl.errors import InputError
-from pixelrl.imaging.resizing import to_frame
+from pixelrl.imaging.reading import to_frame
 from pixelrl.support.clip_files import VIDEO_SUFFIXES, clip_files
 
 MAX_VIDEO_FRAMES = 250

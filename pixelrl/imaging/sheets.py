@@ -13,8 +13,8 @@ from pixelrl.support.files import write_atomically
 LETTER_HEIGHT = 20  # TensorBoard shows a sheet at about half its size
 
 
-def enlarge(image: Array, size: int) -> Array:
-    return cv2.resize(image, (size, size), interpolation=cv2.INTER_NEAREST)
+def enlarge(image: Array, height: int) -> Array:
+    return cv2.resize(image, (image.shape[1] * height // len(image), height), interpolation=cv2.INTER_NEAREST)
 
 
 def contact_sheet(rows: list[list[Array]], cell: int = 96) -> Array:

@@ -13,9 +13,16 @@ from pixelrl.backend.twins import heads as twins
 
 
 class Trunk(nn.Sequential):
+    """Vectors go round it, since a few numbers would be lost among a deep encoder's thousands."""
+
+    vectors = 0
+
     def forward(self, features: Tensor) -> Tensor:
         projection, normalise, squash = self
-        return squash(normalise(projection(features).float()))
+        if not self.vectors:
+            return squash(normalise(projection(features).float()))
+        seen, vectors = features.split([features.shape[-1] - self.vectors, self.vectors], dim=-1)
+        return torch.cat([squash(normalise(projection(seen).float())), vectors], dim=-1)
 
 
 @dataclass(frozen=True)
@@ -27,19 +34,27 @@ class Layout:
     hidden_size: int
     layer_norm: bool
     orthogonal: bool
+    vectors: int = 0
+    """How many of the features, at the end, are not from images."""
+
+    @property
+    def image_features(self) -> int:
+        return self.features - self.vectors
 
     @property
     def trunk_features(self) -> int:
-        return self.trunk_size or self.features
+        return (self.trunk_size or self.image_features) + self.vectors
 
     def trunk(self) -> nn.Module:
         if not self.trunk_size:
             return nn.Identity()
-        projection = nn.Linear(self.features, self.trunk_size)  # its layout is the quicker for a long input
+        projection = nn.Linear(self.image_features, self.trunk_size)  # its layout is the quicker for a long input
         nn.init.zeros_(projection.bias)
         if self.orthogonal:
             nn.init.orthogonal_(projection.weight)
-        return Trunk(projection, nn.LayerNorm(self.trunk_size), nn.Tanh())
+        trunk = Trunk(projection, nn.LayerNorm(self.trunk_size), nn.Tanh())
+        trunk.vectors = self.vectors
+        return trunk
 
 
 class Dense(nn.Module):

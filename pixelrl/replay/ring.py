@@ -1,15 +1,23 @@
 """The storage under every replay: a slot for each frame, with the step that led to it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pixelrl.backend.transfer import to_device
-from pixelrl.core import Array
+from pixelrl.core import Array, Observed
+from pixelrl.parts import Parts, each, leaves
 
 BESIDE_FRAMES = ("action", "reward", "state", "age", "terminated")
+
+
+def gathered(column: Tensor, slots: Array) -> Tensor:
+    """A stack for each row of `slots`."""
+    index = to_device(slots.ravel(), column.device)
+    return column.index_select(0, index).view(len(slots), -1, *column.shape[1:][-3:])
 
 
 class Ring:
@@ -20,7 +28,7 @@ class Ring:
 
     def __init__(
         self,
-        frame_shape: Sequence[int],
+        frame_shape: Sequence[int] | Parts,
         action_size: int,
         *,
         slots: int,
@@ -36,8 +44,10 @@ class Ring:
         self.frame_stack = frame_stack
         self.written = 0
         # Left uninitialised, so that the system commits memory only as it fills.
-        dtype = torch.float32 if len(frame_shape) == 1 else torch.uint8
-        self.frames = torch.empty((size, *frame_shape), dtype=dtype, device=device)
+        self.frames = each(
+            lambda shape: torch.empty((size, *shape), dtype=torch.uint8 if shape[1:] else torch.float32, device=device),
+            frame_shape,
+        )
         self.action = np.empty((size, action_size), np.float32)
         self.reward = np.empty((size, reward_size), np.float32)
         self.state = np.empty((size, state_size), np.float32)
@@ -45,28 +55,36 @@ class Ring:
         self.terminated = np.empty(size, bool)
 
     def columns(self) -> dict[str, Tensor]:
-        return {"frames": self.frames} | {name: torch.from_numpy(getattr(self, name)) for name in BESIDE_FRAMES}
+        named = self.frames.named if isinstance(self.frames, Parts) else {}
+        frames = {f"frames.{name}": column for name, column in named.items()} or {"frames": self.frames}
+        return frames | {name: torch.from_numpy(getattr(self, name)) for name in BESIDE_FRAMES}
 
     def _make_room(self, written: int) -> None:
         held = len(self.age)
         if held < min(written, self.slots):
             more = min(2 * written, self.slots) - held
-            for name, column in self.columns().items():
-                grown = column.new_empty(held + more, *column.shape[1:])
-                grown[:held] = column
-                setattr(self, name, grown.numpy() if name in BESIDE_FRAMES else grown)
+
+            def grown(column: Tensor) -> Tensor:
+                longer = column.new_empty(held + more, *column.shape[1:])
+                longer[:held] = column
+                return longer
+
+            self.frames = each(grown, self.frames)
+            for name in BESIDE_FRAMES:
+                setattr(self, name, grown(torch.from_numpy(getattr(self, name))).numpy())
 
     @property
     def oldest(self) -> int:
         return max(self.written - self.slots, 0)
 
     def write(
-        self, frame: Array, state: Array | None, action: Array | None, reward: float | Array, terminated: bool
+        self, frame: Observed, state: Array | None, action: Array | None, reward: float | Array, terminated: bool
     ) -> None:
         """Without an action, this is an episode's first frame."""
         self._make_room(self.written + 1)
         slot = self.written % self.slots
-        self.frames[slot] = torch.from_numpy(np.ascontiguousarray(frame))
+        for column, part in zip(leaves(self.frames), leaves(frame), strict=True):
+            column[slot] = torch.from_numpy(np.ascontiguousarray(part))
         self.age[slot] = 0 if action is None else self.age[slot - 1] + 1
         self.action[slot] = 0 if action is None else action
         self.reward[slot] = reward
@@ -80,9 +98,9 @@ class Ring:
         back = np.minimum(np.arange(self.frame_stack)[::-1], self.age[numbers % self.slots, None])
         return np.ascontiguousarray((numbers[:, None] - back) % self.slots, np.int64)
 
-    def stacks(self, numbers: Array) -> Tensor:
-        index = to_device(self.stack_slots(numbers).ravel(), self.frames.device)
-        return self.frames.index_select(0, index).view(len(numbers), -1, *self.frames.shape[1:][-3:])
+    def stacks(self, numbers: Array) -> Any:
+        slots = self.stack_slots(numbers)
+        return each(lambda column: gathered(column, slots), self.frames)
 
     def read(self, start: int, stop: int) -> dict[str, Tensor]:
         index = torch.arange(start, stop) % self.slots

@@ -1,7 +1,7 @@
 """Uniform batches from the ring, at a cost that does not depend on its size."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 from pixelrl.backend.transfer import to_device
 from pixelrl.core import Array, Batch
 from pixelrl.errors import InputError
+from pixelrl.replay.reward_scale import RewardScale
 from pixelrl.replay.ring import Ring
 from pixelrl.replay.views import Viewer
 
@@ -24,6 +25,7 @@ class Sampler:
     viewer: Viewer
     rng: np.random.Generator
     device: torch.device
+    reward_scale: RewardScale = field(default_factory=RewardScale, kw_only=True)
 
     def draw(self, count: int) -> Array:
         """Slots that a step arrived at, whose earlier stack is still whole."""
@@ -52,7 +54,7 @@ class Sampler:
         powers = self.discounts ** np.arange(self.n_step + 1)[:, None]
         steps = inside.sum(1)
         reached = numbers + steps - 1
-        reward = (ring.reward[slots] * inside[..., None] * powers[:-1]).sum(1)
+        reward = (ring.reward[slots] * inside[..., None] * powers[:-1]).sum(1) / self.reward_scale.divisor
         return reward, powers[steps] * ~ring.terminated[reached % ring.slots, None], reached
 
     def tensor(self, values: Array) -> Tensor:
@@ -60,7 +62,7 @@ class Sampler:
 
     def stacks(self, numbers: Array) -> Tensor:
         """On the device that augments them. That is never MPS, which copies strided views in full."""
-        stacks = self.ring.stacks(numbers)
+        stacks: Tensor = self.ring.stacks(numbers)
         return stacks.to(self.device) if self.device.type == "cuda" else stacks
 
     def views(self, numbers: Array) -> tuple[Tensor, Tensor, Tensor | None]:

@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from pixelrl.backend.kernels import Library
 from pixelrl.core import Array
+from pixelrl.parts import each
+from pixelrl.replay.ring import gathered
 from pixelrl.replay.sampler import Sampler
+from pixelrl.replay.views import halves
 
 
 @dataclass
@@ -17,12 +21,17 @@ class ShiftingSampler(Sampler):
     library: Library
     pad: int
 
-    def shifted(self, slots: Array) -> Tensor:
-        frames, (count, stack) = self.ring.frames, slots.shape
-        moves = self.viewer.rng.integers(0, 2 * self.pad + 1, (2, count)) - self.pad
-        views = frames.new_empty(count, stack, *frames.shape[1:])
+    def shifted(self, frames: Tensor, slots: Array) -> Tensor:
+        if frames.ndim == 2:  # a vector
+            return gathered(frames, slots)
+        if frames.ndim == 5:  # each slot holds a stack of planes
+            slots = (slots[..., None] * frames.shape[1] + np.arange(frames.shape[1])).reshape(len(slots), -1)
+            frames = frames.flatten(0, 1)
+        moves = self.viewer.rng.integers(0, 2 * self.pad + 1, (2, len(slots))) - self.pad
+        views = frames.new_empty(*slots.shape, *frames.shape[1:])
         self.library.call("shifted_stacks", frames, torch.from_numpy(slots), torch.from_numpy(moves), views)
         return views
 
     def views(self, numbers: Array) -> tuple[Tensor, Tensor, Tensor | None]:
-        return self.viewer.with_strong(*self.shifted(self.ring.stack_slots(numbers)).chunk(2))
+        slots = self.ring.stack_slots(numbers)
+        return self.viewer.with_strong(*halves(each(lambda frames: self.shifted(frames, slots), self.ring.frames)))

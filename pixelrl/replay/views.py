@@ -1,6 +1,7 @@
 """Which augmentation each observation of a batch gets."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +10,11 @@ from torch import Tensor
 from pixelrl.backend.kernels import Kernels, in_use
 from pixelrl.core import Augment
 from pixelrl.imaging.resizing import fit
+from pixelrl.parts import each
+
+
+def halves(stacks: Any) -> tuple[Any, Any]:
+    return stacks[: len(stacks) // 2], stacks[len(stacks) // 2 :]
 
 
 @dataclass
@@ -27,12 +33,13 @@ class Viewer:
     def views(self, stacks: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         """From all `obs` followed by all `next_obs`: their weak views, and the strong view of `obs`."""
         if self.next_obs == "independent":
-            obs, next_obs = self.weak(stacks).chunk(2)
+            obs, next_obs = halves(self.weak(stacks))
         elif self.next_obs == "same":
             # A stack's frames share a draw, so one long stack gives both the same.
-            obs, next_obs = self.weak(torch.cat(stacks.chunk(2), dim=1)).chunk(2, dim=1)
+            long = self.weak(each(lambda part: torch.cat(halves(part), dim=1), stacks))
+            obs, next_obs = halves(each(lambda part: torch.cat(part.chunk(2, dim=1)), long))
         else:
-            obs, next_obs = stacks.chunk(2)
+            obs, next_obs = halves(stacks)
             obs = self.weak(obs)
             next_obs = fit(next_obs, obs.shape[-2])
         return self.with_strong(obs, next_obs)
@@ -42,4 +49,4 @@ class Viewer:
             return obs, next_obs, None
         strong, rng = self.strong
         with in_use(self.kernels):
-            return obs, next_obs, strong(obs.contiguous(), rng)
+            return obs, next_obs, strong(each(Tensor.contiguous, obs), rng)

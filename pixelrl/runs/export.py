@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pixelrl.core import EnvSpec
+from pixelrl.core import EnvSpec, Part
 from pixelrl.errors import TrainingError
+from pixelrl.parts import packed
 from pixelrl.runs.policy import open_policy
 from pixelrl.support.files import write_atomically
 from pixelrl.support.plugins import require_extra
@@ -21,14 +22,43 @@ TRIALS = 8
 class InEnvUnits(nn.Module):
     def __init__(self, network: nn.Module, spec: EnvSpec) -> None:
         super().__init__()
-        self.network = network
-        self.continuous = spec.actions == "continuous"
+        self.network, self.names = network, [part.name for part in spec.parts]
+        self.continuous, self.views = spec.actions == "continuous", spec.private_views
         table = np.stack([spec.centre, spec.reach]) if self.continuous else spec.choices
         self.table = nn.Buffer(torch.tensor(table, dtype=torch.int64 if spec.actions == "discrete" else torch.float32))
 
-    def forward(self, obs: Tensor) -> Tensor:
-        action: Tensor = self.network(obs)
+    def forward(self, inputs: list[Tensor]) -> Tensor:
+        if self.views:
+            inputs = [*inputs[0].unflatten(1, (-1, self.views)).unbind(2), *inputs[1:]]
+        action: Tensor = self.network(packed(dict(zip(self.names, inputs, strict=True))))
         return self.table[0] + self.table[1] * action.clamp(-1, 1) if self.continuous else self.table[action[:, 0]]
+
+
+def inputs_of(spec: EnvSpec) -> dict[str, tuple[Part, tuple[int, ...]]]:
+    """Each input's part and shape. A team's views take turns on the frame axis of one."""
+    named = {f"obs.{part.name}": (part, part.stacked(spec.frame_stack)) for part in spec.parts[spec.private_views :]}
+    if spec.private_views or len(spec.parts) == 1:
+        part = spec.parts[0]
+        return {"obs": (part, part.stacked(spec.frame_stack * (spec.private_views or 1)))} | (
+            named if spec.private_views else {}
+        )
+    return named
+
+
+def preparation(part: Part) -> str:
+    """How to make an input from what the environment gives."""
+    if not part.is_image:
+        stretch = "numbers {}:{}".format(*part.span) if part.span else "all"
+        return f"Give {stretch} of it as float32, unscaled, and stack the oldest first."
+    side, declared = part.shape[-2], part.declared
+    steps = [
+        declared and f"Map {list(declared.low)} to 0 and {list(declared.high)} to 255, clipping and rounding.",
+        declared
+        and "Channels that come in threes are RGB frames; repeat any other in R, G and B as a frame of its own.",
+        f"Squeeze the whole RGB frame to {side} x {side} by averaging over areas, as cv2.INTER_AREA does.",
+        "Keep levels as uint8, and stack the oldest first.",
+    ]
+    return " ".join(step for step in steps if step)
 
 
 def export(run: Path, out: Path, allow_imports: bool) -> float:
@@ -37,31 +67,34 @@ def export(run: Path, out: Path, allow_imports: bool) -> float:
     import onnxruntime
 
     stored, network = open_policy(run, allow_imports)
-    model = InEnvUnits(network, stored.spec).eval()
-    rng, shape = np.random.default_rng(0), (TRIALS, *stored.spec.obs_shape)
-    obs = rng.integers(0, 256, shape, np.uint8) if stored.input_size else rng.standard_normal(shape, np.float32)
+    model, inputs, rng = InEnvUnits(network, stored.spec).eval(), inputs_of(stored.spec), np.random.default_rng(0)
+    obs = {
+        name: rng.integers(0, 256, (TRIALS, *shape), np.uint8)
+        if part.is_image
+        else rng.standard_normal((TRIALS, *shape), np.float32)
+        for name, (part, shape) in inputs.items()
+    }
+    tensors = list(map(torch.from_numpy, obs.values()))
 
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             model,
-            (torch.from_numpy(obs[:2]),),
-            input_names=["obs"],
+            ([tensor[:2] for tensor in tensors],),
+            input_names=list(inputs),
             output_names=["action"],
-            dynamic_shapes=({0: "batch"},),
+            dynamic_shapes=([{0: "batch"}] * len(inputs),),
             verbose=False,
         )
     assert program is not None
     proto = program.model_proto
     proto.metadata_props.add(key="action_repeat", value=str(stored.config.action_repeat))
-    if stored.input_size:
-        side = stored.spec.frame_shape[-2]
-        resizing = f"Squeeze the whole RGB frame to {side} x {side} by averaging over areas, as cv2.INTER_AREA does."
-        proto.metadata_props.add(key="resizing", value=f"{resizing} Keep levels as uint8, and stack the oldest first.")
+    for name, (part, _) in inputs.items() if stored.input_size else ():
+        proto.metadata_props.add(key="resizing" if name == "obs" else name, value=preparation(part))
     data = proto.SerializeToString()
 
-    (actions,) = onnxruntime.InferenceSession(data, providers=["CPUExecutionProvider"]).run(None, {"obs": obs})
-    error = np.abs(actions - model(torch.from_numpy(obs)).numpy())
+    (actions,) = onnxruntime.InferenceSession(data, providers=["CPUExecutionProvider"]).run(None, obs)
+    error = np.abs(actions - model(tensors).numpy())
     if not (error <= TOLERANCE * stored.spec.reach).all():
         raise TrainingError(f"onnxruntime and torch differ by {error.max():.2g}, so nothing was written.")
     write_atomically(out, data)

@@ -2,7 +2,8 @@
 
 import os
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,9 +11,10 @@ from torch import nn
 
 from pixelrl.backend.compute import Compute
 from pixelrl.build.agent import make_agent
-from pixelrl.core import Array, EnvSpec
+from pixelrl.core import Array, EnvSpec, Observed, Part
 from pixelrl.errors import InputError
-from pixelrl.imaging.resizing import to_frame
+from pixelrl.imaging.reading import axes_of, looked_up, read_part, stack_of, stored_shape, to_frame
+from pixelrl.parts import each
 from pixelrl.settings.own_code import CLASS_SETTINGS, refuse_imports
 from pixelrl.storage.policy_file import StoredPolicy, read_policy
 from pixelrl.storage.run_folder import policy_path
@@ -35,6 +37,16 @@ def open_policy(run: str | os.PathLike[str], allow_imports: bool, *needs: str) -
     return stored, network.requires_grad_(False)
 
 
+def _read(value: Any, part: Part) -> Array:
+    """As in training. A picture in another layout or type than its space's is read as any picture is."""
+    array, declared = np.asarray(value), part.declared
+    if declared and len(part.shape) == 3 and not part.depth:
+        like = array.ndim == len(declared.axes) and axes_of(array.shape) == declared.axes
+        if not like or (array.dtype.kind != "f") != declared.whole_numbers or stored_shape(array.shape, 1)[:-3]:
+            return to_frame(array, part.shape[-2])
+    return read_part(array, part)
+
+
 class Policy:
     """Call `reset` at the start of an episode, then `act` once every `action_repeat` frames."""
 
@@ -42,31 +54,31 @@ class Policy:
         self.action_repeat = action_repeat
         self._network = network
         self._spec = spec
-        self._stack: deque[Array] = deque(maxlen=spec.frame_stack)
+        self._stack: deque[Observed] = deque(maxlen=spec.frame_stack)
 
     def reset(self) -> None:
         self._stack.clear()
 
-    def _frame(self, pixels: Array | Sequence[Array]) -> Array:
-        shape = self._spec.frame_shape
-        if len(shape) == 1:
-            frame = np.array(pixels, np.float32).ravel()
-        elif self._spec.private_views:
-            frame = np.stack([to_frame(view, shape[-2]) for view in pixels])
-        else:
-            frame = to_frame(np.asarray(pixels), shape[-2])
-        if frame.shape != shape:
-            raise InputError(f"This policy takes observations of shape {shape}, and got {frame.shape}.")
+    def _frame(self, observation: Any) -> Observed:
+        parts = self._spec.parts
+        if len(parts) == 1 and not isinstance(observation, Mapping) and not self._spec.private_views:
+            return _read(observation, parts[0])
+        try:
+            values = {part.name: looked_up(observation, part.name) for part in parts}
+        except InputError as error:
+            raise InputError(f"{error} This policy takes a dict with {', '.join(p.name for p in parts)}.") from None
+        frame: Observed = self._spec.for_each(lambda part: _read(values[part.name], part))
         return frame
 
-    def act(self, pixels: Array | Sequence[Array]) -> Array | int:
+    def act(self, pixels: Array | Sequence[Array] | Mapping[str, Any]) -> Array | int:
         """The action, in the environment's units, for the newest image: of any size, grey or RGB.
 
+        With several cameras or with vectors it takes a dict of them, such as the environment's own observation.
         A team with private views takes an image for each member, and a policy trained from state the state.
         """
         frame = self._frame(pixels)
         self._stack.extend([frame] * (1 if self._stack else self._spec.frame_stack))
-        stack = torch.from_numpy(np.stack(self._stack).reshape(1, *self._spec.obs_shape))
+        stack = each(lambda part: torch.from_numpy(part[None]), stack_of(self._stack))
         action = self._spec.to_env_units(self._network(stack)[0].numpy())
         return int(action[0]) if self._spec.actions == "discrete" else action
 

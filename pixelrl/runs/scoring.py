@@ -12,6 +12,7 @@ from pixelrl.imaging.sheets import write_png
 from pixelrl.runs.policy import open_policy
 from pixelrl.runs.video import CODECS, video_frames, write_video
 from pixelrl.settings.conversion import typed
+from pixelrl.settings.observed import GUESSED
 from pixelrl.settings.visual_shifts import Shift, parse_shift
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.storage.scores import remember, scene
@@ -32,16 +33,16 @@ def score_under(
         raise InputError(f"--video must end in {' or '.join(CODECS)}.")
     stored, policy = open_policy(run, allow_imports, *["task"] * (source is None))
     config = stored.config.model_copy(update=settings)
-    if "render" in settings and (":" in config.task or config.obs == "state"):
-        raise InputError("--render is for a policy that sees a Control Suite task's pixels. Leave it out.")
+    if "render" in settings and (config.obs == "state" or (":" in config.task and config.images == GUESSED)):
+        raise InputError("--render is for a policy whose pixels pixelrl draws. Leave it out.")
     if source is not None and ":" not in config.task:
         raise InputError(f"This run is of the suite's {config.task}, which needs no env. Leave it out.")
-    other_render = config.render if config.render != stored.config.render else ""
+    other_render = config.look if config.look != stored.config.look else ""
     warn_of_shared_pictures(config, shifts)
     trained_on = RunFolder(run).meta().get("renderer") if run.is_dir() else None
     for shift in shifts:
         with closing(make_env(config, "evaluation", shift, source)) as env:
-            if (renderer := env.simulator.renderer()) != (trained_on or renderer):
+            if (renderer := env.simulator.renderer()) != (trained_on or renderer) and not other_render:
                 note(f"This run was trained on {trained_on}, and is evaluated on {renderer}. Pixels may differ.")
                 trained_on = None
             result = play_episodes(policy, env, config.eval_episodes)
@@ -50,7 +51,7 @@ def score_under(
             try:
                 remember(folder, stored.frames, shown, result.returns, stored.config.backgrounds)
                 if config.obs == "pixels":
-                    write_png(shown.picture_in(folder), env.obs[-1])
+                    write_png(shown.picture_in(folder), env.picture)
             except OSError as error:
                 note(f"The returns were not saved in {run}: {error.strerror}.")
         yield shift, result

@@ -25,15 +25,18 @@ CODECS = {".mp4": "mp4v", ".avi": "MJPG"}
 def video_frames(policy: nn.Module, config: Config, shift: Shift, source: EnvSource) -> Iterator[Array]:
     """An episode, large, beside what the agent saw."""
     with closing(make_env(config, "evaluation", shift, source, for_filming=True)) as env, ExitStack() as cleanup:
-        if not isinstance(env.simulator, GymSimulator):  # a suite task repeats itself, so a twin can be rendered anew
-            large = config.changed(obs="pixels", image_size=VIDEO_SIDE, render="stock")
+        if isinstance(env.simulator, GymSimulator):
+            env.simulator.observer.begin_filming(VIDEO_SIDE)
+        else:  # a task of dm_control's repeats itself, so a twin can be rendered anew
+            large = config.changed(obs="pixels", image_size=VIDEO_SIDE, render="stock", camera=config.cameras[0])
             twin = cleanup.enter_context(closing(make_env(large, "evaluation", shift)))
         for _ in play(policy, env, 0):
             if isinstance(env.simulator, GymSimulator):
-                picture = env.simulator.pixels(VIDEO_SIDE).reshape(-1, VIDEO_SIDE, VIDEO_SIDE, 3)[-1]
+                picture = env.simulator.large_picture(VIDEO_SIDE)
             else:
-                picture = (twin.step(env.actions[-1]) if env.actions else twin.reset(env.episode)).frame
-            seen = [enlarge(env.obs[-1], VIDEO_SIDE)] if config.obs == "pixels" else []
+                twin.step(env.actions[-1]) if env.actions else twin.reset(env.episode)
+                picture = twin.picture
+            seen = [enlarge(env.picture, VIDEO_SIDE)] if config.obs == "pixels" else []
             yield np.hstack([picture, *seen])
 
 

@@ -6,6 +6,15 @@ from pydantic import AfterValidator, ConfigDict, Field
 
 from pixelrl.settings.env_args import canonical_env_args
 from pixelrl.settings.fields import BILLION, Count, Expression, Lower, Settings, names_a_class, setting
+from pixelrl.settings.observed import (
+    ALL,
+    DEFAULT_CAMERA,
+    GUESSED,
+    canonical_cameras,
+    canonical_images,
+    canonical_ranges,
+    canonical_vectors,
+)
 from pixelrl.settings.options import StateCritic
 from pixelrl.settings.tasks import canonical_task
 from pixelrl.settings.visual_shifts import parse_shift, parse_shifts
@@ -28,7 +37,7 @@ class Experiment(Settings):
     """The settings that decide the weights. A resume refuses to change them."""
 
     task: Annotated[str, AfterValidator(canonical_task)] = setting(
-        "cartpole-swingup", "A Control Suite task, or gym:[MODULE:]ID."
+        "cartpole-swingup", "A task of dm_control's, or gym:[MODULE:]ID."
     )
     env_args: Annotated[str, AfterValidator(canonical_env_args)] = setting(
         "", "For a Gymnasium task's constructor, such as camera_name=corner2,width=64."
@@ -40,11 +49,22 @@ class Experiment(Settings):
     obs: Annotated[Literal["pixels", "state"], Lower] = setting(
         "pixels", "What the agent sees. From state is another benchmark."
     )
-    render: Annotated[Literal["lean", "stock"], Lower] = setting(
-        "stock", "stock equals physics.render; lean leaves out shadows, reflections and the sky."
+    images: Annotated[str, AfterValidator(canonical_images)] = setting(
+        GUESSED, "Which of a Gymnasium observation's images to see: all, or names. render takes render()."
+    )
+    image_range: Annotated[str, AfterValidator(canonical_ranges)] = setting(
+        "", "The values that become black and white, in place of a space's bounds: 0:5, or depth=0:5."
+    )
+    vectors: Annotated[str, AfterValidator(canonical_vectors)] = setting(
+        "", "Observations to see beside the images, such as joints,goal[0:3]. This is another benchmark."
+    )
+    render: Annotated[Literal["lean", "coarse", "stock", "auto"], Lower] = setting(
+        "stock", "stock equals physics.render; coarse nearly does; lean has no shadows or sky; auto is lean if it can."
     )
     image_size: Count = setting(84, "The side of a stored frame, in pixels.", 16, 512)
-    camera: Count = setting(-1, "The suite's camera; -1 takes the one that shows the task.", -1, 99)
+    camera: Annotated[Any, AfterValidator(canonical_cameras)] = setting(
+        -1, "MuJoCo's cameras, by name or number, such as 0,1. -1 or default is the task's own."
+    )
     train_shift: Annotated[str, AfterValidator(lambda text: str(parse_shift(text)))] = setting(
         "none", "A visual shift to train under, such as colour+camera:0.2."
     )
@@ -53,6 +73,7 @@ class Experiment(Settings):
     action_repeat: Count = setting(2, "Frames that an action is held for.", 1, 1000)
     max_episode_frames: Count = setting(30_000, "Cuts episodes that have no earlier limit of their own.", 1, BILLION)
     average_reward: bool = setting(False, "Learn from rewards divided by the action repeat. Scores are unchanged.")
+    scale_rewards: bool = setting(False, "Learn from rewards divided by their size so far. Scores are unchanged.")
 
     aug: Expression = setting("shift", "The augmentation, such as shift(pad=2)+jitter(p=0.5).")
     views: Count = setting(2, "Independently augmented views of each observation.", 1, 16)
@@ -120,13 +141,26 @@ class Config(Experiment):
         return self.model_copy(update={k: v for k, v in changes.items() if k in vars(self) or k in self.options})
 
     @property
+    def cameras(self) -> list[str]:
+        return [DEFAULT_CAMERA] if self.camera == -1 else str(self.camera).split(",")
+
+    @property
+    def look(self) -> str:
+        """How a MuJoCo scene is drawn."""
+        return "lean" if self.render == "auto" else self.render
+
+    @property
     def pixels(self) -> str:
         """The benchmark that a score belongs to. Scores under different labels are not comparable."""
         if self.obs == "state":
             return "state"
-        label = f"{self.image_size} px" + ("" if ":" in self.task else f" {self.render}")
+        # Only the environment could tell whether these two have any effect on it.
+        unsaid = ":" in self.task and (self.render == "auto" or self.images == GUESSED)
         return (
-            label
-            + f", camera {self.camera}" * (self.camera >= 0)
+            f"{self.image_size} px"
+            + f" {self.look}" * (not unsaid)
+            + f", images {self.images}" * (self.images not in (ALL, GUESSED))
+            + f", camera {self.camera}" * (self.camera != -1)
+            + f", with vectors {self.vectors}" * bool(self.vectors)
             + ", state critic" * self.part(StateCritic).state_critic
         )

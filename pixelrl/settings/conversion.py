@@ -16,6 +16,8 @@ from pixelrl.settings.env_args import env_args_text
 from pixelrl.settings.fields import could_be_several, names_a_class
 from pixelrl.settings.presets import PRESETS, Values
 
+LISTS = ("eval_shifts", "images", "vectors", "camera", "image_range")
+
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
@@ -26,7 +28,7 @@ def key_name(key: str) -> str:
 
 
 def _as_text(name: str, value: Any) -> str:
-    if name == "eval_shifts" and isinstance(value, list | tuple):
+    if name in LISTS and isinstance(value, list | tuple):
         return ",".join(map(str, value))
     if name == "env_args" and isinstance(value, dict):
         return env_args_text(value)

@@ -9,9 +9,10 @@ import yaml
 from pixelrl.errors import InputError, shorten
 from pixelrl.settings.config import Config
 from pixelrl.settings.conversion import key_name
-from pixelrl.settings.resolve import as_stored
+from pixelrl.settings.resolve import PLAIN, as_stored
 
 FORMAT_VERSION = 2
+TURNED_ON_SINCE_FORMAT_1 = ("images", "scale_rewards")
 MAX_BYTES = 100_000
 MAX_VALUES = 20_000
 MAX_DEPTH = 12
@@ -108,7 +109,10 @@ def read_mapping(path: Path) -> dict[str, Any]:
     mapping = _Unpacker(path).unpack(root)
     if not isinstance(mapping, dict):
         raise InputError(f"{path} must hold lines of `name: value`, with a space after the colon.")
-    check_version(mapping.pop("format_version", FORMAT_VERSION), path)
+    check_version(version := mapping.pop("format_version", FORMAT_VERSION), path)
+    if version == "1" and "preset" in mapping:  # a run's own config, which must repeat that run
+        named = set(map(key_name, mapping))
+        mapping |= {name: str(PLAIN[name]) for name in TURNED_ON_SINCE_FORMAT_1 if name not in named}
     return mapping
 
 

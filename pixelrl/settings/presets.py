@@ -29,6 +29,9 @@ def _pace(action_repeat: int, frames: int) -> Values:
     }
 
 
+# Other people's environments have their own pace, and rewards in any units.
+FOREIGN = {"action_repeat": 1, "scale_rewards": True}
+FOREIGN_TASKS = ("gym:*", "function:*")
 NOISY = {"explore_start": 0.8, "explore_end": 0.2, "explore_frames": 20_000, "saturation_weight": 0.1}
 GREEDY = {"explore_end": 0.1, "explore_frames": 15_000}
 
@@ -37,6 +40,7 @@ FAST = Preset(
     {
         **_pace(4, 300_000),
         "eval_every": 50_000,
+        "images": "all",
         "render": "lean",
         "image_size": 32,
         "average_reward": True,
@@ -73,8 +77,7 @@ FAST = Preset(
         "cheetah-run": _pace(4, 350_000),
         "reacher-easy": _pace(4, 350_000),
         "finger-spin": _pace(2, 300_000),
-        "gym:*": {"action_repeat": 1},
-        "function:*": {"action_repeat": 1},
+        **dict.fromkeys(FOREIGN_TASKS, FOREIGN | {"render": "auto"}),
     },
     frames_per_update=FAST_FRAMES_PER_UPDATE,
 )
@@ -85,10 +88,16 @@ PLANET_REPEATS: dict[str, Values] = {
     "reacher-easy": {"action_repeat": 4},
     "cheetah-run": {"action_repeat": 4},
     "ball_in_cup-catch": {"action_repeat": 4},
-    "gym:*": {"action_repeat": 1},
-    "function:*": {"action_repeat": 1},
+    **dict.fromkeys(FOREIGN_TASKS, FOREIGN),
 }
-USUAL = {"lr": 1e-3, "tau": 0.01, "orthogonal_init": True, "replay_capacity": 100_000, "actor_every": 2}
+USUAL = {
+    "images": "all",
+    "lr": 1e-3,
+    "tau": 0.01,
+    "orthogonal_init": True,
+    "replay_capacity": 100_000,
+    "actor_every": 2,
+}
 
 STANDARD = Preset(
     "comparable with papers: 84 px, stock rendering, the 4-layer encoder",
@@ -124,6 +133,7 @@ DRQV2 = Preset(
     "DrQ-v2 (Yarats, Fergus, Lazaric and Pinto, 2021)",
     {
         "agent": "ddpg",
+        "images": "all",
         "frames": 3_100_000,
         "views": 1,
         "critics": 2,
@@ -145,6 +155,7 @@ DRQV2 = Preset(
         "walker-*": {"n_step": 1, "batch_size": 512},
         "quadruped-run": {"replay_capacity": 100_000},
         "humanoid-*": {"explore_frames": 4_000_000, "frames": 30_100_000, "lr": 8e-5, "trunk_size": 100},
+        **{pattern: {"scale_rewards": True} for pattern in FOREIGN_TASKS},
     },
 )
 
@@ -165,6 +176,8 @@ IMPLIED: dict[tuple[str, Any], Values] = {
         "train_shift": "none",
         "train_backgrounds": "",
         "encoder_from": "",
+        "vectors": "",
+        "image_range": "",
     },
     ("state_critic", True): {"prediction_weight": 0.0, "strong_aug": "none", "freeze_encoder": False},
     ("strong_aug", "none"): {"strong_on": "critic"},

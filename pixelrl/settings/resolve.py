@@ -21,6 +21,7 @@ from pixelrl.settings.agents import (
 from pixelrl.settings.config import Config, Experiment
 from pixelrl.settings.conversion import explain, flag, typed
 from pixelrl.settings.fields import Settings
+from pixelrl.settings.observed import ALL, GUESSED
 from pixelrl.settings.options import AUXILIARIES, MOST_UPDATES_PER_STEP, OffPolicySettings
 from pixelrl.settings.presets import IMPLIED, PRESETS, Preset, Values
 from pixelrl.settings.visual_shifts import WITH_PICTURES, parse_shift
@@ -141,6 +142,12 @@ def _check_together(config: Config) -> None:
             raise InputError(f"Visual shifts change a Control Suite scene. Leave out {flag(name)} for this task.")
     if config.env_args and ":" not in config.task:
         raise InputError(f"--env-args is for Gymnasium tasks, and {config.task} takes none. Leave it out.")
+    if config.images not in (ALL, GUESSED) and (":" not in config.task or config.obs == "state"):
+        raise InputError("--images is for a Gymnasium task's pixels. Leave it out; --camera chooses dm_control's.")
+    if config.image_range and ":" not in config.task:
+        raise InputError(f"--image-range is for Gymnasium tasks, and {config.task} needs none. Leave it out.")
+    if ":" in config.task and config.images == GUESSED and (config.vectors or config.image_range):
+        raise InputError(f"--vectors and --image-range do not go with --images {GUESSED}. Give --images {ALL}.")
     if config.train_backgrounds and not parse_shift(config.train_shift).has(WITH_PICTURES):
         raise InputError(f"--train-backgrounds needs a --train-shift that shows them: {', '.join(WITH_PICTURES)}.")
     if (config.obs == "state" or values["state_critic"]) and values["auxiliary"] not in ("prediction", "none"):

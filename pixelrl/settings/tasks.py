@@ -1,4 +1,4 @@
-"""Task names. The suite's are listed here so that a name is checked without loading MuJoCo."""
+"""Task names. dm_control's are listed here so that a name is checked without loading MuJoCo."""
 
 import re
 
@@ -29,6 +29,12 @@ DOMAINS = {
     "walker": "stand walk run",
 }
 SUITE_TASKS = [f"{domain}-{task}" for domain, tasks in DOMAINS.items() for task in tasks.split()]
+MANIPULATION_TASKS = [
+    *("reach_duplo", "reach_site", "lift_brick", "lift_large_box", "place_brick", "place_cradle"),
+    *("stack_2_bricks", "stack_2_bricks_moveable_base", "stack_3_bricks", "stack_2_of_3_bricks_random_order"),
+    *("reassemble_3_bricks_fixed_order", "reassemble_5_bricks_random_order"),
+]
+BUILT_IN_TASKS = SUITE_TASKS + MANIPULATION_TASKS
 SIX_TASKS = ["cartpole-swingup", "ball_in_cup-catch", "finger-spin", "reacher-easy", "cheetah-run", "walker-walk"]
 
 
@@ -43,9 +49,9 @@ def canonical_task(name: str) -> str:
         return GYM_PREFIX + name[len(GYM_PREFIX) :]
     if name.startswith(FUNCTION_PREFIX):
         return name
-    for task in SUITE_TASKS:
-        if _spelling(task) == _spelling(name):
+    for task in BUILT_IN_TASKS:
+        if _spelling(task) == _spelling(name).removesuffix("vision"):
             return task
     if re.search(r"-v\d+$", name):
         raise InputError(f"Unknown task {shorten(name)}. For a Gymnasium environment, write gym:{name[:60]}.")
-    raise unknown("task", name, SUITE_TASKS)
+    raise unknown("task", name, BUILT_IN_TASKS)

@@ -7,13 +7,16 @@ from typing import Any
 
 import torch
 
+from pixelrl.augment.compose import augmentation_of_parts
 from pixelrl.backend.compute import Compute
 from pixelrl.backend.devices import named_device
 from pixelrl.build.agent import check_batch, input_size, make_rehearsed_agent, own_classes
 from pixelrl.core import EnvSpec
-from pixelrl.envs.make import make_env, refuse_blank_frames
+from pixelrl.envs.first_look import check_frames
+from pixelrl.envs.make import make_env
 from pixelrl.errors import InputError, shorten
 from pixelrl.settings.config import Config
+from pixelrl.settings.options import OffPolicySettings
 from pixelrl.settings.visual_shifts import UNSHIFTED, parse_shifts
 from pixelrl.storage.sources import warn_of_shared_pictures
 from pixelrl.study.jobs import Job
@@ -22,7 +25,7 @@ from pixelrl.training.memory import memory_limit, refuse_oversized_replay
 
 CPU = torch.device("cpu")
 OF_THE_ENVIRONMENT = (
-    "task env_args obs render image_size camera frame_stack agent members state_critic"
+    "task env_args obs images vectors image_range render image_size camera frame_stack agent members state_critic"
     " eval_shifts backgrounds train_shift train_backgrounds"
 )
 OF_THE_AUGMENTATIONS = "obs image_size aug strong_aug encoder"
@@ -57,8 +60,12 @@ def _spec(config: Config) -> EnvSpec:
     for shift in dict.fromkeys([*parse_shifts(config.eval_shifts), UNSHIFTED]):
         with closing(make_env(config, "evaluation", shift)) as env:
             if shift == UNSHIFTED:
-                refuse_blank_frames(env)
+                check_frames(env)
     return env.spec
+
+
+def _augmentations(config: Config, spec: EnvSpec) -> None:
+    augmentation_of_parts(f"{config.aug}+{config.part(OffPolicySettings).strong_aug}", spec)
 
 
 def _networks(config: Config, spec: EnvSpec, size: int, on_this_cpu: bool) -> None:
@@ -90,8 +97,9 @@ def check_jobs(jobs: Sequence[Job], local: bool) -> None:
             on_this_cpu = local and once("device", _device, config) == "cpu"
             size, spec = once(OF_THE_AUGMENTATIONS, input_size, config), once(OF_THE_ENVIRONMENT, _spec, config)
             once("aug strong_aug train_backgrounds eval_shifts backgrounds", _pictures, config)
+            once(f"{OF_THE_ENVIRONMENT} aug strong_aug", _augmentations, config, spec)
             once(OF_THE_NETWORKS, _networks, config, spec, size, on_this_cpu)
             if on_this_cpu:
-                refuse_oversized_replay(config, spec.private_views, limit)
+                refuse_oversized_replay(config, spec, limit)
         except InputError as error:
             raise InputError(f"In the arm {shorten(job.arm)} on {config.task}: {error}") from None

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from pixelrl.agents.agent import Agent
-from pixelrl.core import Array, Batch
+from pixelrl.core import Array, Batch, EnvSpec
 from pixelrl.imaging.resizing import fit
 from pixelrl.imaging.sheets import enlarge, labelled_sheet
+from pixelrl.parts import leaves
 
 SAMPLES = 3
 SHOWN_MAPS = 5
@@ -29,31 +30,44 @@ def numbered(word: str, count: int) -> list[str]:
     return [f"{word} {number}" for number in range(1, count + 1)]
 
 
-def view_pictures(batch: Batch) -> dict[str, Array]:
+def view_sheet(views: Tensor) -> Array:
     """A row for each sample: the frames of its first view, then those of its second."""
-    views = {"views/weak": batch.obs, "views/target": batch.next_obs, "views/strong": batch.strong_obs}
-    count, samples, frames = batch.obs[:2].shape[:3]
+    count, samples, frames = views[:2].shape[:3]
     columns = [f"{view}\n{frame}" for view in numbered("view", count) for frame in numbered("frame", frames)]
-    return {
-        tag: labelled_sheet(rows_of(torch.cat(list(stacks[:2]), dim=1)), numbered("sample", samples), columns)
-        for tag, stacks in views.items()
-        if stacks is not None
-    }
+    return labelled_sheet(rows_of(torch.cat(list(views[:2]), dim=1)), numbered("sample", samples), columns)
 
 
-def agent_pictures(agent: Agent, stacks: Tensor, input_size: int) -> dict[str, Array]:
-    samples = numbered("sample", len(stacks))
-    pictures = {"views/raw": labelled_sheet(rows_of(stacks), samples, numbered("frame", stacks.shape[1]))}
-    stacks = fit(stacks, input_size)
-    maps, gradient = agent.inspect(stacks)
+def attention_sheets(stacks: Tensor, maps: Tensor | None, gradient: Tensor) -> dict[str, Array]:
+    samples, sheets = numbered("sample", len(stacks)), {}
     newest, saliency = stacks[:, -1].cpu().numpy(), gradient.abs().sum((1, 4)).cpu().numpy()
     if maps is not None:
         shown = maps[:, :SHOWN_MAPS].cpu().numpy()
         rows = [[frame, *map(heat, each)] for frame, each in zip(newest, shown, strict=True)]
-        pictures["encoder/feature_maps"] = labelled_sheet(rows, samples, ["frame", *numbered("map", shown.shape[1])])
+        sheets["encoder/feature_maps"] = labelled_sheet(rows, samples, ["frame", *numbered("map", shown.shape[1])])
     overlaid = [frame // 3 + heat(values) // 3 * 2 for frame, values in zip(newest, saliency, strict=True)]
-    pictures["critic/saliency"] = labelled_sheet([list(newest), overlaid], ["frame", "saliency"], samples)
-    return pictures
+    return sheets | {"critic/saliency": labelled_sheet([list(newest), overlaid], ["frame", "saliency"], samples)}
+
+
+def suffixes(spec: EnvSpec) -> list[str]:
+    """What each camera's tags end in."""
+    return [f"/{part.name}" * (len(spec.images) > 1) for part in spec.images]
+
+
+def pictures(agent: Agent, raw: Tensor, batch: Batch) -> dict[str, Array]:
+    """By tag. `raw` has the batch's observations before augmentation."""
+    fitted = fit(raw, batch.obs.shape[-2])
+    inspected = (fitted, *agent.inspect(fitted))
+    views = {"views/weak": batch.obs, "views/target": batch.next_obs, "views/strong": batch.strong_obs}
+    tagged: dict[str, Array] = {}
+    for index, suffix in enumerate(suffixes(agent.spec)):
+        stacks = leaves(raw)[index]
+        sheets = {tag: view_sheet(leaves(shown)[index]) for tag, shown in views.items() if shown is not None}
+        sheets["views/raw"] = labelled_sheet(
+            rows_of(stacks), numbered("sample", len(stacks)), numbered("frame", stacks.shape[1])
+        )
+        sheets |= attention_sheets(*(leaves(whole)[index] for whole in inspected))
+        tagged |= {tag + suffix: sheet for tag, sheet in sheets.items()}
+    return tagged
 
 
 def rollout_pictures(frames: list[Array]) -> list[Array]:

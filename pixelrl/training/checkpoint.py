@@ -19,6 +19,7 @@ from pixelrl.settings.files import FORMAT_VERSION, check_version
 from pixelrl.settings.resolve import refuse_changes
 from pixelrl.support.files import write_atomically
 from pixelrl.support.terminal import note
+from pixelrl.training import format_1
 
 CHUNK_BYTES = 32 * 2**20
 
@@ -99,7 +100,7 @@ class Checkpoints:
         refuse_changes(manifest["settings"], self.settings, self.folder.parent)  # config.yaml may have been edited
         agent = self._read(manifest["agent"])
         for chunk in manifest["chunks"]:
-            self.ring.load(chunk["start"], self._read(chunk))
+            self.ring.load(chunk["start"], format_1.with_views_apart(self._read(chunk), self.ring.columns()))
         self.manifest = manifest
         return agent, manifest["loop"]
 

@@ -39,7 +39,7 @@ class Evaluator:
             def watch(episode: int, env: Env = env, rollout: list[Array] = rollouts[shift]) -> None:
                 heartbeat()
                 if shown and episode == 0:
-                    rollout.append(env.obs[-1])
+                    rollout.append(env.picture)
 
             results[shift] = play_episodes(self.agent.policy, env, self.config.eval_episodes, watch)
 
@@ -54,7 +54,7 @@ class Evaluator:
             logs.scalars({f"eval/return{name}": mean}, frames)
             if self.config.obs == "pixels":
                 write_png(
-                    scene(shift, self.config.backgrounds).picture_in(RunFolder(logs.folder)), self.envs[shift].obs[-1]
+                    scene(shift, self.config.backgrounds).picture_in(RunFolder(logs.folder)), self.envs[shift].picture
                 )
             if shown:
                 logs.image(f"eval/rollout{name}", board_images.rollout_pictures(rollouts[shift]), frames)
@@ -62,7 +62,8 @@ class Evaluator:
             drawn = self.pictures(frames)
             for tag, picture in drawn.items():
                 logs.image(tag, [picture], frames)
-            write_png(logs.folder / "samples.png", drawn.get("views/strong", drawn["views/weak"]))
+            first = board_images.suffixes(self.agent.spec)[0]
+            write_png(logs.folder / "samples.png", drawn.get(f"views/strong{first}", drawn[f"views/weak{first}"]))
         return results[UNSHIFTED]
 
     def pictures(self, frames: int) -> dict[str, Array]:
@@ -72,4 +73,4 @@ class Evaluator:
         batch = replace(self.sampler, rng=rng, viewer=viewer).sample(board_images.SAMPLES)
         same_steps = replace(self.sampler, rng=np.random.default_rng(seed)).draw(board_images.SAMPLES)
         raw = self.sampler.ring.stacks(same_steps - 1)
-        return board_images.view_pictures(batch) | board_images.agent_pictures(self.agent, raw, batch.obs.shape[-2])
+        return board_images.pictures(self.agent, raw, batch)

@@ -1,4 +1,4 @@
-"""Reading the agent of a checkpoint in format 1, where each network was one flat tensor."""
+"""Reading a checkpoint in format 1, where each network was one flat tensor, and a team's views one column."""
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +19,14 @@ def _with_a_reward_for_each(flat: Tensor, like: dict[str, Tensor], members: int)
     outputs = [key for key in like if key.startswith("mlp.output.")]
     pieces = _split(flat, like | {key: like[key][..., members - 1 :].contiguous() for key in outputs})
     return pieces | {key: torch.cat([pieces[key][..., :1]] * (members - 1) + [pieces[key]], dim=-1) for key in outputs}
+
+
+def with_views_apart(chunk: dict[str, Tensor], columns: dict[str, Tensor]) -> dict[str, Tensor]:
+    """A chunk of the replay, with the ring's `columns`."""
+    names = [name for name in columns if name.startswith("frames")]
+    if "frames" in chunk and chunk["frames"].ndim > columns[names[0]].ndim:
+        return chunk | dict(zip(names, chunk["frames"].unbind(1), strict=True))
+    return chunk
 
 
 def named_tensors(stored: dict[str, Tensor], agent: Agent) -> dict[str, Tensor]:

@@ -13,6 +13,7 @@ from pixelrl.core import Feed
 from pixelrl.envs.env import Env
 from pixelrl.envs.episodes import team_reward
 from pixelrl.errors import EnvironmentFailedError, InputError, TrainingError
+from pixelrl.replay.reward_scale import RewardScale
 from pixelrl.replay.ring import Ring
 from pixelrl.settings.config import SCORING, Config
 from pixelrl.settings.options import OffPolicySettings
@@ -51,6 +52,7 @@ class Trainer:
     env: Env
     agent: Agent
     ring: Ring
+    reward_scale: RewardScale
     feed: Feed
     evaluator: Evaluator
     streams: Streams
@@ -95,6 +97,8 @@ class Trainer:
         reward = step.reward / config.action_repeat if config.average_reward else step.reward
         if self.pace.reward_clip:
             reward = np.clip(reward, -self.pace.reward_clip, self.pace.reward_clip)
+        if config.scale_rewards:
+            self.reward_scale.notice(reward if config.average_reward else reward / config.action_repeat)
         self.ring.write(step.frame, step.state, action, reward, step.terminated)
         if not warming_up:
             for batch in self.feed.batches(progress.agent_steps):
@@ -145,6 +149,7 @@ class Trainer:
             "updates": self.agent.updates,
             "metrics": self.watch.latest,
             "streams": self.streams.state(),
+            "reward_scale": asdict(self.reward_scale),
             "env": self.env.position(),
         }
         self.checkpoints.save(self.agent.networks.tensors(), state)
@@ -175,6 +180,7 @@ class Trainer:
         stored = self.checkpoints.manifest["settings"]
         self.evaluation_changed = any(stored[name] != getattr(self.config, name) for name in SCORING)
         self.watch.latest = state["metrics"]
+        vars(self.reward_scale).update(state.get("reward_scale", {}))
         self.streams.restore(state["streams"])
         note(f"Resuming at {self.saved_at:,} frames.")
         if not self.env.restore(state["env"]):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import psutil
 
+from pixelrl.core import EnvSpec
 from pixelrl.errors import InputError
 from pixelrl.settings.config import Config
 from pixelrl.settings.options import PPOSettings
@@ -40,18 +41,22 @@ def filled_slots(config: Config) -> int:
     return min(ring_slots(config), math.ceil(1.05 * config.frames / config.action_repeat))
 
 
-def slot_bytes(config: Config, private_views: int = 0) -> int:
-    return BYTES_BESIDE_FRAME + (config.obs == "pixels") * 3 * config.image_size**2 * max(private_views, 1)
+def slot_bytes(config: Config, spec: EnvSpec | None) -> int:
+    """Without the environment at hand, the images are those that the settings name."""
+    if spec:
+        return BYTES_BESIDE_FRAME + sum(part.nbytes for part in spec.parts)
+    images = max(len(config.cameras), len(config.images.split(",")))
+    return BYTES_BESIDE_FRAME + (config.obs == "pixels") * 3 * config.image_size**2 * images
 
 
-def replay_bytes(config: Config, private_views: int = 0) -> int:
-    return filled_slots(config) * slot_bytes(config, private_views)
+def replay_bytes(config: Config, spec: EnvSpec | None = None) -> int:
+    return filled_slots(config) * slot_bytes(config, spec)
 
 
-def refuse_oversized_replay(config: Config, private_views: int = 0, limit: int | None = None) -> None:
-    need, room = replay_bytes(config, private_views), max((limit or memory_limit()) - PROCESS_BYTES, 0)
+def refuse_oversized_replay(config: Config, spec: EnvSpec | None = None, limit: int | None = None) -> None:
+    need, room = replay_bytes(config, spec), max((limit or memory_limit()) - PROCESS_BYTES, 0)
     if need > room:
-        fits = int(0.9 * room / slot_bytes(config, private_views))
+        fits = int(0.9 * room / slot_bytes(config, spec))
         advice = f"--rollout-steps {fits // 2}" if config.has(PPOSettings) else f"--replay-capacity {fits}"
         raise InputError(
             f"The replay would take {need / 1e9:.1f} GB, and there is room for {room / 1e9:.1f} GB."

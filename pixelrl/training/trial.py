@@ -1,12 +1,14 @@
 """Updates on made-up batches before a run starts. What cannot work then fails at once, and not after the warm-up."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from pixelrl.agents.agent import Agent
 from pixelrl.backend.cuda_graph import EAGER_CALLS
-from pixelrl.core import Batch, RolloutBatch
+from pixelrl.core import Batch, Part, RolloutBatch
 from pixelrl.settings.options import ActorDelay, Horizons, OffPolicySettings, PPOSettings
 from pixelrl.support.streams import Streams
 
@@ -17,10 +19,13 @@ def made_up_batch(agent: Agent, size: int) -> Batch | RolloutBatch:
     config, spec, side, device = agent.config, agent.spec, agent.policy.input_size, agent.compute.device
     generator = torch.Generator().manual_seed(0)
 
-    def stacks() -> Tensor:
-        shape = (config.views, size, spec.obs_shape[0], *((side, side, 3) if side else spec.frame_shape))
+    def views_of(part: Part) -> Tensor:
+        shape = (config.views, size, *part.stacked(spec.frame_stack, side))
         levels = torch.randint(256, shape, generator=generator, dtype=torch.uint8).to(device)
-        return levels if side else levels / 255
+        return levels if part.is_image else levels / 255
+
+    def stacks() -> Any:
+        return spec.for_each(views_of)
 
     def column(*shape: int) -> Tensor:
         return torch.zeros(size, *shape, device=device)
@@ -60,9 +65,8 @@ def rehearse(agent: Agent) -> None:
     for count in sorted(counts) * calls if agent.replaying else ():
         agent.updates = count
         agent.update(batch, 0)
-    blank = np.zeros(agent.spec.obs_shape, np.uint8 if agent.policy.input_size else np.float32)
     for _ in range(calls):
-        agent.act(blank, 0)
+        agent.act(agent.spec.blank(), 0)
     agent.networks.restore(tensors)
     agent.streams, agent.updates = streams, 0
 

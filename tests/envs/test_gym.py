@@ -4,10 +4,8 @@ from contextlib import closing
 from pathlib import Path
 
 import cv2
-import gymnasium
 import numpy as np
 import pytest
-from gymnasium import spaces
 from toys import PIXELRL, TINY, Spot, events, flags
 
 import pixelrl
@@ -20,31 +18,6 @@ from pixelrl.support.files import read_rows
 
 def open_env(function, **settings):
     return closing(make_env(resolve(TINY | {"task": "function:toy"} | settings), "training", source=function))
-
-
-@pytest.mark.parametrize(
-    "convert",
-    [
-        lambda image: image.repeat(3, axis=1),
-        lambda image: image[..., 0],
-        lambda image: image[..., :1],
-        lambda image: image.transpose(2, 0, 1),
-        lambda image: image[None, ..., 0],
-        lambda image: np.dstack([image, image[..., :1]]),
-        lambda image: (image / 255).astype(np.float32),
-    ],
-    ids=["non-square", "grey", "one channel", "channels first", "grey first", "RGBA", "float"],
-)
-def test_any_image_becomes_the_same_frame(convert):
-    def make():
-        example = convert(Spot().image)
-        return gymnasium.wrappers.TransformObservation(
-            Spot(), convert, spaces.Box(0, 255, example.shape, example.dtype)
-        )
-
-    with open_env(make) as converted, open_env(Spot) as plain:
-        assert converted.obs.shape == (3, 16, 16, 3)
-        assert np.array_equal(converted.obs[..., 0], plain.obs[..., 0])
 
 
 def test_a_reused_array_gives_distinct_frames():

@@ -11,7 +11,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from toys import CARTPOLE, TINY, for_agent, weights
+from toys import CARTPOLE, TINY, for_agent, frame_shape, weights
 
 import pixelrl
 from pixelrl.envs.make import make_env
@@ -73,8 +73,8 @@ def test_onnx_acts_as_the_loaded_policy_does(cli, settings):
     session = onnxruntime.InferenceSession(run / "policy.onnx")
     assert ("16 x 16" in session.get_modelmeta().custom_metadata_map.get("resizing", "")) == ("obs" not in settings)
     policy = pixelrl.load(run)
-    frame = np.random.default_rng(1).integers(256, size=policy._spec.frame_shape, dtype=np.uint8)
-    stack = np.stack([frame] * policy._spec.frame_stack).reshape(1, *policy._spec.obs_shape)
+    frame = np.random.default_rng(1).integers(256, size=frame_shape(policy), dtype=np.uint8)
+    stack = np.stack([frame] * policy._spec.frame_stack).reshape(1, -1, *frame.shape[-3:])
     (action,) = session.run(None, {"obs": stack.astype(np.float32) if frame.ndim == 1 else stack})
     assert action[0] == pytest.approx(policy.act(frame), abs=1e-3)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from toys import CARTPOLE, PIXELRL, ROOT, TINY, Spot, flags, for_agent, history, same_weights
+from toys import CARTPOLE, PIXELRL, ROOT, TINY, Spot, flags, for_agent, frame_shape, history, same_weights
 
 import pixelrl
 from pixelrl.settings.agents import AGENTS
@@ -215,7 +215,7 @@ def test_other_agents_and_tasks_of_format_1_go_on_as_they_would_have(name, frame
 
     def action():
         policy = pixelrl.load(run)
-        levels = np.random.RandomState(0).randint(256, size=policy._spec.frame_shape, dtype=np.uint8)
+        levels = np.random.RandomState(0).randint(256, size=frame_shape(policy), dtype=np.uint8)
         return policy.act(levels / 255 if name == "ppo" else levels)
 
     assert action() == pytest.approx(stored, abs=2e-5)

@@ -1,0 +1,73 @@
+"""What dm_control's tasks share. Import this only after `gl.choose_backend`."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from dm_control.rl.control import PhysicsError
+
+from pixelrl.core import Array, Part
+from pixelrl.envs.camera import Camera
+from pixelrl.envs.looks import chosen_cameras
+from pixelrl.envs.scene_edits import ShiftedScene
+from pixelrl.envs.vectors import vector_parts
+from pixelrl.errors import SimulationError
+from pixelrl.imaging.reading import read_part
+from pixelrl.settings.config import Config
+
+UNBOUNDED = 1e9
+
+# Loading cheetah warns of a deprecation, and a diverged simulation is reported by the loop.
+logging.getLogger("absl").setLevel(logging.ERROR)
+
+
+@contextmanager
+def stable() -> Iterator[None]:
+    try:
+        yield
+    except PhysicsError as error:
+        raise SimulationError(str(error)) from error
+
+
+class ControlSimulator(ABC):
+    discrete = False
+    success: bool | None = None
+    member_sizes: tuple[int, ...] = ()
+
+    def __init__(self, env: Any, config: Config, shift: ShiftedScene, default_camera: int) -> None:
+        self.env, self.config, self.shift = env, config, shift
+        self.frames = 0
+        bounds = env.action_spec()
+        self.low = np.where(bounds.minimum < -UNBOUNDED, -1.0, bounds.minimum)
+        self.high = np.where(bounds.maximum > UNBOUNDED, 1.0, bounds.maximum)
+        self.indices = chosen_cameras(env.physics.model.ptr, config.cameras, default_camera)
+        sizes = {name: int(np.prod(each.shape)) for name, each in env.observation_spec().items()}
+        self.vectors = vector_parts(config.vectors, sizes)
+        side = config.image_size
+        self.parts = (*(Part(name, (side, side, 3)) for name in self.indices), *self.vectors)
+
+    def open_cameras(self, physics: Any) -> None:
+        size, look = self.config.image_size, self.config.look
+        self.cameras = {name: Camera(physics, index, size, look) for name, index in self.indices.items()}
+        self.camera = next(iter(self.cameras.values()))
+        """The first. They share one context, and so their textures."""
+
+    @abstractmethod
+    def observations(self) -> Mapping[str, Array]: ...
+
+    def observe(self) -> dict[str, Array]:
+        seen = {name: self.shift.render(camera, self.frames) for name, camera in self.cameras.items()}
+        values = self.observations() if self.vectors else {}
+        return seen | {part.name: read_part(values[part.name], part) for part in self.vectors}
+
+    def state(self) -> Array:
+        return np.concatenate([np.ravel(part) for part in self.observations().values()], dtype=np.float32)
+
+    def renderer(self) -> str:
+        return self.camera.describe()
+
+    def close(self) -> None:
+        self.env.physics.free()

@@ -1,0 +1,57 @@
+"""A few random steps before training, to see that there is something to see."""
+
+import numpy as np
+
+from pixelrl.core import Part
+from pixelrl.envs.env import Env
+from pixelrl.errors import InputError, TrainingError
+from pixelrl.parts import leaves
+from pixelrl.support.terminal import note
+
+STEPS = 20
+FEWEST_LEVELS = 24
+
+
+def _is_scaled(part: Part) -> bool:
+    declared = part.declared
+    return declared is not None and (declared.low, declared.high, declared.whole_numbers) != ((0,), (255,), True)
+
+
+def _levels_used(env: Env) -> dict[Part, int]:
+    """The widest range of levels in any colour of each image. It stops once each has shown enough."""
+    rng, images = np.random.default_rng(0), env.spec.images
+    lows, highs = np.full((len(images), 3), 255), np.zeros((len(images), 3), int)
+    enough = [FEWEST_LEVELS if _is_scaled(part) else 1 for part in images]
+    step = env.reset(0)
+    for _ in range(STEPS):
+        colours = [image.reshape(-1, 3) for image in leaves(step.frame)[: len(images)]]
+        lows = np.minimum(lows, [each.min(0) for each in colours])
+        highs = np.maximum(highs, [each.max(0) for each in colours])
+        if ((highs - lows).max(1) >= enough).all():
+            break
+        step = env.reset(env.episode + 1) if step.last else env.step(env.spec.random_action(rng))
+    return dict(zip(images, (highs - lows).max(1).tolist(), strict=True))
+
+
+def check_frames(env: Env) -> None:
+    """A broken driver can return one colour and no error, and so can useless bounds. Some games do start blank."""
+    used = _levels_used(env) if env.spec.images else {}
+    blank = bool(used) and not any(used.values())
+    for part, levels in used.items():
+        if _is_scaled(part) and levels < FEWEST_LEVELS:
+            problem = (
+                f"Scaled by its bounds, {part.name} spans {levels} of 255 levels in its first frames."
+                f" Give the values that it really has, as in --image-range {part.name}=0:5."
+            )
+            if blank:
+                raise InputError(problem)
+            note(f"Warning: {problem}")
+        if len(part.shape) == 4 and env.spec.frame_stack > 1:
+            note(f"{part.name} holds {part.shape[0]} images a step. If it is a stack already, add --frame-stack 1.")
+    if blank and any(part.declared for part in used):
+        raise TrainingError(f"The environment's images are one colour for {STEPS} steps. Check its cameras.")
+    if blank:
+        raise TrainingError(
+            f"The renderer ({env.simulator.renderer()}) returns blank frames."
+            " Run `pixelrl doctor`; try MUJOCO_GL=osmesa."
+        )

@@ -1,0 +1,115 @@
+"""From what a Gymnasium environment observes and draws to the parts that the agent sees."""
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from gymnasium import spaces
+
+from pixelrl.core import Array, Part
+from pixelrl.envs.gym_spaces import image_names, image_parts, is_image, named_spaces, state_spaces
+from pixelrl.envs.vectors import vector_parts
+from pixelrl.errors import EnvironmentFailedError, InputError
+from pixelrl.imaging.reading import looked_up, read_part, to_frame
+from pixelrl.settings.config import Config
+from pixelrl.settings.env_args import parse_env_args
+from pixelrl.settings.observed import GUESSED, RENDER
+
+if TYPE_CHECKING:
+    from pixelrl.envs.gym_camera import GymCameras
+
+
+def is_mujoco(env: Any) -> bool:
+    return hasattr(env.unwrapped, "mujoco_renderer")
+
+
+class GymObserver:
+    def __init__(self, env: Any, config: Config) -> None:
+        self.env, self.config, space = env, config, env.observation_space
+        self.state_spaces = state_spaces(space, config.images)
+        self.cameras: GymCameras | None = None
+        self.filming: GymCameras | None = None
+        self.observed: list[Part] = []
+        self.drawn: list[Part] = []
+        self.parts: tuple[Part, ...] = ()
+        if config.obs == "state":
+            return
+        renders = RENDER in image_names(space, config.images)
+        if renders and env.render_mode != "rgb_array":
+            raise InputError('This environment has no images. Give it render_mode="rgb_array", or use --obs state.')
+        images = image_parts(space, config)
+        sizes = {
+            name: math.prod(each.shape)
+            for name, each in named_spaces(space).items()
+            if each.shape is not None and not is_image(each)
+        }
+        vectors = vector_parts(config.vectors, sizes)
+        if config.images != GUESSED:  # such a run saw the environment's own picture, whatever its settings said
+            self._choose_cameras(renders)
+        names = list(self.cameras.indices) if self.cameras and config.camera != -1 else [RENDER] * renders
+        self.drawn = [Part(name, (config.image_size, config.image_size, 3)) for name in names]
+        self.observed, self.parts = images + vectors, (*images, *self.drawn, *vectors)
+        if len({part.name for part in self.parts}) < len(self.parts):
+            raise InputError("One name is chosen twice, in --images, --camera and --vectors. Keep one.")
+
+    def _choose_cameras(self, renders: bool) -> None:
+        config = self.config
+        if renders and is_mujoco(self.env):
+            own_size = {"width", "height"} & parse_env_args(config.env_args).keys()
+            self.cameras = self._opened(config.cameras, config.look, None if own_size else config.image_size)
+        elif config.camera != -1 or config.render not in ("stock", "auto"):
+            asked = f"--camera {config.camera}" if config.camera != -1 else f"--render {config.render}"
+            if is_mujoco(self.env):
+                raise InputError(f"{asked} cannot reach the images in the observation. Add --images {RENDER}.")
+            raise InputError(f"{asked} needs one of Gymnasium's MuJoCo environments, and this is none. Leave it out.")
+
+    def _opened(self, asked: list[str], look: str, size: int | None) -> "GymCameras":
+        from pixelrl.envs.gym_camera import GymCameras
+
+        # A free camera looks at where things are when it opens, which must be the same for training and evaluation.
+        self.env.reset(seed=0)
+        return GymCameras(self.env, asked, look, size)
+
+    def take_context(self) -> None:
+        """Gymnasium draws in whichever OpenGL context is current, which may be another environment's."""
+        if viewer := is_mujoco(self.env) and getattr(self.env.unwrapped.mujoco_renderer, "viewer", None):
+            viewer.make_context_current()
+
+    def _pictures(self) -> list[Any]:
+        if self.cameras:
+            return list(self.cameras.render().values())
+        return [self.env.render() for _ in self.drawn]
+
+    def observe(self, observation: Any) -> dict[str, Array]:
+        try:
+            seen = {part.name: read_part(looked_up(observation, part.name), part) for part in self.observed}
+            seen |= {part.name: read_part(each, part) for part, each in zip(self.drawn, self._pictures(), strict=True)}
+        except InputError as error:
+            raise EnvironmentFailedError(f"The environment's observation cannot be read. {error}") from None
+        for part in self.observed:
+            if not part.is_image and not np.isfinite(seen[part.name]).all():
+                raise EnvironmentFailedError(f"The environment's {part.name} holds NaN or infinity.")
+        return {part.name: seen[part.name] for part in self.parts}
+
+    def state(self, observation: Any) -> Array:
+        values = [spaces.flatten(space, looked_up(observation, name)) for name, space in self.state_spaces.items()]
+        return np.concatenate([np.zeros(0), *values], dtype=np.float32)  # type: ignore[list-item]
+
+    def begin_filming(self, size: int) -> None:
+        """Before the episode, as it may reset the environment."""
+        if is_mujoco(self.env) and self.env.render_mode == "rgb_array":
+            self.filming = self._opened(self.config.cameras[:1] if self.cameras else ["default"], "stock", size)
+
+    def large_picture(self, observation: Any, size: int) -> Array:
+        if self.filming:
+            return to_frame(next(iter(self.filming.render().values())), size)
+        if not self.observed or not self.observed[0].is_image:
+            return to_frame(np.asarray(self.env.render()), size)
+        part = self.observed[0]
+        large = replace(part, shape=(*part.shape[:-3], size, size, 3))
+        return np.asarray(read_part(looked_up(observation, part.name), large).reshape(-1, size, size, 3)[-1])
+
+    def close(self) -> None:
+        for cameras in filter(None, (self.cameras, self.filming)):
+            cameras.close()

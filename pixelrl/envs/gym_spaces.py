@@ -1,0 +1,123 @@
+"""What a Gymnasium observation space declares: which of its parts are images, and how each is read."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from pixelrl.core import Declared, Part
+from pixelrl.errors import InputError, unknown
+from pixelrl.imaging.reading import WHOLE, axes_of, channels_last, stored_shape
+from pixelrl.settings.config import Config
+from pixelrl.settings.observed import ALL, GUESSED, RENDER, parse_ranges
+
+Space = spaces.Space[Any]
+SMALLEST_IMAGE = 8
+SMALLEST_MAP = 16
+"""A smaller table of other numbers than bytes or RGB is a matrix of state."""
+UNBOUNDED = 1e9
+RANGES_OF_GREY_PICTURES: dict[bool, list[tuple[float, float]]] = {
+    True: [(0, 255)],
+    False: [(0, 1), (-1, 1), (-0.5, 0.5), (0, 255)],
+}
+"""For whole numbers, and for fractions."""
+
+
+def named_spaces(space: Space, path: str = "") -> dict[str, Space]:
+    """The space's arrays, under the names that `looked_up` finds their values by."""
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        return {path or WHOLE: space}
+    inner = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space)
+    return {
+        name: leaf
+        for key, each in inner
+        for name, leaf in named_spaces(each, f"{path}/{key}" if path else str(key)).items()
+    }
+
+
+def _lengths(space: Space) -> dict[str, int]:
+    """Of each axis, if it were an image. Empty if it cannot be one."""
+    shape = space.shape if isinstance(space, spaces.Box) else ()
+    return {"c": 1} | dict(zip(axes_of(shape), shape, strict=True)) if 1 < len(shape) < 5 else {}
+
+
+def is_image(space: Space) -> bool:
+    length = _lengths(space)
+    least = SMALLEST_IMAGE if space.dtype == np.uint8 or length.get("c") == 3 else SMALLEST_MAP
+    return bool(length) and min(length["h"], length["w"]) >= least
+
+
+def _guessed_images(space: Space) -> list[str]:
+    """What format 1 took for images. It never looked into a Dict."""
+    members = list(space) if isinstance(space, spaces.Tuple) else [space]
+    shapes = [member.shape if isinstance(member, spaces.Box) else () for member in members]
+    large = all(len(shape) in (2, 3) and sorted(shape)[-2] >= SMALLEST_IMAGE for shape in shapes)
+    return list(named_spaces(space)) if large else []
+
+
+def image_names(space: Space, asked: str) -> list[str]:
+    """The images that `--images` chooses. Among them `RENDER` stands for what the environment draws."""
+    named = named_spaces(space)
+    if asked in (ALL, GUESSED):
+        found = [name for name in named if is_image(named[name])] if asked == ALL else _guessed_images(space)
+        return found or [RENDER]
+    valid = [*(name for name in named if _lengths(named[name])), RENDER]
+    for name in asked.split(","):
+        if name not in valid:
+            raise unknown("image", name, valid)
+    return asked.split(",")
+
+
+def state_spaces(space: Space, images: str) -> dict[str, Space]:
+    """What is no image. If that is nothing, it is what is no RGB image either, such as a large matrix."""
+    named = named_spaces(space)
+    if images == GUESSED:
+        return {} if _guessed_images(space) else named
+    return {name: each for name, each in named.items() if not is_image(each)} or {
+        name: each for name, each in named.items() if each.dtype != np.uint8 and _lengths(each)["c"] % 3
+    }
+
+
+def _declared(name: str, space: Any, given: tuple[float, float] | None) -> Declared:
+    axes = axes_of(space.shape)
+    lows = channels_last(space.low, axes).min((0, 1, 2)).astype(float)
+    highs = channels_last(space.high, axes).max((0, 1, 2)).astype(float)
+    if given:
+        lows, highs = np.array(given)[:, None]
+    elif not (np.abs([lows, highs]) < UNBOUNDED).all() or (lows >= highs).any():
+        raise InputError(
+            f"The space of {name} has no useful bounds. Give the values that are to be black and white,"
+            f" as in --image-range {name}=0:5."
+        )
+    count = 1 if np.ptp(lows) == np.ptp(highs) == 0 else len(lows)
+    return Declared(axes, tuple(lows[:count].tolist()), tuple(highs[:count].tolist()), space.dtype.kind != "f")
+
+
+def _is_depth(name: str, space: Any) -> bool:
+    """Or a mask, or any other measurement: neither RGB, nor within the usual bounds of a grey picture."""
+    usual = (space.low.min(), space.high.max()) in RANGES_OF_GREY_PICTURES[space.dtype.kind != "f"]
+    return "depth" in name.lower() or bool(_lengths(space)["c"] % 3 and not usual)
+
+
+def image_parts(space: Space, config: Config) -> list[Part]:
+    """Those of the chosen images that are in the observation."""
+    names, side = [name for name in image_names(space, config.images) if name != RENDER], config.image_size
+    if config.images == GUESSED:
+        return [Part(name, (side, side, 3)) for name in names]
+    named, ranges = named_spaces(space), parse_ranges(config.image_range)
+    depths = [name for name in names if _is_depth(name, named[name])]
+    if "" in ranges:  # for the depth images, if there are any
+        ranges = dict.fromkeys(depths or names or [RENDER], ranges.pop("")) | ranges
+    for name in ranges.keys() - names:
+        raise InputError(
+            f"--image-range cannot apply to {name}, which is no observed image that is in use. Leave it out."
+        )
+    return [
+        Part(
+            name,
+            stored_shape(named[name].shape or (), side),
+            name in depths,
+            _declared(name, named[name], ranges.get(name)),
+        )
+        for name in names
+    ]

@@ -1,0 +1,46 @@
+"""dm_control's tasks for a Jaco arm. Import this only after `gl.choose_backend`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from dm_control import manipulation
+
+from pixelrl.core import Array
+from pixelrl.envs.control import ControlSimulator, stable
+from pixelrl.envs.scene_edits import ShiftedScene
+from pixelrl.settings.config import Config
+
+CAMERA = "front_close"
+FULL_REWARD = 0.99
+
+
+def load(task: str, seed: int) -> Any:
+    """The `_vision` twin has the same scene, and would draw a stock frame of its own at every step."""
+    return manipulation.load(f"{task}_features", seed=seed)
+
+
+class ManipulationSimulator(ControlSimulator):
+    def __init__(self, config: Config, shift: ShiftedScene) -> None:
+        env = load(config.task, config.seed)
+        super().__init__(env, config, shift, env.physics.model.name2id(CAMERA, "camera"))
+
+    def reset(self, seed: int) -> None:
+        # A reset builds on the model that the last episode left, so only a new one follows from the seed alone.
+        self.close()
+        self.env, self.frames, self.success = load(self.config.task, seed), 0, False
+        with stable():
+            self.latest = self.env.reset()
+        self.open_cameras(self.env.physics)
+        self.shift.begin(np.random.default_rng(seed), self.camera)
+
+    def step(self, action: Array) -> tuple[float, bool, bool]:
+        with stable():
+            self.latest = step = self.env.step(action)
+        self.frames += 1
+        self.success = bool(step.reward >= FULL_REWARD)
+        return float(step.reward), step.discount == 0, step.last()
+
+    def observations(self) -> Mapping[str, Array]:
+        values: Mapping[str, Array] = self.latest.observation
+        return values

@@ -1,0 +1,27 @@
+"""The size of an environment's rewards, so that their units do not matter."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from pixelrl.core import Array
+
+LARGEST_SCALED = 10
+
+
+@dataclass
+class RewardScale:
+    """Zeros are not counted: a rare reward would otherwise be made huge, and then shrink as it is learned."""
+
+    count: int = 0
+    squares: float = 0.0
+    largest: float = 0.0
+
+    def notice(self, reward: float | Array) -> None:
+        if size := float(np.abs(reward).max()):
+            self.count, self.squares, self.largest = self.count + 1, self.squares + size**2, max(self.largest, size)
+
+    @property
+    def divisor(self) -> float:
+        return max(math.sqrt(self.squares / self.count), self.largest / LARGEST_SCALED) if self.count else 1.0

@@ -1,0 +1,139 @@
+"""Several cameras and a vector, from the replay to the exported policy."""
+
+import json
+from dataclasses import fields
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from toys import QUICK, TINY, Robot, events, for_agent, history, same_weights
+
+import pixelrl
+from pixelrl.augment.compose import augmentation_of_parts
+from pixelrl.backend.compute import choose_compute
+from pixelrl.build.trainer import make_sampler
+from pixelrl.core import EnvSpec, Part
+from pixelrl.encoders.several import Standardised
+from pixelrl.imaging.reading import resized
+from pixelrl.parts import Parts, each
+from pixelrl.replay.reward_scale import RewardScale
+from pixelrl.replay.sampler import Sampler
+from pixelrl.replay.shifting import ShiftingSampler
+from pixelrl.settings.agents import AGENTS
+from pixelrl.settings.resolve import resolve
+from pixelrl.support.streams import Streams
+
+ROBOT = {"task": "gym:toys:Robot-v0", "vectors": "joints"}
+SHORT = TINY | {"frames": 40, "warmup_frames": 10, "update_every": 5, "rollout_steps": 10, "replay_capacity": 20}
+PARTS = (Part("a", (16, 16, 3)), Part("b", (2, 16, 16, 3)), Part("depth", (16, 16, 3), depth=True), Part("v", (5,)))
+SPEC = EnvSpec(PARTS, 2, (-1,), (1,))
+
+
+def on_robot(agent="tqc", **settings):
+    return for_agent(agent, **SHORT | settings) | ROBOT | {"env_args": {"discrete": agent == "qr-dqn"}}
+
+
+@pytest.fixture(scope="module")
+def learned(tmp_path_factory):
+    settings = for_agent("tqc", **QUICK) | ROBOT | {"frames": 900, "log_images": True}
+    return pixelrl.train(**settings, out=tmp_path_factory.mktemp("robot"))
+
+
+def test_a_task_that_needs_two_cameras_and_a_vector_is_learned_on_the_fast_operations(learned):
+    assert learned.score > 4.2, "with any part unseen, the best is 3.33"
+    meta = json.loads((learned.out / "meta.json").read_text())
+    assert {"motion_convolution", "read_out", "perceptrons"} <= set(meta["operations"])
+    assert meta["updates"].endswith("replayed") and meta["pixels"] == "16 px, with vectors joints"
+    kinds = ("views/raw", "views/weak", "encoder/feature_maps", "critic/saliency")
+    assert {f"{kind}/{name}" for kind in kinds for name in ("front", "wrist")} <= set(
+        events(learned.out).Tags()["images"]
+    )
+
+
+def test_the_policy_and_its_onnx_take_the_environments_observation(cli, learned):
+    policy, robot = pixelrl.load(learned.out), Robot()
+    assert cli("export", learned.out)[0] == 0
+    session = onnxruntime.InferenceSession(learned.out / "policy.onnx")
+    assert "Map [0.0] to 0 and [5.0] to 255" in session.get_modelmeta().custom_metadata_map["obs.wrist"]
+    for seed in range(6):
+        seen, _ = robot.reset(seed=seed)
+        assert (action := policy.act(seen)) == pytest.approx(robot.signs.mean(), abs=0.33)
+        depth = np.dstack([resized((seen["wrist"] * 51 + 0.5).astype(np.uint8), 16)] * 3)
+        inputs = {f"obs.{name}": value[None, None] for name, value in (seen | {"wrist": depth}).items()}
+        assert session.run(None, inputs)[0][0] == pytest.approx(action, abs=1e-3)
+    for partial in (seen["front"], {"front": seen["front"]}):
+        with pytest.raises(pixelrl.InputError, match="takes a dict with front, wrist, joints"):
+            policy.act(partial)
+    assert cli("eval", learned.out, "--allow-imports", "--video", "robot.avi")[0] == 0
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *map(on_robot, AGENTS),
+        on_robot(preset="standard", auxiliary="prediction+curl", aug="crop(size=15)", strong_aug="conv"),
+        on_robot(state_critic=True, next_obs_aug="same"),
+        on_robot(next_obs_aug="clean", aug="translate"),
+    ],
+    ids=lambda settings: settings.get("aug") or settings.get("next_obs_aug") or settings["agent"],
+)
+def test_every_agent_resumes_exactly(settings, capsys):
+    whole = pixelrl.train(**settings, eval_every=23, out="whole").out
+    assert "front (3, 16, 16, 3), wrist as depth (3, 16, 16, 3), joints (3, 2)" in capsys.readouterr().err
+    pixelrl.train(**settings | {"frames": 23}, eval_every=23, out="cut")
+    resumed = pixelrl.train(**settings, out="cut", resume=True).out
+    assert same_weights(resumed, whole) and history(resumed) == history(whole)
+
+
+def test_each_camera_gets_its_own_draw_and_depth_keeps_its_levels():
+    image = torch.randint(256, (8, 2, 16, 16, 3), dtype=torch.uint8)
+    stacks, rng = Parts({"a": image, "b": image, "depth": image, "v": torch.rand(8, 2, 5)}), np.random.default_rng(0)
+    moved = augmentation_of_parts("shift", SPEC)(stacks, rng)
+    assert not torch.equal(moved["a"], moved["b"]) and not torch.equal(moved["depth"], image)
+    assert torch.equal(moved["v"], stacks["v"])
+    for colours in ("jitter", "oneof(conv,overlay)", "intensity+noise+grayscale", "cutout_colour(p=0.9)"):
+        recoloured = augmentation_of_parts(colours, SPEC)(stacks, rng)
+        assert torch.equal(recoloured["depth"], image) and not torch.equal(recoloured["a"], image)
+
+
+def test_the_cpp_shifts_each_part_as_pytorch_does():
+    config, rng = resolve(TINY | {"frame_stack": 2}), np.random.default_rng(0)
+    fast, twin = (make_sampler(config, SPEC, choose_compute(config), Streams(1)) for _ in range(2))
+    for step in range(9):
+        frame = SPEC.for_each(lambda part: rng.integers(256, size=part.shape).astype(part.dtype))
+        fast.ring.write(frame, None, np.zeros(1) if step % 4 else None, 0.0, False)
+    plain = Sampler(**{field.name: getattr(twin, field.name) for field in fields(Sampler)} | {"ring": fast.ring})
+    assert isinstance(fast, ShiftingSampler)
+    assert all(each(torch.equal, fast.sample(6).obs, plain.sample(6).obs).named.values())
+
+
+def test_a_vector_is_standardised_by_all_that_was_noticed():
+    batches, encoder = (
+        torch.randn(4, 50, 2, 3) * torch.tensor([100, 0.01, 0]) + torch.arange(4.0).view(4, 1, 1, 1),
+        Standardised(3),
+    )
+    for batch in batches:
+        encoder.notice(batch)
+    variance, mean = torch.var_mean(encoder(batches.flatten(0, 1)).view(-1, 3), dim=0, correction=0)
+    assert mean.tolist() == pytest.approx([0] * 3, abs=1e-4) and variance.tolist() == pytest.approx([1] * 3, abs=1e-4)
+
+
+@pytest.mark.parametrize("agent", ["tqc", "ppo"])
+def test_rewards_a_thousand_times_larger_or_smaller_give_the_same_weights(agent):
+    def trained(scale, **settings):
+        return pixelrl.train(**on_robot(agent, **settings) | {"env_args": {"reward_scale": scale}}).out
+
+    usual = trained(1)
+    assert same_weights(trained(1024), usual) and same_weights(trained(1 / 1024), usual)
+    assert not same_weights(trained(1024, scale_rewards=False), usual)
+
+
+def test_a_rare_reward_keeps_its_size_and_an_outlier_is_bounded():
+    scale = RewardScale()
+    for reward in [0] * 999 + [5]:
+        scale.notice(reward)
+    assert scale.divisor == 5
+    for reward in [1] * 9999 + [-300]:
+        scale.notice(reward)
+    assert scale.divisor == 30
