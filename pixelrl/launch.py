@@ -84,7 +84,7 @@ def describe_machine(trainer: "Trainer") -> dict[str, Any]:
     compute = trainer.agent.compute
     operations = sorted(compute.kernels.used if compute.kernels else ())
     return {
-        "renderer": trainer.env.simulator.renderer(),
+        "renderer": trainer.env.renderer,
         "hardware": describe(compute.device),
         "device": str(compute.device),
         "precision": compute.precision,
@@ -148,8 +148,9 @@ def launch(
         settle(given, folder, resume, allow_imports)  # another process may have begun here meanwhile
         trainer.restore()
         record(folder, config, machine := describe_machine(trainer), trainer.progress.frames > 0)
+        drawn = ", drawn lean" * (machine["renderer"].endswith("lean") and "lean" not in config.pixels)
         note(
-            f"{config.agent} on {config.task} ({config.pixels}), seeing {trainer.env.spec.describe()},"
+            f"{config.agent} on {config.task} ({config.pixels}{drawn}), seeing {trainer.env.spec.describe()},"
             f" {machine['device']}, updates in {machine['precision']} by {machine['updates']}: {folder.path}"
         )
         sources.warn_of_shared_pictures(config, parse_shifts(config.eval_shifts))

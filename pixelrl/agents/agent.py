@@ -65,6 +65,8 @@ class Agent(ABC):
         self.config, self.spec, self.compute, self.streams = config, spec, compute, streams
         self.settings = config.part(agent_settings(config.agent))
         self.updates = 0
+        self.lane = 0
+        """Which of the run's environments it is acting in."""
         with torch.no_grad():
             blank = each(lambda part: torch.from_numpy(part[None]), spec.blank())
             features = PolicyNetwork(encoder.eval(), nn.Identity(), input_size).features(blank).shape[-1]

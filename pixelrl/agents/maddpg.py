@@ -55,7 +55,7 @@ class MADDPG(Agent):
         self.critic = networks.trained("critic", Head(self.layout, 1, spec.action_size, members=len(spec.member_sizes)))
         self.target_actor = networks.following("target_actor", self.actor, tau=self.settings.tau)
         self.target_critic = networks.following("target_critic", self.critic, tau=self.settings.tau)
-        self.drift = networks.kept("drift", torch.zeros(1, spec.action_size))
+        self.drift = networks.kept("drift", torch.zeros(self.config.envs, spec.action_size))
         return self.actor
 
     def critic_loss(self, batch: Batch, noise: Tensor) -> CriticLoss:
@@ -77,11 +77,12 @@ class MADDPG(Agent):
         return loss, {"actor_loss": loss}
 
     def begin_episode(self) -> None:
-        self.drift.zero_()
+        self.drift[self.lane].zero_()
 
     def exploration_noise(self, frames: int) -> Tensor:
-        self.drift.mul_(NOISE_MEMORY).add_(super().exploration_noise(frames), alpha=(1 - NOISE_MEMORY**2) ** 0.5)
-        return self.settings.exploration(frames) * self.drift
+        drift = self.drift[self.lane, None].mul_(NOISE_MEMORY)
+        drift.add_(super().exploration_noise(frames), alpha=(1 - NOISE_MEMORY**2) ** 0.5)
+        return self.settings.exploration(frames) * drift
 
     def explore(self, features: Tensor, noise: Tensor) -> Tensor:
         action: Tensor = self.actor(features) + noise

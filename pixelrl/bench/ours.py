@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from unittest.mock import patch
 
 import numpy as np
@@ -20,6 +20,7 @@ from pixelrl.backend.process import torch_threads
 from pixelrl.build.agent import input_size, make_agent, pytorch_threads
 from pixelrl.build.trainer import make_trainer
 from pixelrl.core import Batch
+from pixelrl.envs.env import Env
 from pixelrl.settings.config import Config
 from pixelrl.settings.options import ActorDelay
 from pixelrl.storage.run_folder import RunFolder
@@ -40,6 +41,14 @@ def calls_per_second(work: Callable[[], object], seconds: float) -> float:
     return frames_per_second(cycle, seconds)
 
 
+def timed_into(spent: dict[str, float], part: str, work: Callable[..., Any], *arguments: Any) -> Any:
+    start = time.perf_counter()
+    result = work(*arguments)
+    wait_for_device()
+    spent[part] += time.perf_counter() - start
+    return result
+
+
 class Ours:
     def __init__(self, config: Config, fill: bool = True) -> None:
         self.compute = choose_compute(config)
@@ -58,15 +67,9 @@ class Ours:
 
         With `sampling`, that includes making and augmenting its batch.
         """
-        agent, feed, spent = self.trainer.agent, self.trainer.feed, [0.0]
+        agent, feed, spent = self.trainer.agent, self.trainer.feed, defaultdict[str, float](float)
+        timed = partial(timed_into, spent, "update")
         update, batches, before = agent.update, feed.batches, agent.updates
-
-        def timed(work: Callable[..., Any], *arguments: Any) -> Any:
-            start = time.perf_counter()
-            result = work(*arguments)
-            wait_for_device()
-            spent[0] += time.perf_counter() - start
-            return result
 
         def timed_batches(agent_steps: int) -> Iterator[Any]:
             return iter(partial(timed, next, batches(agent_steps), None), None)
@@ -77,7 +80,7 @@ class Ours:
             torch_threads(pytorch_threads(agent)),
         ):
             frames_per_second(self.cycle, seconds)
-        return 1000 * spent[0] / (agent.updates - before)
+        return 1000 * spent["update"] / (agent.updates - before)
 
     def profile(self, seconds: float) -> dict[str, float]:
         """Microseconds a frame in each part, and the update's share of this machine's matrix-product rate."""
@@ -92,19 +95,14 @@ class Ours:
             for _ in range(actor_every):
                 twin.update(batch, 0)
 
-        def timed(part: str, work: Callable[..., Any], *arguments: Any) -> Any:
-            start = time.perf_counter()
-            result = work(*arguments)
-            wait_for_device()
-            spent[part] += time.perf_counter() - start
-            return result
+        timed, simulator = partial(timed_into, spent), cast(Env, trainer.env).simulator
 
         def timed_samples(samples: Callable[..., Iterator[Batch]], *sizes: int) -> Iterator[Batch]:
             return iter(partial(timed, "sampling", next, samples(*sizes), None), None)
 
         for part, owner, method in (
-            ("physics", trainer.env.simulator, "step"),
-            ("rendering", trainer.env.simulator, "observe"),
+            ("physics", simulator, "step"),
+            ("rendering", simulator, "observe"),
             ("acting", trainer.agent, "act"),
             ("augmentation", *((sampler, "shifted") if hasattr(sampler, "shifted") else (sampler.viewer, "views"))),
             ("update", trainer.agent, "update"),

@@ -1,8 +1,7 @@
 """From a config to a trainer, with its environments, replay and agent."""
 
 import time
-from contextlib import ExitStack, closing
-from functools import partial
+from contextlib import ExitStack
 
 import numpy as np
 import torch
@@ -15,7 +14,8 @@ from pixelrl.backend.process import torch_threads
 from pixelrl.build.agent import check_batch, input_size, make_rehearsed_agent, pytorch_threads
 from pixelrl.core import EnvSpec, Feed
 from pixelrl.envs.first_look import check_frames
-from pixelrl.envs.make import EnvSource, is_the_only_one, make_env
+from pixelrl.envs.make import EnvSource, is_the_only_one
+from pixelrl.envs.remote import open_envs
 from pixelrl.replay.ring import Ring
 from pixelrl.replay.rollout import RolloutFeed
 from pixelrl.replay.sampler import ReplayFeed, Sampler
@@ -27,7 +27,7 @@ from pixelrl.settings.visual_shifts import UNSHIFTED, parse_shifts
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.support.streams import Streams
 from pixelrl.training.evaluator import Evaluator
-from pixelrl.training.loop import Trainer
+from pixelrl.training.loop import Lane, Trainer
 from pixelrl.training.memory import (
     filled_slots,
     refuse_oversized_replay,
@@ -49,6 +49,7 @@ def make_sampler(config: Config, spec: EnvSpec, compute: Compute, streams: Strea
         slots=ring_slots(config),
         reserved=filled_slots(config),
         frame_stack=spec.frame_stack,
+        lanes=config.envs,
         reward_size=max(len(spec.member_sizes), 1),
         state_size=spec.state_size,
         device=device if on_device else "cpu",
@@ -82,24 +83,24 @@ def make_trainer(
     """Whatever is wrong with the input shows here, before anything is written."""
     size, streams = input_size(config), Streams(config.seed)
     cuda_index = compute.cuda_index
-    open_env = partial(make_env, config, source=source, cuda_index=cuda_index)
-    env = cleanup.enter_context(closing(open_env("training")))
     shifts = [shift for shift in parse_shifts(config.eval_shifts) if shift != UNSHIFTED] + [UNSHIFTED]
-    eval_envs = {shift: cleanup.enter_context(closing(open_env("evaluation", shift))) for shift in shifts}
-    check_frames(eval_envs[UNSHIFTED])
+    kinds = [("training", UNSHIFTED), *(("evaluation", shift) for shift in shifts)]
+    envs, *evaluating = open_envs(config, kinds, source, cuda_index, cleanup)
+    eval_envs, spec = dict(zip(shifts, evaluating, strict=True)), envs[0].spec
+    check_frames(eval_envs[UNSHIFTED][0])
 
-    sampler = make_sampler(config, env.spec, compute, streams)
+    sampler = make_sampler(config, spec, compute, streams)
     cleanup.enter_context(torch.random.fork_rng(devices=[] if cuda_index is None else [cuda_index]))
     with torch_threads(compute.threads):
-        check_batch(config, env.spec, size, compute.device)
+        check_batch(config, spec, size, compute.device)
         encoder_from = "" if folder.policy.exists() else config.encoder_from
-        agent = make_rehearsed_agent(config, env.spec, size, compute, streams, encoder_from)
+        agent = make_rehearsed_agent(config, spec, size, compute, streams, encoder_from)
     cleanup.enter_context(torch_threads(pytorch_threads(agent)))
     evaluator = Evaluator(config, agent, eval_envs, sampler)
     feed = make_feed(config, sampler)
     return Trainer(
         config,
-        env,
+        [Lane(env) for env in envs],
         agent,
         sampler.ring,
         sampler.reward_scale,

@@ -1,15 +1,14 @@
-"""The environment as the loop sees it: actions in [-1, 1], repeated, and stacks of frames."""
+"""An environment in this process: actions in [-1, 1], repeated, and stacks of frames."""
 
 import zlib
-from collections import deque
 from typing import Any
 
 import numpy as np
 
 from pixelrl.core import Array, EnvSpec, Observed, Part, Step
+from pixelrl.envs.base import BaseEnv, Request
 from pixelrl.envs.simulator import Simulator
 from pixelrl.errors import EnvironmentFailedError, InputError, SimulationError, TrainingError
-from pixelrl.imaging.reading import stack_of
 from pixelrl.parts import leaves, packed
 from pixelrl.settings.agents import AGENTS, agent_settings
 from pixelrl.settings.config import Config
@@ -62,18 +61,11 @@ def private_views(simulator: Simulator, members: int) -> int:
     return members
 
 
-class Env:
-    """An episode follows from its number and its actions, which is all that a checkpoint needs.
-
-    MuJoCo's own state would not do: several tasks change the model itself at a reset.
-    """
-
+class Env(BaseEnv):
     def __init__(self, simulator: Simulator, config: Config, stream: str) -> None:
+        super().__init__(config.frame_stack)
         self.simulator, self.config, self.stream = simulator, config, stream
         self.state_critic = config.part(StateCritic).state_critic
-        self.stack: deque[Observed] = deque(maxlen=config.frame_stack)
-        self.actions: list[Array] = []
-        self.episode = self.frames = self.failed_resets = 0
         self.reset(0)
         state_size = len(simulator.state())
         if not state_size and (config.obs == "state" or self.state_critic):
@@ -89,24 +81,19 @@ class Env:
             member_sizes=members,
             private_views=private_views(simulator, len(members)),
         )
+        self.renderer = simulator.renderer()
 
-    @property
-    def obs(self) -> Any:
-        return stack_of(self.stack)
-
-    @property
-    def picture(self) -> Array:
-        """Each camera's newest frame, side by side."""
-        images = leaves(self.stack[-1])[: len(self.spec.images)]
-        return np.hstack([image.reshape(-1, *image.shape[-3:])[-1] for image in images])
+    def _answer(self, request: Request) -> Step:
+        step = self._reset(request) if isinstance(request, int) else self._step(request)
+        self.success = self.simulator.success
+        return step
 
     def _observe(self) -> tuple[Observed, Array | None]:
         frame = self.simulator.state() if self.config.obs == "state" else packed(self.simulator.observe())
         self.stack.append(frame)
         return frame, self.simulator.state() if self.state_critic else None
 
-    def reset(self, episode: int) -> Step:
-        """Start this episode, or the next one whose reset does not diverge."""
+    def _reset(self, episode: int) -> Step:
         for self.episode in range(episode, episode + RESET_TRIES):
             try:
                 self.simulator.reset(derive_seed(self.config.seed, self.stream, self.episode))
@@ -132,9 +119,7 @@ class Env:
                 break
         return total, terminated, last
 
-    def step(self, action: Array) -> Step:
-        if not np.isfinite(action).all():  # MuJoCo would report this as its own fault
-            raise FloatingPointError("the action")
+    def _step(self, action: Array) -> Step:
         before = self.frames
         try:
             reward, terminated, last = self._repeat(action)
@@ -150,19 +135,14 @@ class Env:
             reward = float(np.mean(reward))
         return Step(*observed, reward, self.frames - before, terminated, last)
 
-    def position(self) -> dict[str, Any]:
-        actions = [action.tolist() for action in self.actions]
-        return {"episode": self.episode, "actions": actions, "checksum": self._checksum()}
-
-    def _checksum(self) -> int:
+    def checksum(self) -> int:
         try:
             state = self.simulator.state().tobytes()
         except EnvironmentFailedError:  # which must not stop the run from saving
             return -1
         return zlib.crc32(state or b"".join(part.tobytes() for frame in self.stack for part in leaves(frame)))
 
-    def restore(self, position: dict[str, Any]) -> bool:
-        """Play the episode again. False if it does not arrive at the same place."""
+    def play_again(self, position: dict[str, Any]) -> bool:
         self.reset(position["episode"])
         for left, action in zip(range(len(position["actions"]), 0, -1), position["actions"], strict=True):
             try:
@@ -173,7 +153,7 @@ class Env:
             # Drawing can move a Gymnasium task's simulation, as it does Fetch's.
             if left <= self.config.frame_stack or ":" in self.config.task:
                 self._observe()
-        return bool(self._checksum() == position["checksum"])
+        return bool(self.checksum() == position["checksum"])
 
     def close(self) -> None:
         self.simulator.close()

@@ -1,30 +1,48 @@
 """Playing episodes without exploration. Each evaluation starts from the same scenes."""
 
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from pixelrl.backend.process import torch_threads
-from pixelrl.core import Step
-from pixelrl.envs.env import Env
+from pixelrl.core import Array, Step
+from pixelrl.envs.base import BaseEnv
 from pixelrl.parts import each
 
 # Room between evaluation episodes' numbers for resets that diverge.
 EPISODE_SPACING = 100
 
 
-def play(policy: nn.Module, env: Env, episode: int) -> Iterator[Step]:
+def action_of(policy: nn.Module, env: BaseEnv) -> Array:
     device = next(policy.parameters()).device
-    yield (step := env.reset(episode * EPISODE_SPACING))
-    while not step.last:
-        with torch.inference_mode():
-            action = (
-                policy(each(lambda part: torch.from_numpy(part[None]).to(device), env.obs))[0].float().cpu().numpy()
-            )
-        yield (step := env.step(action))
+    with torch.inference_mode():
+        action: Tensor = policy(each(lambda part: torch.from_numpy(part[None]).to(device), env.obs))
+    return action[0].float().cpu().numpy()
+
+
+def play(policy: nn.Module, envs: Sequence[BaseEnv], episodes: int) -> Iterator[tuple[BaseEnv, int, Step]]:
+    """Each step, with its environment and its episode. Which environment plays an episode does not change it."""
+    waiting, playing = deque(range(episodes)), deque[tuple[BaseEnv, int]]()
+
+    def begin(env: BaseEnv) -> None:
+        if waiting:
+            playing.append((env, episode := waiting.popleft()))
+            env.request(episode * EPISODE_SPACING)
+
+    for env in envs:
+        begin(env)
+    while playing:
+        env, episode = playing.popleft()
+        yield env, episode, (step := env.answer())
+        if step.last:
+            begin(env)
+        else:
+            playing.append((env, episode))
+            env.request(action_of(policy, env))
 
 
 def team_reward(step: Step) -> float:
@@ -44,17 +62,17 @@ class Evaluation:
 
 
 def play_episodes(
-    policy: nn.Module, env: Env, episodes: int, watch: Callable[[int], None] = lambda episode: None
+    policy: nn.Module, envs: Sequence[BaseEnv], episodes: int, watch: Callable[[BaseEnv, int], None] | None = None
 ) -> Evaluation:
     """`watch` is called at each step, with the episode's number."""
-    returns, successes = [], []
+    returns = [0.0] * episodes
+    successes: list[bool | None] = [None] * episodes
     # One image at a time gains nothing from more threads, and their waiting slows other runs.
     with torch_threads(1):
-        for episode in range(episodes):
-            returns.append(0.0)
-            for step in play(policy, env, episode):
-                returns[-1] += team_reward(step)
-                watch(episode)
-            successes.append(env.simulator.success)
+        for env, episode, step in play(policy, envs, episodes):
+            returns[episode] += team_reward(step)
+            successes[episode] = env.success
+            if watch:
+                watch(env, episode)
     reported = any(success is not None for success in successes)
     return Evaluation(returns, fmean(map(bool, successes)) if reported else None)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pixelrl.core import Part
-from pixelrl.envs.env import Env
+from pixelrl.envs.base import BaseEnv
 from pixelrl.errors import InputError, TrainingError
 from pixelrl.parts import leaves
 from pixelrl.support.terminal import note
@@ -17,7 +17,7 @@ def _is_scaled(part: Part) -> bool:
     return declared is not None and (declared.low, declared.high, declared.whole_numbers) != ((0,), (255,), True)
 
 
-def _levels_used(env: Env) -> dict[Part, int]:
+def _levels_used(env: BaseEnv) -> dict[Part, int]:
     """The widest range of levels in any colour of each image. It stops once each has shown enough."""
     rng, images = np.random.default_rng(0), env.spec.images
     lows, highs = np.full((len(images), 3), 255), np.zeros((len(images), 3), int)
@@ -33,7 +33,7 @@ def _levels_used(env: Env) -> dict[Part, int]:
     return dict(zip(images, (highs - lows).max(1).tolist(), strict=True))
 
 
-def check_frames(env: Env) -> None:
+def check_frames(env: BaseEnv) -> None:
     """A broken driver can return one colour and no error, and so can useless bounds. Some games do start blank."""
     used = _levels_used(env) if env.spec.images else {}
     blank = bool(used) and not any(used.values())
@@ -52,6 +52,5 @@ def check_frames(env: Env) -> None:
         raise TrainingError(f"The environment's images are one colour for {STEPS} steps. Check its cameras.")
     if blank:
         raise TrainingError(
-            f"The renderer ({env.simulator.renderer()}) returns blank frames."
-            " Run `pixelrl doctor`; try MUJOCO_GL=osmesa."
+            f"The renderer ({env.renderer}) returns blank frames. Run `pixelrl doctor`; try MUJOCO_GL=osmesa."
         )

@@ -55,7 +55,8 @@ def make_gym_simulator(
     if (borrowed := is_the_only_one(source)) and config.env_args:
         raise InputError("env_args cannot reach an environment that exists. Pass its class, or leave them out.")
     with suppress(TrainingError):  # a wrapper may draw as it is made, but most environments need no OpenGL
-        choose_backend(cuda_index)
+        if renders:
+            choose_backend(cuda_index)
     make = source or registered(config.task.removeprefix(GYM_PREFIX), config.images if renders else None)
     env = made(lambda: source if borrowed else make(**parse_env_args(config.env_args)))
     if is_mujoco(env) and env.render_mode == "rgb_array":

@@ -24,6 +24,7 @@ class Ring:
     """Slots are numbered from the run's start, and slot `n` lies at `n % slots`.
 
     `age` counts steps since the episode's first frame. It alone marks where stacks and returns stop.
+    Several environments take the slots in turn, so the frame before slot `n` is in `n - lanes`.
     """
 
     def __init__(
@@ -33,6 +34,7 @@ class Ring:
         *,
         slots: int,
         frame_stack: int,
+        lanes: int = 1,
         reward_size: int = 1,
         state_size: int = 0,
         device: torch.device | str = "cpu",
@@ -42,6 +44,7 @@ class Ring:
         size = reserved or slots
         self.slots = slots
         self.frame_stack = frame_stack
+        self.lanes = lanes
         self.written = 0
         # Left uninitialised, so that the system commits memory only as it fills.
         self.frames = each(
@@ -85,7 +88,7 @@ class Ring:
         slot = self.written % self.slots
         for column, part in zip(leaves(self.frames), leaves(frame), strict=True):
             column[slot] = torch.from_numpy(np.ascontiguousarray(part))
-        self.age[slot] = 0 if action is None else self.age[slot - 1] + 1
+        self.age[slot] = 0 if action is None else self.age[slot - self.lanes] + 1
         self.action[slot] = 0 if action is None else action
         self.reward[slot] = reward
         self.terminated[slot] = terminated
@@ -96,7 +99,7 @@ class Ring:
     def stack_slots(self, numbers: Array) -> Array:
         """Where the frames lie of the observations that end at these. An episode's first stands in for earlier ones."""
         back = np.minimum(np.arange(self.frame_stack)[::-1], self.age[numbers % self.slots, None])
-        return np.ascontiguousarray((numbers[:, None] - back) % self.slots, np.int64)
+        return np.ascontiguousarray((numbers[:, None] - self.lanes * back) % self.slots, np.int64)
 
     def stacks(self, numbers: Array) -> Any:
         slots = self.stack_slots(numbers)

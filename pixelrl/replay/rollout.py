@@ -16,14 +16,16 @@ class RolloutFeed:
     steps: int
 
     def batches(self, agent_steps: int) -> Iterator[RolloutBatch]:
-        if agent_steps % self.steps:
-            return
         sampler, ring, viewer = self.sampler, self.sampler.ring, self.sampler.viewer
+        # The other environments' steps that are under way during an update come from the old policy, and are left out.
+        if agent_steps % (self.steps + ring.lanes - 1):
+            return
         held = np.arange(ring.oldest, ring.written)
         numbers = held[ring.age[held % ring.slots] > 0][-self.steps :]
+        numbers = numbers[np.argsort(numbers % ring.lanes, kind="stable")]
         reward, discount, _ = sampler.returns(numbers)
-        obs, next_obs = (ring.stacks(ends).to(sampler.device) for ends in (numbers - 1, numbers))
-        views = viewer.weak(sampler.stacks(np.tile(numbers - 1, viewer.count)))
+        obs, next_obs = (ring.stacks(ends).to(sampler.device) for ends in (numbers - ring.lanes, numbers))
+        views = viewer.weak(sampler.stacks(np.tile(numbers - ring.lanes, viewer.count)))
         yield RolloutBatch(
             obs=fit(obs, views.shape[-2]),
             views=sampler.by_view(views),
@@ -31,5 +33,5 @@ class RolloutFeed:
             reward=sampler.tensor(reward[:, 0]),
             discount=sampler.tensor(discount[:, 0]),
             next_obs=fit(next_obs, views.shape[-2]),
-            continues=sampler.tensor(np.append(np.diff(numbers) == 1, 0.0)),
+            continues=sampler.tensor(np.append(np.diff(numbers) == ring.lanes, 0.0)),
         )

@@ -30,7 +30,7 @@ class Sampler:
     def draw(self, count: int) -> Array:
         """Slots that a step arrived at, whose earlier stack is still whole."""
         ring = self.ring
-        first = ring.oldest + ring.frame_stack if ring.oldest else 0
+        first = ring.oldest + ring.lanes * ring.frame_stack if ring.oldest else 0
         numbers = np.zeros(count, np.int64)
         unfilled = np.arange(count)
         for _ in range(REDRAWS if ring.written else 0):
@@ -48,12 +48,12 @@ class Sampler:
     def returns(self, numbers: Array) -> tuple[Array, Array, Array]:
         """The n-step reward and discount, and the slot reached. A window stops at a reset or the write head."""
         ring = self.ring
-        window = numbers[:, None] + np.arange(self.n_step)
+        window = numbers[:, None] + ring.lanes * np.arange(self.n_step)
         slots = np.minimum(window, ring.written - 1) % ring.slots
         inside = np.logical_and.accumulate((window < ring.written) & (ring.age[slots] > 0), axis=1)
         powers = self.discounts ** np.arange(self.n_step + 1)[:, None]
         steps = inside.sum(1)
-        reached = numbers + steps - 1
+        reached = numbers + ring.lanes * (steps - 1)
         reward = (ring.reward[slots] * inside[..., None] * powers[:-1]).sum(1) / self.reward_scale.divisor
         return reward, powers[steps] * ~ring.terminated[reached % ring.slots, None], reached
 
@@ -76,7 +76,7 @@ class Sampler:
         ring = self.ring
         numbers = self.draw(size * batches)
         reward, discount, reached = self.returns(numbers)
-        ends = np.stack([numbers - 1, reached])
+        ends = np.stack([numbers - ring.lanes, reached])
         rows = (ring.action[numbers % ring.slots], reward, discount, *ring.state[ends % ring.slots])
         columns = [self.tensor(column).split(size) if column.size else [None] * batches for column in rows]
         for each, action, total, share, *states in zip(np.split(ends, batches, axis=1), *columns, strict=True):

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack
 from pathlib import Path
 
 from pixelrl.envs.episodes import Evaluation, play_episodes
-from pixelrl.envs.make import EnvSource, make_env
+from pixelrl.envs.make import EnvSource, is_the_only_one
+from pixelrl.envs.remote import open_envs
 from pixelrl.errors import InputError
 from pixelrl.imaging.sheets import write_png
 from pixelrl.runs.policy import open_policy
@@ -33,6 +34,7 @@ def score_under(
         raise InputError(f"--video must end in {' or '.join(CODECS)}.")
     stored, policy = open_policy(run, allow_imports, *["task"] * (source is None))
     config = stored.config.model_copy(update=settings)
+    config = config.changed(envs=1 if is_the_only_one(source) else min(config.envs, config.eval_episodes))
     if "render" in settings and (config.obs == "state" or (":" in config.task and config.images == GUESSED)):
         raise InputError("--render is for a policy whose pixels pixelrl draws. Leave it out.")
     if source is not None and ":" not in config.task:
@@ -41,17 +43,18 @@ def score_under(
     warn_of_shared_pictures(config, shifts)
     trained_on = RunFolder(run).meta().get("renderer") if run.is_dir() else None
     for shift in shifts:
-        with closing(make_env(config, "evaluation", shift, source)) as env:
-            if (renderer := env.simulator.renderer()) != (trained_on or renderer) and not other_render:
+        with ExitStack() as cleanup:
+            (envs,) = open_envs(config, [("evaluation", shift)], source, None, cleanup)
+            if (renderer := envs[0].renderer) != (trained_on or renderer) and not other_render:
                 note(f"This run was trained on {trained_on}, and is evaluated on {renderer}. Pixels may differ.")
                 trained_on = None
-            result = play_episodes(policy, env, config.eval_episodes)
+            result = play_episodes(policy, envs, config.eval_episodes)
         if run.is_dir():
             folder, shown = RunFolder(run), scene(shift, config.backgrounds, other_render)
             try:
                 remember(folder, stored.frames, shown, result.returns, stored.config.backgrounds)
                 if config.obs == "pixels":
-                    write_png(shown.picture_in(folder), env.picture)
+                    write_png(shown.picture_in(folder), envs[0].picture)
             except OSError as error:
                 note(f"The returns were not saved in {run}: {error.strerror}.")
         yield shift, result

@@ -30,7 +30,7 @@ def video_frames(policy: nn.Module, config: Config, shift: Shift, source: EnvSou
         else:  # a task of dm_control's repeats itself, so a twin can be rendered anew
             large = config.changed(obs="pixels", image_size=VIDEO_SIDE, render="stock", camera=config.cameras[0])
             twin = cleanup.enter_context(closing(make_env(large, "evaluation", shift)))
-        for _ in play(policy, env, 0):
+        for _ in play(policy, [env], 1):
             if isinstance(env.simulator, GymSimulator):
                 picture = env.simulator.large_picture(VIDEO_SIDE)
             else:

@@ -71,6 +71,7 @@ class Experiment(Settings):
     train_backgrounds: str = setting("", "Images or videos for that shift; procedural if empty.")
     frame_stack: Count = setting(3, "Frames in an observation.", 1, 16)
     action_repeat: Count = setting(2, "Frames that an action is held for.", 1, 1000)
+    envs: Count = setting(1, "Environments that take turns. Above 1, each runs in a worker process.", 1, 256)
     max_episode_frames: Count = setting(30_000, "Cuts episodes that have no earlier limit of their own.", 1, BILLION)
     average_reward: bool = setting(False, "Learn from rewards divided by the action repeat. Scores are unchanged.")
     scale_rewards: bool = setting(False, "Learn from rewards divided by their size so far. Scores are unchanged.")
@@ -112,6 +113,9 @@ class Config(Experiment):
     log_images: bool = setting(True, "Send images and a rollout to TensorBoard at each evaluation.")
     checkpoint_every: Count = setting(50_000, "Frames between checkpoints; 0 for only the last.", 0, BILLION)
     snapshot_every: Count = setting(0, "Frames between policies kept in snapshots/; 0 for none.", 0, BILLION)
+    env_timeout: float = setting(
+        120.0, "Seconds to wait for a worker's step, before the run saves and stops.", high=86_400, gt=0
+    )
     device: Device = setting("auto", "auto, cpu, cuda, cuda:N or mps. auto never takes mps.")
     threads: Count = setting(0, "CPU threads, at most; 0 for all that the process may use.", 0, 1024)
     precision: Annotated[Literal["auto", "float32", "bfloat16"], Lower] = setting(

@@ -144,6 +144,8 @@ def _check_together(config: Config) -> None:
         raise InputError(f"--env-args is for Gymnasium tasks, and {config.task} takes none. Leave it out.")
     if config.images not in (ALL, GUESSED) and (":" not in config.task or config.obs == "state"):
         raise InputError("--images is for a Gymnasium task's pixels. Leave it out; --camera chooses dm_control's.")
+    if config.envs == 1 and config.env_timeout != PLAIN["env_timeout"]:
+        raise InputError("--env-timeout is for worker processes. Add --envs 2, or leave it out.")
     if config.image_range and ":" not in config.task:
         raise InputError(f"--image-range is for Gymnasium tasks, and {config.task} needs none. Leave it out.")
     if ":" in config.task and config.images == GUESSED and (config.vectors or config.image_range):

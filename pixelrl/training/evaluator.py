@@ -7,7 +7,7 @@ import numpy as np
 
 from pixelrl.agents.agent import Agent
 from pixelrl.core import Array
-from pixelrl.envs.env import Env
+from pixelrl.envs.base import BaseEnv
 from pixelrl.envs.episodes import Evaluation, play_episodes
 from pixelrl.imaging.sheets import write_png
 from pixelrl.replay.sampler import Sampler
@@ -25,7 +25,7 @@ from pixelrl.training.logs import Logs
 class Evaluator:
     config: Config
     agent: Agent
-    envs: dict[Shift, Env]
+    envs: dict[Shift, list[BaseEnv]]
     """The unshifted one comes last, as its row must in eval.csv."""
     sampler: Sampler
 
@@ -34,14 +34,14 @@ class Evaluator:
         shown = self.config.log_images and self.config.obs == "pixels"
         results: dict[Shift, Evaluation] = {}
         rollouts: dict[Shift, list[Array]] = {shift: [] for shift in self.envs}
-        for shift, env in self.envs.items():
+        for shift, envs in self.envs.items():
 
-            def watch(episode: int, env: Env = env, rollout: list[Array] = rollouts[shift]) -> None:
+            def watch(env: BaseEnv, episode: int, rollout: list[Array] = rollouts[shift]) -> None:
                 heartbeat()
                 if shown and episode == 0:
                     rollout.append(env.picture)
 
-            results[shift] = play_episodes(self.agent.policy, env, self.config.eval_episodes, watch)
+            results[shift] = play_episodes(self.agent.policy, envs, self.config.eval_episodes, watch)
 
         for shift, result in results.items():
             each = result.returns
@@ -54,7 +54,8 @@ class Evaluator:
             logs.scalars({f"eval/return{name}": mean}, frames)
             if self.config.obs == "pixels":
                 write_png(
-                    scene(shift, self.config.backgrounds).picture_in(RunFolder(logs.folder)), self.envs[shift].picture
+                    scene(shift, self.config.backgrounds).picture_in(RunFolder(logs.folder)),
+                    self.envs[shift][0].picture,
                 )
             if shown:
                 logs.image(f"eval/rollout{name}", board_images.rollout_pictures(rollouts[shift]), frames)
@@ -72,5 +73,5 @@ class Evaluator:
         viewer = replace(viewer, rng=rng, strong=viewer.strong and (viewer.strong[0], rng))
         batch = replace(self.sampler, rng=rng, viewer=viewer).sample(board_images.SAMPLES)
         same_steps = replace(self.sampler, rng=np.random.default_rng(seed)).draw(board_images.SAMPLES)
-        raw = self.sampler.ring.stacks(same_steps - 1)
+        raw = self.sampler.ring.stacks(same_steps - self.sampler.ring.lanes)
         return board_images.pictures(self.agent, raw, batch)

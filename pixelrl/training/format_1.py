@@ -1,5 +1,7 @@
 """Reading a checkpoint in format 1, where each network was one flat tensor, and a team's views one column."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -19,6 +21,15 @@ def _with_a_reward_for_each(flat: Tensor, like: dict[str, Tensor], members: int)
     outputs = [key for key in like if key.startswith("mlp.output.")]
     pieces = _split(flat, like | {key: like[key][..., members - 1 :].contiguous() for key in outputs})
     return pieces | {key: torch.cat([pieces[key][..., :1]] * (members - 1) + [pieces[key]], dim=-1) for key in outputs}
+
+
+def with_lanes(loop: dict[str, Any]) -> dict[str, Any]:
+    """It had one environment, whose episode was part of the run's progress."""
+    if "lanes" in loop:
+        return loop
+    progress = dict(loop["progress"])
+    lane = {name: progress.pop(name) for name in ("episode_return", "episode_began")} | {"env": loop["env"]}
+    return loop | {"progress": progress, "lanes": [lane]}
 
 
 def with_views_apart(chunk: dict[str, Tensor], columns: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -9,8 +9,8 @@ import numpy as np
 
 from pixelrl.agents.agent import Agent
 from pixelrl.backend.devices import seed_generators
-from pixelrl.core import Feed
-from pixelrl.envs.env import Env
+from pixelrl.core import Array, Feed, Step
+from pixelrl.envs.base import BaseEnv
 from pixelrl.envs.episodes import team_reward
 from pixelrl.errors import EnvironmentFailedError, InputError, TrainingError
 from pixelrl.replay.reward_scale import RewardScale
@@ -28,18 +28,28 @@ from pixelrl.training.evaluator import Evaluator
 from pixelrl.training.guards import DeferredSignals, FiniteWatch, check_weights
 from pixelrl.training.logs import Logs
 
+LANE_SPACING = 10**9
+"""Between the numbers of the environments' first episodes."""
+
 
 @dataclass
 class Progress:
     frames: int = 0
     agent_steps: int = 0
     physics_errors: int = 0
-    episode_return: float = 0.0
-    episode_began: float = 0.0
     seconds: float = 0.0
     score: float = 0.0
     evaluated_at: int = 0
     log_sizes: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass
+class Lane:
+    """One of the environments that take turns, and its episode so far."""
+
+    env: BaseEnv
+    episode_return: float = 0.0
+    episode_began: float = 0.0
 
 
 class SignalledError(Exception):
@@ -49,7 +59,7 @@ class SignalledError(Exception):
 @dataclass
 class Trainer:
     config: Config
-    env: Env
+    lanes: list[Lane]
     agent: Agent
     ring: Ring
     reward_scale: RewardScale
@@ -77,50 +87,74 @@ class Trainer:
     def seconds(self) -> float:
         return time.perf_counter() - self.started
 
-    def step(self) -> bool:
-        """One agent step and its updates. True if it ended the episode."""
-        config, env, progress = self.config, self.env, self.progress
-        # For dropout, or whatever else in a user's code draws from PyTorch: a resume then repeats it too.
-        seed_generators(self.agent.compute.device, self.torch_seed + progress.frames)
-        warming_up = progress.frames < self.warmup_frames
-        action = (
-            env.spec.random_action(self.streams["warmup"]) if warming_up else self.agent.act(env.obs, progress.frames)
-        )
-        step = env.step(action)
-        progress.frames += step.frames
-        if step.diverged:
-            progress.physics_errors += 1
-            return True
+    @property
+    def env(self) -> BaseEnv:
+        """The first, for what all have in common."""
+        return self.lanes[0].env
 
-        progress.agent_steps += 1
-        progress.episode_return += team_reward(step)
+    def begin(self) -> None:
+        for number, lane in enumerate(self.lanes):
+            lane.env.request(number * LANE_SPACING)
+
+    def step(self) -> Lane | None:
+        """One turn: a reset, or an agent step and its updates. Returns the lane if that ended its episode.
+
+        The turns go round in a fixed order, so it does not matter which worker is the quicker.
+        """
+        agent, progress = self.agent, self.progress
+        # For dropout, or whatever else in a user's code draws from PyTorch: a resume then repeats it too.
+        seed_generators(agent.compute.device, self.torch_seed + progress.frames)
+        warming_up = progress.frames < self.warmup_frames
+        for agent.lane, env in enumerate(lane.env for lane in self.lanes):
+            if env.requested is None:
+                env.request(
+                    env.spec.random_action(self.streams["warmup"])
+                    if warming_up
+                    else agent.act(env.obs, progress.frames)
+                )
+
+        agent.lane = self.ring.written % len(self.lanes)
+        lane = self.lanes[agent.lane]
+        request, step = lane.env.requested, lane.env.answer()
+        progress.frames += step.frames
+        if step.last:
+            lane.env.request(lane.env.episode + 1)
+        if not isinstance(request, np.ndarray):
+            self.begin_episode(lane, step)
+        elif step.diverged:
+            progress.physics_errors += 1
+        else:
+            self.store(lane, request, step)
+            for batch in () if warming_up else self.feed.batches(progress.agent_steps):
+                self.watch.add(agent.update(batch, progress.frames))
+        return lane if step.last else None
+
+    def store(self, lane: Lane, action: Array, step: Step) -> None:
+        config = self.config
+        self.progress.agent_steps += 1
+        lane.episode_return += team_reward(step)
         reward = step.reward / config.action_repeat if config.average_reward else step.reward
         if self.pace.reward_clip:
             reward = np.clip(reward, -self.pace.reward_clip, self.pace.reward_clip)
         if config.scale_rewards:
             self.reward_scale.notice(reward if config.average_reward else reward / config.action_repeat)
         self.ring.write(step.frame, step.state, action, reward, step.terminated)
-        if not warming_up:
-            for batch in self.feed.batches(progress.agent_steps):
-                self.watch.add(self.agent.update(batch, progress.frames))
-        return step.last
 
-    def begin_episode(self, number: int) -> None:
-        first = self.env.reset(number)
+    def begin_episode(self, lane: Lane, first: Step) -> None:
         self.ring.write(first.frame, first.state, None, 0.0, False)
         self.agent.begin_episode()
-        self.progress.physics_errors += self.env.failed_resets
-        self.progress.episode_return, self.progress.episode_began = 0.0, self.seconds
+        self.progress.physics_errors += lane.env.failed_resets
+        lane.episode_return, lane.episode_began = 0.0, self.seconds
 
-    def log_episode(self, logs: Logs) -> None:
+    def log_episode(self, logs: Logs, lane: Lane) -> None:
         self.watch.check()
-        progress, seconds, length = self.progress, self.seconds, self.env.frames
+        progress, seconds, length = self.progress, self.seconds, lane.env.frames
         counts = (progress.frames, progress.agent_steps, self.agent.updates)
-        outcome = (rounded(progress.episode_return), length, progress.physics_errors)
+        outcome = (rounded(lane.episode_return), length, progress.physics_errors)
         logs.rows("train.csv", [(*counts, round(seconds, 2), *outcome)])
         scalars = {f"update/{name}": value for name, value in self.watch.latest.items()}
-        scalars["train/episode_return"] = progress.episode_return
-        scalars["speed/frames_per_second"] = length / (seconds - progress.episode_began)
+        scalars["train/episode_return"] = lane.episode_return
+        scalars["speed/frames_per_second"] = len(self.lanes) * length / (seconds - lane.episode_began)
         logs.scalars(scalars, progress.frames)
 
     def evaluate(self, logs: Logs) -> None:
@@ -150,7 +184,7 @@ class Trainer:
             "metrics": self.watch.latest,
             "streams": self.streams.state(),
             "reward_scale": asdict(self.reward_scale),
-            "env": self.env.position(),
+            "lanes": [vars(lane) | {"env": lane.env.position()} for lane in self.lanes],
         }
         self.checkpoints.save(self.agent.networks.tensors(), state)
         self.saved_at = self.progress.frames
@@ -165,9 +199,10 @@ class Trainer:
         if not (loaded := self.checkpoints.load()):
             if self.folder.policy.exists():
                 raise InputError(f"{self.folder.path} has a policy but no checkpoint to go on from. Use a new --out.")
-            self.begin_episode(0)
+            self.begin()
             return
         tensors, state = loaded
+        state = format_1.with_lanes(state)
         self.progress = Progress(**state["progress"])
         self.saved_at = self.progress.frames
         if self.saved_at >= self.config.frames + self.config.action_repeat:
@@ -183,9 +218,10 @@ class Trainer:
         vars(self.reward_scale).update(state.get("reward_scale", {}))
         self.streams.restore(state["streams"])
         note(f"Resuming at {self.saved_at:,} frames.")
-        if not self.env.restore(state["env"]):
-            note("The environment did not repeat its episode, so a new one starts. This resume is not exact.")
-            self.begin_episode(state["env"]["episode"] + 1)
+        for lane, saved in zip(self.lanes, state["lanes"], strict=True):
+            lane.episode_return, lane.episode_began = saved["episode_return"], saved["episode_began"]
+            if not lane.env.restore(saved["env"]):
+                note("The environment did not repeat its episode, so a new one starts. This resume is not exact.")
 
     def _passed(self, every: int, since: int) -> bool:
         return every > 0 and self.progress.frames // every > since // every
@@ -208,11 +244,10 @@ class Trainer:
                 return
 
             before = progress.frames
-            if self.step():
-                self.log_episode(logs)
+            if ended := self.step():
+                self.log_episode(logs, ended)
                 if self.one_environment and self._passed(config.eval_every, progress.evaluated_at):
                     self.evaluate(logs)
-                self.begin_episode(self.env.episode + 1)
                 show()
             if self._passed(config.snapshot_every, before):
                 self.save_policy(f"snapshots/{progress.frames:09}.safetensors")

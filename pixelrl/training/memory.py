@@ -30,15 +30,13 @@ def memory_limit(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path
 def ring_slots(config: Config) -> int:
     """A rollout of one-step episodes takes two slots a step."""
     options = config.options
-    return (
-        int(2 * options["rollout_steps"] if "rollout_steps" in options else options["replay_capacity"])
-        + config.frame_stack
-    )
+    kept = 2 * options["rollout_steps"] if "rollout_steps" in options else options["replay_capacity"]
+    return int(kept) + config.envs * (config.frame_stack + 1) - 1
 
 
 def filled_slots(config: Config) -> int:
     """What the budget will fill, unless episodes are under 20 steps long."""
-    return min(ring_slots(config), math.ceil(1.05 * config.frames / config.action_repeat))
+    return min(ring_slots(config), math.ceil(1.05 * config.frames / config.action_repeat) + config.envs)
 
 
 def slot_bytes(config: Config, spec: EnvSpec | None) -> int:

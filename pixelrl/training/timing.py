@@ -27,8 +27,7 @@ def train_cycle(trainer: Trainer) -> int:
     """Step until the actor's next turn to update, so that a stretch holds whole cycles. Nothing is written."""
     frames, target = trainer.progress.frames, trainer.agent.updates + trainer.config.part(ActorDelay).actor_every
     if not trainer.ring.written:
-        trainer.begin_episode(0)
+        trainer.begin()
     while trainer.agent.updates < target:
-        if trainer.step():
-            trainer.begin_episode(trainer.env.episode + 1)
+        trainer.step()
     return trainer.progress.frames - frames

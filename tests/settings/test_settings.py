@@ -150,7 +150,7 @@ def test_bad_files(read, text, message):
         ("train --obs state --aug jitter", "does not go with --obs state"),
         ("train --strong-aug crop", "keep the image's size"),
         ("train --device cuda:9", "no device cuda:9"),
-        ("train --camera 7", "cameras 0 to"),
+        ("train --camera 7", "1 or lookatcart"),
         ("train --config nothing.yaml", "Cannot read nothing.yaml"),
         ("train --encoder-from nothing", "no policy"),
         ("train --frames 1e9 --replay-capacity 1e9 --image-size 512", "would fit: --replay-capacity"),

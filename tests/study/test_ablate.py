@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import signal
@@ -18,13 +19,13 @@ from toys import CARTPOLE, PIXELRL, history, same_weights
 
 import pixelrl
 from pixelrl.errors import InputError
-from pixelrl.settings.presets import PRESETS
+from pixelrl.settings.presets import PRESETS, Preset
 from pixelrl.storage.run_folder import find_runs
 from pixelrl.study import checks, dry_run, executors, watching
 from pixelrl.study.executors import Requeued
 from pixelrl.study.grid import read_grid
 from pixelrl.study.jobs import plan
-from pixelrl.study.manifest import write_manifest
+from pixelrl.study.manifest import FORMAT_1_PRESETS, write_manifest
 from pixelrl.support.files import read_rows
 from pixelrl.support.terminal import progress_bar
 
@@ -314,7 +315,8 @@ def test_editing_a_finished_studys_base_does_what_can_be_done_and_says_what_is_s
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_stored_study_keeps_the_preset_that_it_began_with(tmp_path, cli, monkeypatch, version):
     grid = grid_file(base={"action-repeat": 2})
-    began_with = {"fast": replace(PRESETS["fast"], frames_per_update=0)} if version == 1 else dict(PRESETS)
+    first = {name: Preset(**each) for name, each in json.loads(FORMAT_1_PRESETS.read_bytes()).items()}
+    began_with = first if version == 1 else dict(PRESETS)
     (job,) = plan(read_grid(grid, began_with), tmp_path / "study")
     write_manifest(tmp_path / "study", [job], [""], began_with)
     if version == 1:

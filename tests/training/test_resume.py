@@ -11,9 +11,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+import torch
 from toys import CARTPOLE, PIXELRL, ROOT, TINY, Spot, flags, for_agent, frame_shape, history, same_weights
 
 import pixelrl
+from pixelrl.parts import leaves, refilled
 from pixelrl.settings.agents import AGENTS
 from pixelrl.support.files import read_rows
 from pixelrl.training.loop import Trainer
@@ -210,7 +212,14 @@ def test_a_newer_format_is_refused(whole, cli, name):
         ("maddpg", 33, [-0.57804, -0.37846], [-0.53562, -0.43228]),
     ],
 )
-def test_other_agents_and_tasks_of_format_1_go_on_as_they_would_have(name, frames, stored, resumed):
+def test_other_agents_and_tasks_of_format_1_go_on_as_they_would_have(name, frames, stored, resumed, monkeypatch):
+    def with_one_draw(expression, spec):
+        """As a team's views had then."""
+        augment = pixelrl.augmentation(expression)
+        return lambda stacks, rng: refilled([stacks], augment(torch.cat(leaves(stacks), 1), rng).chunk(2, 1))[0]
+
+    if name == "maddpg":
+        monkeypatch.setattr("pixelrl.build.trainer.augmentation_of_parts", with_one_draw)
     run = Path(shutil.copytree(ROOT / f"tests/fixtures/format-1-{name}", "old"))
 
     def action():

@@ -149,6 +149,9 @@ def test_a_reset_that_diverges_is_counted_and_tried_again(monkeypatch):
 
 def test_blank_frames_are_caught_at_the_start(monkeypatch, tmp_path):
     monkeypatch.setattr(Spot, "draw", lambda env: (setattr(env, "side", 1), env.image)[1])
-    with pytest.raises(pixelrl.TrainingError, match="blank frames"):
+    with pytest.raises(pixelrl.TrainingError, match="one colour"):
         pixelrl.train(Spot, **TINY)
+    monkeypatch.setattr("pixelrl.envs.camera.Camera.render", lambda *_: Spot().image)
+    with pytest.raises(pixelrl.TrainingError, match="renderer .* blank frames"):
+        pixelrl.train(**TINY)
     assert not list(tmp_path.iterdir())
