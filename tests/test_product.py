@@ -98,7 +98,7 @@ def test_the_settings_page_is_made_from_the_code():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_commands_run_and_its_links_lead_somewhere(cli, page):
-    """With tiny budgets. Commands for a cluster, and the benchmark, are only parsed: they have tests of their own."""
+    """With tiny budgets. Those for a cluster, the benchmark, or another package's tasks are only parsed."""
     text, tiny = page.read_text(), TINY | {"max_episode_frames": 40}
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists(), link
@@ -116,7 +116,7 @@ def test_a_pages_commands_run_and_its_links_lead_somewhere(cli, page):
                 assert cli("ablate", options.grid, "--dry-run")[0] == 0
                 grid = {"base": tiny | {"frames": 80}, "grid": {"aug": ["none", "shift"]}}
                 options.grid.write_text(yaml.safe_dump(grid))
-            if command[0] != "bench" and "--executor" not in command and "experiments/" not in line:
+            if command[0] != "bench" and not re.search("--executor|experiments/|robotics|CarRacing", line):
                 status, printed = cli(*command)
                 assert status == 0, f"{line}: {printed}"
 

@@ -142,4 +142,6 @@ class GymSimulator:
     def close(self) -> None:
         self.observer.close()
         if not self.borrowed:
+            if viewer := self.observer.take_context():
+                viewer.con.free()  # later it would free another environment's buffers
             self.env.close()

@@ -71,10 +71,11 @@ class GymObserver:
         self.env.reset(seed=0)
         return GymCameras(self.env, asked, look, size)
 
-    def take_context(self) -> None:
+    def take_context(self) -> Any:
         """Gymnasium draws in whichever OpenGL context is current, which may be another environment's."""
         if viewer := is_mujoco(self.env) and getattr(self.env.unwrapped.mujoco_renderer, "viewer", None):
             viewer.make_context_current()
+        return viewer
 
     def _pictures(self) -> list[Any]:
         if self.cameras:
@@ -98,6 +99,8 @@ class GymObserver:
 
     def begin_filming(self, size: int) -> None:
         """Before the episode, as it may reset the environment."""
+        if self.config.obs == "state" and self.env.render_mode != "rgb_array":
+            raise InputError('This environment cannot be filmed. Give it render_mode="rgb_array".')
         if is_mujoco(self.env) and self.env.render_mode == "rgb_array":
             self.filming = self._opened(self.config.cameras[:1] if self.cameras else ["default"], "stock", size)
 

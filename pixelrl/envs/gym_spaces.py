@@ -70,7 +70,12 @@ def image_names(space: Space, asked: str) -> list[str]:
 
 def state_spaces(space: Space, images: str) -> dict[str, Space]:
     """What is no image. If that is nothing, it is what is no RGB image either, such as a large matrix."""
-    named = named_spaces(space)
+    # A space of its author's own, such as MiniGrid's mission, has no numbers to give.
+    named = {
+        name: each
+        for name, each in named_spaces(space).items()
+        if each.shape is not None or isinstance(each, spaces.Text)
+    }
     if images == GUESSED:
         return {} if _guessed_images(space) else named
     return {name: each for name, each in named.items() if not is_image(each)} or {

@@ -10,6 +10,7 @@ from pixelrl.envs.simulator import Simulator
 from pixelrl.errors import InputError, TrainingError
 from pixelrl.settings.config import Config
 from pixelrl.settings.env_args import parse_env_args
+from pixelrl.settings.observed import RENDER
 from pixelrl.settings.tasks import BUILT_IN_TASKS, FUNCTION_PREFIX, GYM_PREFIX, SUITE_TASKS
 from pixelrl.settings.visual_shifts import UNSHIFTED, Shift, parse_shift
 
@@ -57,7 +58,8 @@ def make_gym_simulator(
     with suppress(TrainingError):  # a wrapper may draw as it is made, but most environments need no OpenGL
         if renders:
             choose_backend(cuda_index)
-    make = source or registered(config.task.removeprefix(GYM_PREFIX), config.images if renders else None)
+    images = config.images if config.obs == "pixels" else RENDER if renders else None
+    make = source or registered(config.task.removeprefix(GYM_PREFIX), images)
     env = made(lambda: source if borrowed else make(**parse_env_args(config.env_args)))
     if is_mujoco(env) and env.render_mode == "rgb_array":
         choose_backend(cuda_index)

@@ -61,7 +61,10 @@ class Policy:
 
     def _frame(self, observation: Any) -> Observed:
         parts = self._spec.parts
-        if len(parts) == 1 and not isinstance(observation, Mapping) and not self._spec.private_views:
+        nested = isinstance(observation, Mapping) or (
+            isinstance(observation, tuple | list) and parts[0].name[0].isdecimal()
+        )
+        if len(parts) == 1 and not nested:
             return _read(observation, parts[0])
         try:
             values = {part.name: looked_up(observation, part.name) for part in parts}

@@ -22,6 +22,7 @@ from pixelrl.study.worker import run_here
 from pixelrl.support.plugins import require_extra
 from pixelrl.training.memory import PROCESS_BYTES, memory_limit, replay_bytes
 
+WORKER_BYTES = 4 * 10**8
 BYTES_ON_CARD = 3 * 10**9  # for CUDA itself, and an update at 84 px
 RAY_RETRIES = 5
 SLURM_REQUEUES = 100
@@ -44,11 +45,12 @@ class Handle(Protocol):
 
 
 def threads(jobs: Sequence[Job]) -> int:
-    return max(1, *(job.config.threads for job in jobs))
+    return max(1, *(max(job.config.threads, job.config.envs) for job in jobs))
 
 
 def memory(jobs: Sequence[Job]) -> int:
-    return PROCESS_BYTES + max(replay_bytes(job.config) for job in jobs)
+    workers = max(job.config.envs * (job.config.envs > 1) for job in jobs)
+    return PROCESS_BYTES + workers * WORKER_BYTES + max(replay_bytes(job.config) for job in jobs)
 
 
 def local_gpus(jobs: Sequence[Job]) -> int:

@@ -18,6 +18,8 @@ from pixelrl.backend.cuda_graph import EAGER_CALLS, Captured
 from pixelrl.backend.process import torch_threads
 from pixelrl.backend.recording import Replayed, Tape
 from pixelrl.build.agent import make_agent
+from pixelrl.core import Part
+from pixelrl.parts import each
 from pixelrl.settings.agents import AGENTS
 from pixelrl.support.streams import Streams
 from pixelrl.training.trial import made_up_batch
@@ -110,7 +112,13 @@ def test_a_forked_child_trains_after_its_parent_has_used_two_threads():
 
 
 @pytest.mark.parametrize(
-    "settings", [*({"agent": name} for name in AGENTS), {"preset": "drq", "auxiliary": "curl", "agent": "sac"}], ids=str
+    "settings",
+    [
+        *({"agent": name} for name in AGENTS),
+        {"preset": "drq", "auxiliary": "curl", "agent": "sac"},
+        {"spec": {"parts": (Part("camera", (16, 16, 3)), Part("joints", (2,)))}},
+    ],
+    ids=str,
 )
 def test_an_update_keeps_to_its_device(settings, monkeypatch):
     """The meta device holds no values, and refuses to mix with the CPU as a GPU does."""
@@ -120,12 +128,12 @@ def test_an_update_keeps_to_its_device(settings, monkeypatch):
     monkeypatch.setattr(
         torch,
         "_fused_adam_",
-        lambda weights, *lists, lr, **_: [torch.stack([lr, *map(torch.sum, each)]) for each in (weights, *lists)],
+        lambda weights, *lists, lr, **_: [torch.stack([lr, *map(torch.sum, some)]) for some in (weights, *lists)],
     )
     plain = toy_agent(actuators=2, **settings)
     agent = make_agent(plain.config, plain.spec, plain.policy.input_size, Compute(torch.device("meta")), Streams(0))
     assert all(value.is_meta for value in agent.update(made_up_batch(agent, 4), 0).values())
-    features = agent.policy.features(made_up_batch(agent, 1).obs.flatten(0, -5)[:1])
+    features = agent.policy.features(each(lambda part: torch.from_numpy(part[None]).to("meta"), agent.spec.blank()))
     assert agent.explore(features, agent.exploration_noise(0)).is_meta
     assert all(tensor.is_meta for tensor in agent.networks.tensors().values())
 

@@ -1,3 +1,4 @@
+import gc
 from contextlib import closing
 from pathlib import Path
 
@@ -253,3 +254,24 @@ def test_a_manipulation_task_steps_as_dm_control_does_and_is_restored():
         position = env.position()
         env.reset(2)
         assert env.restore(position)
+
+
+def test_two_environments_that_draw_their_own_observations_keep_apart():
+    def make():
+        drawing = gymnasium.make("InvertedPendulum-v5", render_mode="rgb_array", width=16, height=16)
+        return gymnasium.wrappers.AddRenderObservation(drawing, render_only=False)
+
+    config = resolve({"task": "function:make", "vectors": "state[:1]"})
+    with closing(make_env(config, "training", source=make)) as first:
+        alone = first.reset(1).frame["pixels"]
+        make_env(config.changed(seed=2), "training", source=make).close()
+        gc.collect()
+        assert np.array_equal(first.reset(1).frame["pixels"], alone) and alone.any()
+    with pytest.raises(pixelrl.InputError, match="Add --images render"):
+        pixelrl.train(make, render="lean")
+
+
+def test_a_tuple_may_hold_an_image_beside_what_has_no_numbers():
+    space, value = ramp(0, 255, (16, 16, 3), np.uint8)
+    run = pixelrl.train(Showing(spaces.Tuple([spaces.Space(), space]), ("go left", value)), **SHORT).out
+    assert pixelrl.load(run).act(("go left", value)) == pixelrl.load(run).act(value)

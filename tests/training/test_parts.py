@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from toys import QUICK, TINY, Robot, events, for_agent, history, same_weights
+from toys import QUICK, TINY, Robot, events, for_agent, history, same_weights, toy_agent, toy_batch
 
 import pixelrl
 from pixelrl.augment.compose import augmentation_of_parts
@@ -137,3 +137,10 @@ def test_a_rare_reward_keeps_its_size_and_an_outlier_is_bounded():
     for reward in [1] * 9999 + [-300]:
         scale.notice(reward)
     assert scale.divisor == 30
+
+
+def test_the_critic_loss_compiles_without_a_graph_break():
+    agent = toy_agent(spec={"parts": PARTS}, trunk_size=8, strong_aug="conv")
+    batch, noise = toy_batch(agent), torch.zeros(8, 1)
+    compiled = torch.compile(agent._with_auxiliaries, backend="eager", fullgraph=True)
+    assert torch.equal(compiled(batch, noise)[0], agent._with_auxiliaries(batch, noise)[0])

@@ -152,6 +152,6 @@ def test_blank_frames_are_caught_at_the_start(monkeypatch, tmp_path):
     with pytest.raises(pixelrl.TrainingError, match="one colour"):
         pixelrl.train(Spot, **TINY)
     monkeypatch.setattr("pixelrl.envs.camera.Camera.render", lambda *_: Spot().image)
-    with pytest.raises(pixelrl.TrainingError, match="renderer .* blank frames"):
+    with pytest.raises(pixelrl.TrainingError, match=r"renderer .* blank frames"):
         pixelrl.train(**TINY)
     assert not list(tmp_path.iterdir())
