@@ -6,14 +6,14 @@ from hypothesis import settings
 from toys import CARTPOLE
 
 from pixelrl.cli.main import main
-from pixelrl.envs.gl import choose_backend
+from pixelrl.envs.gl import ALREADY_TRIED, choose_backend
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
 torch.set_num_threads(1)
 os.environ["LP_NUM_THREADS"] = "0"
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.path.dirname(__file__), os.environ.get("PYTHONPATH")]))
-choose_backend()
+os.environ[ALREADY_TRIED] = choose_backend()
 
 
 @pytest.fixture(autouse=True)

@@ -10,6 +10,8 @@ from pixelrl.errors import InputError, TrainingError
 
 INSTALL_LINE = "sudo apt-get install -y libegl1 libgl1-mesa-dri libopengl0"
 BACKENDS = ("egl", "osmesa", "glfw")
+ALREADY_TRIED = "PIXELRL_GL_TRIED"
+"""A variable by which a process tells its children of a backend that works, since trying one takes half a second."""
 
 
 def candidates(platform: str) -> tuple[str, ...]:
@@ -29,6 +31,8 @@ def choose_backend(cuda_index: int | None = None) -> str:
     asked = os.environ.get("MUJOCO_GL")
     if asked and asked not in BACKENDS:
         raise InputError(f"MUJOCO_GL is {asked!r}. Unset it, or choose from: {', '.join(BACKENDS)}.")
+    if asked and asked == os.environ.get(ALREADY_TRIED):
+        return asked
     options = (asked,) if asked else candidates(sys.platform)
     for backend in options:
         trial = _probe(backend, cuda_index)

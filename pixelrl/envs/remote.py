@@ -17,9 +17,10 @@ import numpy as np
 
 from pixelrl.core import Step
 from pixelrl.envs.base import BaseEnv, Request
+from pixelrl.envs.gl import ALREADY_TRIED, choose_backend
 from pixelrl.envs.make import EnvSource, is_the_only_one, make_env
 from pixelrl.envs.worker import Report
-from pixelrl.errors import EnvironmentFailedError, InputError
+from pixelrl.errors import EnvironmentFailedError, InputError, TrainingError
 from pixelrl.settings.config import Config
 from pixelrl.settings.tasks import GYM_PREFIX
 from pixelrl.settings.visual_shifts import Shift
@@ -32,7 +33,7 @@ STEPS_PLAYED_AGAIN_IN_A_TIMEOUT = 50
 
 
 class Worker:
-    def __init__(self, number: int) -> None:
+    def __init__(self, number: int, backend: str) -> None:
         self.name = f"The worker of environment {number}"
         self.connection, theirs = Pipe()
         self.arrived: dict[Hashable, Report | Exception] = {}
@@ -42,7 +43,9 @@ class Worker:
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 process_group=0,  # out of reach of Ctrl-C while it starts
-                env={"LP_NUM_THREADS": "0"} | dict(os.environ),  # the workers share the cores already
+                env={"LP_NUM_THREADS": "0"}
+                | dict(os.environ)
+                | {ALREADY_TRIED: backend},  # the workers share the cores already
             )
 
     def send(self, key: Hashable, method: str, argument: Any) -> None:
@@ -140,7 +143,10 @@ def open_envs(
     if sys.platform == "win32":
         raise InputError("--envs needs Linux or macOS. Leave it out.")
     messages = [_pickled(config, *kind, source, cuda_index) for kind in kinds]
-    workers = [cleanup.enter_context(closing(Worker(number + 1))) for number in range(config.envs)]
+    backend = ""
+    with suppress(TrainingError):  # a worker that needs one will say so
+        backend = choose_backend(cuda_index)
+    workers = [cleanup.enter_context(closing(Worker(number + 1, backend))) for number in range(config.envs)]
     opened: list[list[BaseEnv]] = []
     for key, message in enumerate(messages):
         for worker in workers:

@@ -2,11 +2,13 @@
 
 import math
 
+MOST_PLACES = 12
+
 
 def decimals(*values: float, at_least: int = 0, digits: int = 2) -> int:
     """Enough places to show the largest of them to that many significant digits."""
-    largest = max((abs(value) for value in values if math.isfinite(value)), default=0)
-    return max(at_least, min(digits - 1 - math.floor(math.log10(largest)), 12)) if largest else at_least
+    largest = round(max((abs(value) for value in values if math.isfinite(value)), default=0), MOST_PLACES)
+    return max(at_least, min(digits - 1 - math.floor(math.log10(largest)), MOST_PLACES)) if largest else at_least
 
 
 def score_text(value: float, at_least: int = 1) -> str:

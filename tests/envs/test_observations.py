@@ -2,6 +2,7 @@ import gc
 from contextlib import closing
 from pathlib import Path
 
+import cv2
 import gymnasium
 import numpy as np
 import pytest
@@ -275,3 +276,10 @@ def test_a_tuple_may_hold_an_image_beside_what_has_no_numbers():
     space, value = ramp(0, 255, (16, 16, 3), np.uint8)
     run = pixelrl.train(Showing(spaces.Tuple([spaces.Space(), space]), ("go left", value)), **SHORT).out
     assert pixelrl.load(run).act(("go left", value)) == pixelrl.load(run).act(value)
+
+
+def test_a_mujoco_run_is_filmed_large_and_scored_on_stock_frames(cli):
+    run = pixelrl.train("gym:InvertedPendulum-v5", **SHORT, max_episode_frames=3).out
+    status, text = cli("eval", run, "--video", "run.avi", "--render", "stock")
+    large, seen = np.split(cv2.VideoCapture("run.avi").read()[1], 2, axis=1)
+    assert status == 0 and seen.any() and np.abs(resized(large, 16).astype(int) - resized(seen, 16)).mean() < 3, text

@@ -4,7 +4,9 @@ from pixelrl.study.statistics import Estimate
 from pixelrl.support.numbers import rounded, score_text
 
 
-@pytest.mark.parametrize(("value", "text"), [(845.26, "845.3"), (-0.0412, "-0.041"), (3e-5, "0.000030"), (-0.0, "0.0")])
+@pytest.mark.parametrize(
+    ("value", "text"), [(845.26, "845.3"), (-0.0412, "-0.041"), (3e-5, "0.000030"), (-0.0, "0.0"), (1e-40, "0.0")]
+)
 def test_a_score_keeps_two_digits_however_small(value, text):
     assert score_text(value) == text
 
