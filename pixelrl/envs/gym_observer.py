@@ -14,7 +14,7 @@ from pixelrl.errors import EnvironmentFailedError, InputError
 from pixelrl.imaging.reading import looked_up, read_part, to_frame
 from pixelrl.settings.config import Config
 from pixelrl.settings.env_args import parse_env_args
-from pixelrl.settings.observed import GUESSED, RENDER
+from pixelrl.settings.observed import DEFAULT_CAMERA, GUESSED, RENDER
 
 if TYPE_CHECKING:
     from pixelrl.envs.gym_camera import GymCameras
@@ -102,7 +102,7 @@ class GymObserver:
         if self.config.obs == "state" and self.env.render_mode != "rgb_array":
             raise InputError('This environment cannot be filmed. Give it render_mode="rgb_array".')
         if is_mujoco(self.env) and self.env.render_mode == "rgb_array":
-            self.filming = self._opened(self.config.cameras[:1] if self.cameras else ["default"], "stock", size)
+            self.filming = self._opened(self.config.cameras[:1] if self.cameras else [DEFAULT_CAMERA], "stock", size)
 
     def large_picture(self, observation: Any, size: int) -> Array:
         if self.filming:

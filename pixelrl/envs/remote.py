@@ -43,9 +43,8 @@ class Worker:
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 process_group=0,  # out of reach of Ctrl-C while it starts
-                env={"LP_NUM_THREADS": "0"}
-                | dict(os.environ)
-                | {ALREADY_TRIED: backend},  # the workers share the cores already
+                # The workers share the cores already, so each draws on one.
+                env={"LP_NUM_THREADS": "0", **os.environ, ALREADY_TRIED: backend},
             )
 
     def send(self, key: Hashable, method: str, argument: Any) -> None:

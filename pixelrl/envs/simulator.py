@@ -7,7 +7,7 @@ from pixelrl.core import Array, Part
 
 class Simulator(Protocol):
     parts: tuple[Part, ...]
-    """What `observe` gives. Known once it has been reset."""
+    """What `observe` gives."""
     low: Array
     high: Array
     discrete: bool

@@ -37,7 +37,8 @@ class Viewer:
         elif self.next_obs == "same":
             # A stack's frames share a draw, so one long stack gives both the same.
             long = self.weak(each(lambda part: torch.cat(halves(part), dim=1), stacks))
-            obs, next_obs = halves(each(lambda part: torch.cat(part.chunk(2, dim=1)), long))
+            obs = each(lambda part: part.chunk(2, dim=1)[0], long)
+            next_obs = each(lambda part: part.chunk(2, dim=1)[1], long)
         else:
             obs, next_obs = halves(stacks)
             obs = self.weak(obs)

@@ -36,13 +36,11 @@ class InEnvUnits(nn.Module):
 
 def inputs_of(spec: EnvSpec) -> dict[str, tuple[Part, tuple[int, ...]]]:
     """Each input's part and shape. A team's views take turns on the frame axis of one."""
-    named = {f"obs.{part.name}": (part, part.stacked(spec.frame_stack)) for part in spec.parts[spec.private_views :]}
-    if spec.private_views or len(spec.parts) == 1:
-        part = spec.parts[0]
-        return {"obs": (part, part.stacked(spec.frame_stack * (spec.private_views or 1)))} | (
-            named if spec.private_views else {}
-        )
-    return named
+    first, views = spec.parts[0], spec.private_views
+    if len(spec.parts) == 1:
+        return {"obs": (first, first.stacked(spec.frame_stack))}
+    team = {"obs": (first, first.stacked(spec.frame_stack * views))} if views else {}
+    return team | {f"obs.{part.name}": (part, part.stacked(spec.frame_stack)) for part in spec.parts[views:]}
 
 
 def preparation(part: Part) -> str:
