@@ -64,7 +64,7 @@ class Policy:
         nested = isinstance(observation, Mapping) or (
             isinstance(observation, tuple | list) and parts[0].name[0].isdecimal()
         )
-        if len(parts) == 1 and not nested:
+        if len(parts) == 1 and not nested and not self._spec.private_views:
             return _read(observation, parts[0])
         try:
             values = {part.name: looked_up(observation, part.name) for part in parts}
