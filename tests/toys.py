@@ -23,7 +23,8 @@ PIXELRL = [sys.executable, "-m", "pixelrl"]
 TINY = {"image_size": 16, "hidden_size": 16, "batch_size": 8, "eval_episodes": 1, "log_images": False, "device": "cpu"}
 TINY |= {"threads": 1}  # the tests themselves fill the cores
 CARTPOLE = TINY | {"task": "cartpole-swingup", "frames": 400, "warmup_frames": 200, "max_episode_frames": 120}
-CARTPOLE |= {"action_repeat": 4, "updates_per_step": 0.25}  # so that retuning the preset moves no count
+# So that retuning the preset moves no count.
+CARTPOLE |= {"action_repeat": 4, "updates_per_step": 0.25, "episode_starts": 1}
 
 
 class Spot(gymnasium.Env):

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from pixelrl.agents.auxiliary import Auxiliary
+from pixelrl.agents.held_noise import HeldNoise
 from pixelrl.backend.compute import Compute
 from pixelrl.backend.kernels import in_use
 from pixelrl.backend.precision import products_in
@@ -25,7 +26,7 @@ from pixelrl.parts import each, leaves, refilled
 from pixelrl.settings import fields
 from pixelrl.settings.agents import agent_settings
 from pixelrl.settings.config import Config
-from pixelrl.settings.options import ActorDelay, OffPolicySettings, StateCritic
+from pixelrl.settings.options import ActorCritic, ActorDelay, OffPolicySettings, StateCritic
 from pixelrl.support.streams import Streams
 
 FINAL_LR_SHARE = 0.1
@@ -85,6 +86,9 @@ class Agent(ABC):
         self.auxiliaries = [made for make in auxiliaries if (made := make(self)).weight]
         for auxiliary in self.auxiliaries:
             auxiliary.build()
+        self._held_noise = None
+        if (longest := config.part(ActorCritic).noise_hold) > 1:
+            self._held_noise = self.networks.kept("held_noise", HeldNoise(config.envs, spec.action_size, longest))
         self.networks.refuse_strays(self)
 
         self._every = (config.part(ActorDelay).actor_every, pace.target_every)
@@ -204,7 +208,8 @@ class Agent(ABC):
         """Only agents with correlated exploration noise have something to do here."""
 
     def exploration_noise(self, frames: int) -> Tensor:
-        return self.noise("exploration", 1, self.spec.action_size)
+        fresh = self.noise("exploration", 1, self.spec.action_size)
+        return self._held_noise(fresh, self.lane, self.streams["exploration"]) if self._held_noise else fresh
 
     @torch.no_grad()
     def _explore_from(self, obs: Tensor, noise: Tensor) -> Tensor:

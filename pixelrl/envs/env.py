@@ -14,6 +14,7 @@ from pixelrl.settings.agents import AGENTS, agent_settings
 from pixelrl.settings.config import Config
 from pixelrl.settings.fields import Settings
 from pixelrl.settings.options import MADDPGSettings, QuantileDQNSettings, StateCritic
+from pixelrl.settings.tasks import EPISODE_FRAMES
 from pixelrl.support.streams import derive_seed
 
 RESET_TRIES = 10
@@ -61,11 +62,20 @@ def private_views(simulator: Simulator, members: int) -> int:
     return members
 
 
+def frames_between_resets(config: Config, stream: str) -> int:
+    if stream != "training" or config.episode_starts == 1:
+        return config.max_episode_frames
+    share = min(config.max_episode_frames, EPISODE_FRAMES) // config.episode_starts
+    # Whole actions: one that was cut short would seem to earn less.
+    return min(max(share // config.action_repeat, 1) * config.action_repeat, config.max_episode_frames)
+
+
 class Env(BaseEnv):
     def __init__(self, simulator: Simulator, config: Config, stream: str) -> None:
         super().__init__(config.frame_stack)
         self.simulator, self.config, self.stream = simulator, config, stream
         self.state_critic = config.part(StateCritic).state_critic
+        self.frame_limit = frames_between_resets(config, stream)
         self.reset(0)
         state_size = len(simulator.state())
         if not state_size and (config.obs == "state" or self.state_critic):
@@ -115,7 +125,7 @@ class Env(BaseEnv):
             self.frames += 1
             reward, terminated, truncated = self.simulator.step(command)
             total = total + reward
-            if last := terminated or truncated or self.frames >= self.config.max_episode_frames:
+            if last := terminated or truncated or self.frames >= self.frame_limit:
                 break
         return total, terminated, last
 

@@ -9,8 +9,8 @@ from pixelrl.core import Array
 from pixelrl.envs.control import ControlSimulator, stable
 from pixelrl.envs.scene_edits import ShiftedScene
 from pixelrl.settings.config import Config
+from pixelrl.settings.tasks import EPISODE_FRAMES
 
-EPISODE_FRAMES = 1000  # lqr has no limit of its own, and gets the other tasks'
 # Camera 0 is fixed far away for the quadruped, and follows the ball in dog-fetch.
 CAMERAS = {"quadruped": 2, "dog-fetch": 2}
 

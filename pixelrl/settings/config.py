@@ -73,6 +73,9 @@ class Experiment(Settings):
     action_repeat: Count = setting(2, "Frames that an action is held for.", 1, 1000)
     envs: Count = setting(1, "Environments that take turns. Above 1, each runs in a worker process.", 1, 256)
     max_episode_frames: Count = setting(30_000, "Cuts episodes that have no earlier limit of their own.", 1, BILLION)
+    episode_starts: Count = setting(
+        1, "Resets in each training episode of a suite task, evenly spaced. Evaluation's have one.", 1, 100
+    )
     average_reward: bool = setting(False, "Learn from rewards divided by the action repeat. Scores are unchanged.")
     scale_rewards: bool = setting(False, "Learn from rewards divided by their size so far. Scores are unchanged.")
 

@@ -12,7 +12,7 @@ from pixelrl.settings.conversion import key_name
 from pixelrl.settings.resolve import PLAIN, as_stored
 
 FORMAT_VERSION = 2
-TURNED_ON_SINCE_FORMAT_1 = ("images", "scale_rewards")
+TURNED_ON_SINCE_FORMAT_1 = ("images", "scale_rewards", "episode_starts", "noise_hold")
 MAX_BYTES = 100_000
 MAX_VALUES = 20_000
 MAX_DEPTH = 12

@@ -53,6 +53,7 @@ class ActorDelay(Settings):
 
 class ActorCritic(OffPolicySettings, Horizons, ActorDelay):
     critics: Count = setting(2, "Critics in the ensemble.", 1, 32)
+    noise_hold: Count = setting(1, "The most steps that a draw of exploration noise is held for.", 1, 1000)
     strong_on: Annotated[Literal["critic", "actor+critic"], Lower] = setting("critic", "Who learns on the strong view.")
 
 

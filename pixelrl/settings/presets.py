@@ -1,4 +1,4 @@
-"""Presets are data: settings for all, then for some agents, then for some tasks (shell patterns)."""
+"""Presets are data: settings for all, then for some tasks (shell patterns), then for some agents."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,7 +16,7 @@ class Preset:
     """If set, another --action-repeat on a suite task keeps this pace, and not the updates for each step."""
 
 
-FAST_FRAMES_PER_UPDATE = 6
+FAST_FRAMES_PER_UPDATE = 14
 
 
 def _pace(action_repeat: int, frames: int) -> Values:
@@ -32,13 +32,30 @@ def _pace(action_repeat: int, frames: int) -> Values:
 # Other people's environments have their own pace, and rewards in any units.
 FOREIGN = {"action_repeat": 1, "scale_rewards": True}
 FOREIGN_TASKS = ("gym:*", "function:*")
+# Their episodes are often short, and their steps slow, so fast looks less far ahead there and updates more often.
+FAST_FOREIGN = FOREIGN | {
+    "render": "auto",
+    "episode_starts": 1,
+    "noise_hold": 1,
+    "updates_per_step": 4 / 6,
+    "frames": 300_000,
+    "lr_decay_frames": 300_000,
+    "lr": 1.5e-3,
+    "discount": 0.95,
+    "n_step": 2,
+    "replay_capacity": 40_000,
+    "tau": 0.2,
+    "drop_quantiles": 1,
+    "target_entropy": -0.5,
+}
+ARM_TASKS = ("reach_*", "lift_*", "place_*", "stack_*", "reassemble_*")
 NOISY = {"explore_start": 0.8, "explore_end": 0.2, "explore_frames": 20_000, "saturation_weight": 0.1}
 GREEDY = {"explore_end": 0.1, "explore_frames": 15_000}
 
 FAST = Preset(
     "a result in minutes on a CPU: 32 px, lean rendering",
     {
-        **_pace(4, 300_000),
+        **_pace(4, 500_000),
         "eval_every": 50_000,
         "images": "all",
         "render": "lean",
@@ -53,16 +70,17 @@ FAST = Preset(
         "hidden_size": 256,
         "layer_norm": True,
         "batch_size": 32,
-        "lr": 1.5e-3,
-        "discount": 0.95,
-        "n_step": 2,
-        "replay_capacity": 40_000,
+        "lr": 1e-3,
+        "discount": 0.97,
+        "n_step": 3,
+        "replay_capacity": 80_000,
+        "episode_starts": 2,
+        "noise_hold": 16,
         "update_every": 20,
-        "tau": 0.2,
+        "tau": 0.1,
         "quantiles": 32,
-        "drop_quantiles": 1,
+        "drop_quantiles": 0,
         "temperature_lr": 3e-3,
-        "target_entropy": -0.5,
         "log_std_min": -5.0,
         "threads": 2,
     },
@@ -73,11 +91,25 @@ FAST = Preset(
         "ppo": {"lr": 5e-4, "rollout_steps": 512, "epochs": 4, "gae_lambda": 0.9},
     },
     tasks={
-        "cartpole-*": _pace(8, 250_000),
-        "cheetah-run": _pace(4, 350_000),
-        "reacher-easy": _pace(4, 350_000),
-        "finger-spin": _pace(2, 300_000),
-        **dict.fromkeys(FOREIGN_TASKS, FOREIGN | {"render": "auto"}),
+        "acrobot-*": _pace(8, 500_000),
+        "ball_in_cup-catch": _pace(4, 400_000),
+        "cartpole-*": _pace(8, 400_000),
+        "cartpole-balance": _pace(8, 200_000),
+        "cartpole-balance_sparse": _pace(8, 250_000),
+        "cartpole-swingup_sparse": _pace(8, 600_000),
+        "cheetah-run": _pace(4, 600_000),
+        "finger-spin": _pace(2, 500_000),
+        "finger-turn_easy": _pace(4, 700_000),
+        "hopper-stand": _pace(4, 700_000),
+        "quadruped-run": _pace(4, 600_000),
+        "quadruped-walk": _pace(4, 700_000),
+        "reacher-easy": _pace(4, 600_000),
+        "reacher-hard": _pace(4, 900_000),
+        "walker-run": _pace(4, 700_000),
+        "walker-stand": _pace(4, 250_000),
+        "walker-walk": _pace(4, 600_000),
+        **{pattern: {"episode_starts": 1} for pattern in ARM_TASKS},
+        **dict.fromkeys(FOREIGN_TASKS, FAST_FOREIGN),
     },
     frames_per_update=FAST_FRAMES_PER_UPDATE,
 )

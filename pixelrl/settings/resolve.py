@@ -24,6 +24,7 @@ from pixelrl.settings.fields import Settings
 from pixelrl.settings.observed import ALL, GUESSED
 from pixelrl.settings.options import AUXILIARIES, MOST_UPDATES_PER_STEP, OffPolicySettings
 from pixelrl.settings.presets import IMPLIED, PRESETS, Preset, Values
+from pixelrl.settings.tasks import SUITE_TASKS
 from pixelrl.settings.visual_shifts import WITH_PICTURES, parse_shift
 
 PLAIN: Values = {name: field.default for name, field in FIELDS.items()}
@@ -78,14 +79,15 @@ def _config(values: Values, groups: list[type[Settings]]) -> Config:
 
 
 def with_defaults(given: Values, presets: Mapping[str, Preset] = PRESETS) -> Values:
-    """Later wins: the agent, the preset, the preset for the agent, the preset for the task, `given`."""
+    """Later wins: the agent, the preset, the preset for the task, the preset for the agent, `given`."""
     asked = PLAIN | given
     preset = presets[asked["preset"]]
     relative = built_in_relative((PLAIN | preset.settings | given)["agent"])
-    values = PLAIN | (AGENTS[relative].defaults if relative else {}) | preset.settings | preset.agents.get(relative, {})
+    values = PLAIN | (AGENTS[relative].defaults if relative else {}) | preset.settings
     for pattern, settings in preset.tasks.items():
         if fnmatchcase(asked["task"], pattern):
             values |= settings
+    values |= preset.agents.get(relative, {})
     if "prediction" in auxiliary_names(given.get("auxiliary", "")):
         values["prediction_weight"] = values["prediction_weight"] or 1.0  # asked for, under a preset that has it off
     if "action_repeat" in given and preset.frames_per_update and ":" not in asked["task"]:
@@ -140,6 +142,8 @@ def _check_together(config: Config) -> None:
     for name in ("eval_shifts", "train_shift"):
         if ":" in config.task and getattr(config, name) != "none":
             raise InputError(f"Visual shifts change a Control Suite scene. Leave out {flag(name)} for this task.")
+    if config.episode_starts > 1 and config.task not in SUITE_TASKS:
+        raise InputError(f"--episode-starts divides a Control Suite episode. Leave it out for {config.task}.")
     if config.env_args and ":" not in config.task:
         raise InputError(f"--env-args is for Gymnasium tasks, and {config.task} takes none. Leave it out.")
     if config.images not in (ALL, GUESSED) and (":" not in config.task or config.obs == "state"):

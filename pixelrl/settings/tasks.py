@@ -7,6 +7,7 @@ from pixelrl.errors import InputError, shorten, unknown
 GYM_PREFIX = "gym:"
 FUNCTION_PREFIX = "function:"
 
+EPISODE_FRAMES = 1000  # lqr has no limit of its own, and gets the other suite tasks'
 DOMAINS = {
     "acrobot": "swingup swingup_sparse",
     "ball_in_cup": "catch",

@@ -28,7 +28,10 @@ def with_lanes(loop: dict[str, Any]) -> dict[str, Any]:
     if "lanes" in loop:
         return loop
     progress = dict(loop["progress"])
-    lane = {name: progress.pop(name) for name in ("episode_return", "episode_began")} | {"env": loop["env"]}
+    lane = {name: progress.pop(name) for name in ("episode_return", "episode_began")} | {
+        "env": loop["env"],
+        "starts": 1,
+    }
     return loop | {"progress": progress, "lanes": [lane]}
 
 

@@ -50,6 +50,10 @@ class Lane:
     env: BaseEnv
     episode_return: float = 0.0
     episode_began: float = 0.0
+    starts: int = 0
+    """The episode's resets so far, which go up to --episode-starts."""
+    earlier_frames: int = 0
+    """The episode's frames before the last of those."""
 
 
 class SignalledError(Exception):
@@ -127,6 +131,9 @@ class Trainer:
             self.store(lane, request, step)
             for batch in () if warming_up else self.feed.batches(progress.agent_steps):
                 self.watch.add(agent.update(batch, progress.frames))
+        if step.last and lane.starts < self.config.episode_starts:
+            lane.earlier_frames += lane.env.frames
+            return None
         return lane if step.last else None
 
     def store(self, lane: Lane, action: Array, step: Step) -> None:
@@ -144,11 +151,13 @@ class Trainer:
         self.ring.write(first.frame, first.state, None, 0.0, False)
         self.agent.begin_episode()
         self.progress.physics_errors += lane.env.failed_resets
-        lane.episode_return, lane.episode_began = 0.0, self.seconds
+        lane.starts = lane.starts % self.config.episode_starts + 1
+        if lane.starts == 1:
+            lane.episode_return, lane.episode_began, lane.earlier_frames = 0.0, self.seconds, 0
 
     def log_episode(self, logs: Logs, lane: Lane) -> None:
         self.watch.check()
-        progress, seconds, length = self.progress, self.seconds, lane.env.frames
+        progress, seconds, length = self.progress, self.seconds, lane.earlier_frames + lane.env.frames
         counts = (progress.frames, progress.agent_steps, self.agent.updates)
         outcome = (rounded(lane.episode_return), length, progress.physics_errors)
         logs.rows("train.csv", [(*counts, round(seconds, 2), *outcome)])
@@ -219,8 +228,9 @@ class Trainer:
         self.streams.restore(state["streams"])
         note(f"Resuming at {self.saved_at:,} frames.")
         for lane, saved in zip(self.lanes, state["lanes"], strict=True):
-            lane.episode_return, lane.episode_began = saved["episode_return"], saved["episode_began"]
+            vars(lane).update(saved | {"env": lane.env})
             if not lane.env.restore(saved["env"]):
+                lane.starts = 0
                 note("The environment did not repeat its episode, so a new one starts. This resume is not exact.")
 
     def _passed(self, every: int, since: int) -> bool:

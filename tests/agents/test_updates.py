@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from itertools import groupby
 from unittest.mock import patch
 
 import numpy as np
@@ -367,4 +368,16 @@ def test_bfloat16_rounds_factors_and_keeps_a_heads_sums():
     answer(agent.critic, [200.25, 200.25])
     with agent.precision():
         assert critic_metrics(agent, batch)["value"] == 200.25
-    assert all(tensor.dtype == torch.float32 for tensor in agent.networks.tensors().values())
+    assert {tensor.dtype for tensor in agent.networks.tensors().values() if tensor.is_floating_point()} == {
+        torch.float32
+    }
+
+
+def test_exploration_noise_is_held_for_k_steps_with_chances_of_one_over_k_squared():
+    agent, drawn = toy_agent("tqc", obs="state", noise_hold=3, envs=2), ([], [])
+    for _ in range(3000):
+        for agent.lane in (0, 1):
+            drawn[agent.lane].append(agent.exploration_noise(0).item())
+    lengths = [len(list(run)) for lane in drawn for _, run in groupby(lane)]
+    assert np.bincount(lengths) / len(lengths) == approx(np.array([0, 36, 9, 4]) / 49, abs=0.02)
+    assert not set(drawn[0]) & set(drawn[1]) and np.std(drawn) == approx(1, abs=0.05)

@@ -195,7 +195,7 @@ def test_the_capacity_that_is_advised_does_fit(monkeypatch):
 @pytest.mark.parametrize("task", ["cartpole-swingup", "walker-walk"])
 @pytest.mark.parametrize("repeat", [1, 2, 8])
 def test_another_action_repeat_keeps_the_updates_for_each_frame(task, repeat):
-    assert resolve({"task": task, "action_repeat": repeat}).updates_per_step / repeat == pytest.approx(1 / 6)
+    assert resolve({"task": task, "action_repeat": repeat}).updates_per_step / repeat == pytest.approx(1 / 14)
     assert resolve({"task": task, "action_repeat": repeat, "updates_per_step": 3}).updates_per_step == 3
 
 

@@ -155,3 +155,19 @@ def test_blank_frames_are_caught_at_the_start(monkeypatch, tmp_path):
     with pytest.raises(pixelrl.TrainingError, match=r"renderer .* blank frames"):
         pixelrl.train(**TINY)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_training_episode_adds_up_its_starts_and_an_evaluation_has_one(monkeypatch):
+    stretches, step = [], SuiteSimulator.step
+
+    def earning_one(simulator, action):
+        stretches.append(simulator.frames + 1)
+        return 1.0, *step(simulator, action)[1:]
+
+    monkeypatch.setattr(SuiteSimulator, "step", earning_one)
+    run = pixelrl.train(**CARTPOLE | {"frames": 200, "max_episode_frames": 100, "episode_starts": 3})
+    rows = [
+        (row["frames"], row["episode_frames"], float(row["episode_return"])) for row in read_rows(run.out / "train.csv")
+    ]
+    assert rows == [("96", "96", 96), ("192", "96", 96)]
+    assert max(stretches[:200]) == 32 and run.score == 100
