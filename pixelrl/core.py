@@ -20,6 +20,8 @@ if TYPE_CHECKING:  # a report needs no torch
 Array = NDArray[Any]
 Metrics = dict[str, "Tensor"]
 Observed = Array | Parts
+UNBOUNDED = 1e9
+"""A declared bound beyond this stands for none."""
 
 
 @dataclass(frozen=True)

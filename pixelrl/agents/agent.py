@@ -15,7 +15,7 @@ from pixelrl.agents.held_noise import HeldNoise
 from pixelrl.backend.compute import Compute
 from pixelrl.backend.kernels import in_use
 from pixelrl.backend.precision import products_in
-from pixelrl.backend.transfer import to_device
+from pixelrl.backend.transfer import batch_of_one, to_device
 from pixelrl.core import Array, Batch, EnvSpec, Metrics, Observed
 from pixelrl.encoders.conv import Encoder
 from pixelrl.networks.mlp import Layout
@@ -69,7 +69,7 @@ class Agent(ABC):
         self.lane = 0
         """Which of the run's environments it is acting in."""
         with torch.no_grad():
-            blank = each(lambda part: torch.from_numpy(part[None]), spec.blank())
+            blank = batch_of_one(spec.blank())
             features = PolicyNetwork(encoder.eval(), nn.Identity(), input_size).features(blank).shape[-1]
         vectors = spec.frame_stack * sum(part.shape[0] for part in spec.vectors)
         sizes = (features, config.trunk_size, config.hidden_size)
@@ -216,7 +216,7 @@ class Agent(ABC):
         return self.explore(self.policy.features(obs), noise).float()
 
     def act(self, obs: Observed, frames: int) -> Array:
-        stacks = each(lambda part: to_device(part[None], self.compute.device), obs)
+        stacks = batch_of_one(obs, self.compute.device)
         action: Array = self._run("acting", self._explore_from, stacks, self.exploration_noise(frames)).cpu().numpy()
         return action[0].copy()
 

@@ -1,13 +1,22 @@
 """From NumPy to a device."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from pixelrl.core import Array
+from pixelrl.core import Array, Observed
+from pixelrl.parts import each
+
+CPU = torch.device("cpu")
 
 
 def to_device(values: Array, device: torch.device) -> Tensor:
     """Floats become float32. Only CUDA copies a temporary array safely without being waited for."""
     tensor = torch.from_numpy(values.astype(np.float32, copy=False) if values.dtype.kind == "f" else values)
     return tensor.to(device, non_blocking=device.type == "cuda")
+
+
+def batch_of_one(obs: Observed, device: torch.device = CPU) -> Any:
+    return each(lambda part: to_device(part[None], device), obs)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from dm_control.rl.control import PhysicsError
 
-from pixelrl.core import Array, Part
+from pixelrl.core import UNBOUNDED, Array, Part
 from pixelrl.envs.camera import Camera
 from pixelrl.envs.looks import chosen_cameras
 from pixelrl.envs.scene_edits import ShiftedScene
@@ -17,8 +17,6 @@ from pixelrl.envs.vectors import vector_parts
 from pixelrl.errors import SimulationError
 from pixelrl.imaging.reading import read_part
 from pixelrl.settings.config import Config
-
-UNBOUNDED = 1e9
 
 # Loading cheetah warns of a deprecation, and a diverged simulation is reported by the loop.
 logging.getLogger("absl").setLevel(logging.ERROR)

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from pixelrl.backend.process import torch_threads
+from pixelrl.backend.transfer import batch_of_one
 from pixelrl.core import Array, Step
 from pixelrl.envs.base import BaseEnv
-from pixelrl.parts import each
 
 # Room between evaluation episodes' numbers for resets that diverge.
 EPISODE_SPACING = 100
@@ -20,7 +20,7 @@ EPISODE_SPACING = 100
 def action_of(policy: nn.Module, env: BaseEnv) -> Array:
     device = next(policy.parameters()).device
     with torch.inference_mode():
-        action: Tensor = policy(each(lambda part: torch.from_numpy(part[None]).to(device), env.obs))
+        action: Tensor = policy(batch_of_one(env.obs, device))
     return action[0].float().cpu().numpy()
 
 

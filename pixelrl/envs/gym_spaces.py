@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from pixelrl.core import Declared, Part
+from pixelrl.core import UNBOUNDED, Declared, Part
 from pixelrl.errors import InputError, unknown
 from pixelrl.imaging.reading import WHOLE, axes_of, channels_last, stored_shape
 from pixelrl.settings.config import Config
@@ -15,7 +15,6 @@ Space = spaces.Space[Any]
 SMALLEST_IMAGE = 8
 SMALLEST_MAP = 16
 """A smaller table of other numbers than bytes or RGB is a matrix of state."""
-UNBOUNDED = 1e9
 RANGES_OF_GREY_PICTURES: dict[bool, list[tuple[float, float]]] = {
     True: [(0, 255)],
     False: [(0, 1), (-1, 1), (-0.5, 0.5), (0, 255)],

@@ -10,11 +10,11 @@ import torch
 from torch import nn
 
 from pixelrl.backend.compute import Compute
+from pixelrl.backend.transfer import batch_of_one
 from pixelrl.build.agent import make_agent
 from pixelrl.core import Array, EnvSpec, Observed, Part
 from pixelrl.errors import InputError
 from pixelrl.imaging.reading import axes_of, looked_up, read_part, stack_of, stored_shape, to_frame
-from pixelrl.parts import each
 from pixelrl.settings.own_code import CLASS_SETTINGS, refuse_imports
 from pixelrl.storage.policy_file import StoredPolicy, read_policy
 from pixelrl.storage.run_folder import policy_path
@@ -81,7 +81,7 @@ class Policy:
         """
         frame = self._frame(pixels)
         self._stack.extend([frame] * (1 if self._stack else self._spec.frame_stack))
-        stack = each(lambda part: torch.from_numpy(part[None]), stack_of(self._stack))
+        stack = batch_of_one(stack_of(self._stack))
         action = self._spec.to_env_units(self._network(stack)[0].numpy())
         return int(action[0]) if self._spec.actions == "discrete" else action
 

@@ -42,10 +42,12 @@ def score_under(
     other_render = config.look if config.look != stored.config.look else ""
     warn_of_shared_pictures(config, shifts)
     trained_on = RunFolder(run).meta().get("renderer") if run.is_dir() else None
+    if other_render and ":" in config.task:
+        trained_on = None  # Gymnasium's renderer is named by its look, which the user has just chosen
     for shift in shifts:
         with ExitStack() as cleanup:
             (envs,) = open_envs(config, [("evaluation", shift)], source, None, cleanup)
-            if (renderer := envs[0].renderer) != (trained_on or renderer) and not other_render:
+            if (renderer := envs[0].renderer) != (trained_on or renderer):
                 note(f"This run was trained on {trained_on}, and is evaluated on {renderer}. Pixels may differ.")
                 trained_on = None
             result = play_episodes(policy, envs, config.eval_episodes)

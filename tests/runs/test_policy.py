@@ -1,5 +1,6 @@
 """Using what was trained."""
 
+import json
 import re
 import shutil
 import sys
@@ -132,7 +133,9 @@ def test_scores_on_other_backgrounds_stand_beside_each_other(cli):
 
 def test_scores_on_the_other_renderer_stand_apart_with_their_picture(cartpole_run, cli):
     run = Path(shutil.copytree(cartpole_run, "run"))
-    assert cli("eval", run, "--render", "stock")[0] == cli("report", run)[0] == 0
+    (run / "meta.json").write_text(json.dumps(json.loads((run / "meta.json").read_text()) | {"renderer": "a card"}))
+    status, text = cli("eval", run, "--render", "stock")
+    assert status == cli("report", run)[0] == 0 and "trained on a card" in text
     (row,) = read_rows(run / "tables/seeds.csv")
     assert list(row)[-3:] == ["none", "colour", "none (stock)"]
     assert len(set(re.findall(r'"scene"><img src="(.*?)"', (run / "report.html").read_text()))) == 3

@@ -10,6 +10,7 @@ from pixelrl.settings.conversion import typed
 from pixelrl.settings.files import config_text, read_config, read_mapping
 from pixelrl.settings.presets import PRESETS
 from pixelrl.settings.resolve import resolve
+from pixelrl.settings.tasks import BUILT_IN_TASKS, SUITE_TASKS
 from pixelrl.training import memory
 
 NUMBERS = [name for name, field in FIELDS.items() if field.annotation in (int, float)]
@@ -219,3 +220,23 @@ def test_drq_repeats_an_action_eight_times_only_for_the_swing_up():
     assert [
         resolve({"preset": "drq", "task": f"cartpole-{task}"}).action_repeat for task in ("swingup", "balance")
     ] == [8, 2]
+
+
+def test_only_a_suite_episode_has_several_starts():
+    for task in [*BUILT_IN_TASKS, "gym:Pendulum-v1"]:
+        assert resolve({"task": task}).episode_starts == (2 if task in SUITE_TASKS else 1)
+    with pytest.raises(InputError, match="Leave it out for reach_duplo"):
+        resolve({"task": "reach_duplo", "episode_starts": 2})
+
+
+def test_suite_tasks_differ_only_in_their_action_repeat_and_budget():
+    recipes = [resolve({"task": task}).model_dump() for task in SUITE_TASKS]
+    for recipe in recipes:
+        assert recipe.pop("action_repeat") / recipe.pop("updates_per_step") == pytest.approx(14)
+        assert recipe.pop("frames") == recipe.pop("lr_decay_frames")
+        del recipe["task"]
+    assert all(recipe == recipes[0] for recipe in recipes)
+
+
+def test_an_agents_own_rate_wins_over_a_tasks():
+    assert [resolve({"task": "gym:Pendulum-v1", "agent": agent}).lr for agent in ("tqc", "ppo")] == [1.5e-3, 5e-4]

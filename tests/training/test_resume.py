@@ -22,8 +22,9 @@ from pixelrl.training.loop import Trainer
 
 # The ring wraps, and checkpoints fall in mid-episode.
 WRAPPING = CARTPOLE | {"task": "reacher-easy", "replay_capacity": 30, "checkpoint_every": 70, "eval_every": 150}
+WRAPPING |= {"episode_starts": 2}
 # Faults of the disk have nothing to do with the simulator, and a toy is quicker.
-TOY = WRAPPING | {"task": "gym:toys:Spot-v0", "env_args": "steps=120"}
+TOY = WRAPPING | {"task": "gym:toys:Spot-v0", "env_args": "steps=120", "episode_starts": 1}
 
 
 class Killed(BaseException):
