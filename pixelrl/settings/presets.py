@@ -101,7 +101,7 @@ FAST = Preset(
         "finger-spin": _pace(2, 500_000),
         "finger-turn_easy": _pace(4, 700_000),
         "hopper-stand": _pace(4, 700_000),
-        "quadruped-run": _pace(4, 600_000),
+        "quadruped-run": _pace(4, 450_000),  # its larger floor is slow to draw
         "quadruped-walk": _pace(4, 700_000),
         "reacher-easy": _pace(4, 600_000),
         "reacher-hard": _pace(4, 900_000),
