@@ -25,10 +25,9 @@ pytest: .venv/installed-dev
 
 figures: .venv/installed-dev
 	$(BIN)/pixelrl bench --out experiments/bench.json
-	$(BIN)/pixelrl ablate experiments/six_tasks/grid.yaml --out runs/six_tasks
-	$(BIN)/python experiments/publish.py runs/six_tasks experiments/six_tasks
-	$(BIN)/pixelrl ablate experiments/other_tasks/grid.yaml --out runs/other_tasks
-	$(BIN)/python experiments/publish.py runs/other_tasks experiments/other_tasks
+	$(BIN)/python experiments/time_tasks.py experiments/twenty_tasks/grid.yaml > experiments/twenty_tasks/minutes.csv
+	$(BIN)/pixelrl ablate experiments/twenty_tasks/grid.yaml --out runs/twenty_tasks --drop-replay
+	$(BIN)/python experiments/publish.py runs/twenty_tasks experiments/twenty_tasks
 	$(BIN)/pixelrl ablate experiments/ablation/grid.yaml --out runs/ablation
 	$(BIN)/python experiments/publish.py runs/ablation experiments/ablation --curves
 

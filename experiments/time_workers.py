@@ -11,11 +11,12 @@ from pixelrl.training.timing import frames_per_second
 
 ROUNDS, SECONDS = 3, 3
 STOCK = {"task": "walker-walk", "render": "stock"}
+OFTEN = STOCK | {"warmup_frames": 0, "updates_per_step": 4 / 6}
 CASES = {
-    "tqc": STOCK | {"warmup_frames": 0},
-    "tqc at 84 px": STOCK | {"warmup_frames": 0, "image_size": 84},
+    "tqc": OFTEN,
+    "tqc at 84 px": OFTEN | {"image_size": 84},
     "ppo": STOCK | {"agent": "ppo", "rollout_steps": 64},
-    "tqc on lean frames": STOCK | {"warmup_frames": 0, "render": "lean"},
+    "tqc on lean frames": OFTEN | {"render": "lean"},
 }
 
 print("case,one,two,ratio,lowest_ratio,highest_ratio")

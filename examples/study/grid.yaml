@@ -18,6 +18,12 @@ base:
   actor-every: 2
   quantiles: 16
   target-entropy: -2
+  discount: 0.95
+  tau: 0.2
+  drop-quantiles: 1
+  replay-capacity: 40k
+  episode-starts: 1
+  noise-hold: 1
 tasks:
   walker-stand: {updates-per-step: 0.4}
 grid:

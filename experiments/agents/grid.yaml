@@ -1,4 +1,4 @@
-# Short runs: enough to tell learning from none, and not to rank the agents.
+# Short runs: enough to tell learning from none, and not to rank the agents. The figures are from pixelrl 0.1's recipe.
 base: {task: cartpole-swingup, frames: 20k, lr-decay-frames: 20k, eval-every: 0, log-images: false}
 grid:
   seed: [1, 2, 3]
