@@ -63,7 +63,7 @@ def test_every_task_steps_as_dm_control_does_and_renders_both_ways(task):
 
 @pytest.mark.parametrize(("task", "repeat"), [("cartpole-swingup", 7), ("cartpole-swingup", 8), ("lqr-lqr_2_1", 300)])
 def test_an_episode_is_1000_real_frames_and_ends_without_terminating(task, repeat):
-    with open_env(task, action_repeat=repeat, obs="state") as env:
+    with open_env(task, action_repeat=repeat, obs="state", episode_starts=1) as env:
         steps = play(env, -(-1000 // repeat))
         simulator = env.simulator
         assert simulator.physics.time() == pytest.approx(1000 * simulator.env.control_timestep())
