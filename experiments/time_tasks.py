@@ -13,7 +13,7 @@ from pathlib import Path
 import yaml
 
 from pixelrl.settings.resolve import resolve
-from pixelrl.support.files import read_rows
+from pixelrl.support.files import csv_text, read_rows
 
 STRETCH_FRAMES = 13_000
 WARM_FRAMES = 5_000
@@ -35,4 +35,5 @@ with tempfile.TemporaryDirectory() as folder:
         (first, began), *_, (last, ended) = (point for point in curve if point[0] > WARM_FRAMES - 100)
         speed, budget = (last - first) / (ended - began), resolve({"task": task}).frames
         minutes = (ended + (budget - last) / speed) / 60
-        print(f'{task},"{figures["hardware"]}",{budget},{speed:.0f},{minutes:.2f},{baseline_minutes:.0f}', flush=True)
+        row = (task, figures["hardware"], budget, f"{speed:.0f}", f"{minutes:.2f}", f"{baseline_minutes:.0f}")
+        print(csv_text([row]), end="", flush=True)

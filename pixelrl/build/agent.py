@@ -11,6 +11,7 @@ from pixelrl.agents.curl import CURL
 from pixelrl.agents.prediction import Prediction
 from pixelrl.augment.compose import augmentation, output_size
 from pixelrl.backend.compute import Compute
+from pixelrl.backend.transfer import CPU
 from pixelrl.core import EnvSpec
 from pixelrl.encoders.conv import DeepEncoder, Encoder, UserEncoder
 from pixelrl.encoders.several import Several
@@ -123,7 +124,7 @@ def make_agent(
 
 def check_batch(config: Config, spec: EnvSpec, size: int, device: torch.device) -> None:
     if config.batch_size > SURELY_FITTING_BATCH:
-        plain = make_agent(config, spec, size, Compute(torch.device("cpu")), Streams(0))
+        plain = make_agent(config, spec, size, Compute(CPU), Streams(0))
         on_host = memory_limit() - PROCESS_BYTES - replay_bytes(config, spec)
         room = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else on_host
         with blaming(own_classes(config)):

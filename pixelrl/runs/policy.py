@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from torch import nn
 
 from pixelrl.backend.compute import Compute
-from pixelrl.backend.transfer import batch_of_one
+from pixelrl.backend.transfer import CPU, batch_of_one
 from pixelrl.build.agent import make_agent
 from pixelrl.core import Array, EnvSpec, Observed, Part
 from pixelrl.errors import InputError
@@ -27,7 +26,7 @@ def open_policy(run: str | os.PathLike[str], allow_imports: bool, *needs: str) -
     stored = read_policy(path)
     if not allow_imports:
         refuse_imports(stored.config, *CLASS_SETTINGS, *needs)
-    network = make_agent(stored.config, stored.spec, stored.input_size, Compute(torch.device("cpu")), Streams(0)).policy
+    network = make_agent(stored.config, stored.spec, stored.input_size, Compute(CPU), Streams(0)).policy
     try:
         network.load_state_dict(stored.weights)
     except RuntimeError:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from pixelrl.settings.tasks import MANIPULATION_TASKS
+
 Values = dict[str, Any]
 
 
@@ -48,7 +50,6 @@ FAST_FOREIGN = FOREIGN | {
     "drop_quantiles": 1,
     "target_entropy": -0.5,
 }
-ARM_TASKS = ("reach_*", "lift_*", "place_*", "stack_*", "reassemble_*")
 NOISY = {"explore_start": 0.8, "explore_end": 0.2, "explore_frames": 20_000, "saturation_weight": 0.1}
 GREEDY = {"explore_end": 0.1, "explore_frames": 15_000}
 
@@ -108,7 +109,7 @@ FAST = Preset(
         "walker-run": _pace(4, 700_000),
         "walker-stand": _pace(4, 250_000),
         "walker-walk": _pace(4, 600_000),
-        **{pattern: {"episode_starts": 1} for pattern in ARM_TASKS},
+        **{task: {"episode_starts": 1} for task in MANIPULATION_TASKS},
         **dict.fromkeys(FOREIGN_TASKS, FAST_FOREIGN),
     },
     frames_per_update=FAST_FRAMES_PER_UPDATE,

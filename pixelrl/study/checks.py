@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
-import torch
-
 from pixelrl.augment.compose import augmentation_of_parts
 from pixelrl.backend.compute import Compute
 from pixelrl.backend.devices import named_device
+from pixelrl.backend.transfer import CPU
 from pixelrl.build.agent import check_batch, input_size, make_rehearsed_agent, own_classes
 from pixelrl.core import EnvSpec
 from pixelrl.envs.first_look import check_frames
@@ -23,7 +22,6 @@ from pixelrl.study.jobs import Job
 from pixelrl.support.streams import Streams
 from pixelrl.training.memory import memory_limit, refuse_oversized_replay
 
-CPU = torch.device("cpu")
 OF_THE_ENVIRONMENT = (
     "task env_args obs images vectors image_range render image_size camera frame_stack agent members state_critic"
     " eval_shifts backgrounds train_shift train_backgrounds"

@@ -131,10 +131,12 @@ class Trainer:
             self.store(lane, request, step)
             for batch in () if warming_up else self.feed.batches(progress.agent_steps):
                 self.watch.add(agent.update(batch, progress.frames))
-        if step.last and lane.starts < self.config.episode_starts:
+        if not step.last:
+            return None
+        if lane.starts < self.config.episode_starts:
             lane.earlier_frames += lane.env.frames
             return None
-        return lane if step.last else None
+        return lane
 
     def store(self, lane: Lane, action: Array, step: Step) -> None:
         config = self.config

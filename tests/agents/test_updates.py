@@ -368,9 +368,8 @@ def test_bfloat16_rounds_factors_and_keeps_a_heads_sums():
     answer(agent.critic, [200.25, 200.25])
     with agent.precision():
         assert critic_metrics(agent, batch)["value"] == 200.25
-    assert {tensor.dtype for tensor in agent.networks.tensors().values() if tensor.is_floating_point()} == {
-        torch.float32
-    }
+    others = {name for name, tensor in agent.networks.tensors().items() if tensor.dtype != torch.float32}
+    assert others == {"held_noise.steps_left"}
 
 
 def test_exploration_noise_is_held_for_k_steps_with_chances_of_one_over_k_squared():
