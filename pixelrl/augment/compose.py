@@ -30,8 +30,10 @@ CATALOGUE = {
     "cutout": "occluding:Cutout",
     "cutout_colour": "occluding:CutoutColour",
     "overlay": "occluding:Overlay",
+    "chroma_key": "keying:ChromaKey",
     "grayscale": "photometric:Grayscale",
     "jitter": "photometric:Jitter",
+    "tint": "photometric:Tint",
     "intensity": "photometric:Intensity",
     "noise": "photometric:Noise",
     "blur": "photometric:Blur",
@@ -75,12 +77,16 @@ class OneOf:
         return self.sizes[side]
 
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
-        result: Tensor = fit(stacks, self.size_for(stacks.shape[-2])).clone()
+        size = self.size_for(stacks.shape[-2])
         chosen = rng.choice(len(self.chances), len(stacks), p=self.chances)
-        for number, branch in enumerate(self.branches):
-            if len(rows := beside(stacks, np.flatnonzero(chosen == number))):
-                result.index_copy_(0, rows, branch(stacks.index_select(0, rows), rng))
-        return result
+        *taken, left = (
+            stacks.index_select(0, beside(stacks, np.flatnonzero(chosen == number)))
+            for number in range(len(self.chances))
+        )
+        groups = [branch(rows, rng) for branch, rows in zip(self.branches, taken, strict=True) if len(rows)]
+        # Gathering copies whole stacks at a time, where scattering would copy byte by byte.
+        places = beside(stacks, chosen.argsort(kind="stable").argsort())
+        return torch.cat([*groups, fit(left, size)]).index_select(0, places)
 
 
 def output_size(augment: Augment, side: int) -> int:

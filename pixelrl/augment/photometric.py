@@ -40,6 +40,14 @@ def jittered(stacks: Tensor, changes: Tensor) -> Tensor:
     return from_strip(enhance.adjust_hue(strip, turn), stacks)
 
 
+@twinned(twins.tinted, fingerprint="eb20bb5b")
+def tinted(stacks: Tensor, gains: Tensor) -> Tensor:
+    """Each pixel's mean level, times the three gains of its cell in `gains[B, cells, cells, 3]`."""
+    side = stacks.shape[-2]
+    cell = torch.arange(side, device=stacks.device) * gains.shape[1] // side
+    return to_bytes(stacks.float().mean(-1, keepdim=True) * gains[:, cell][:, :, cell].unsqueeze(1))
+
+
 @twinned(twins.blurred, fingerprint="161becee")
 def blurred(stacks: Tensor, sigmas: Tensor, reach: int) -> Tensor:
     return from_planes(gaussian_blur2d(to_planes(stacks), 2 * reach + 1, sigmas[:, None].expand(-1, 2), "replicate"))
@@ -92,6 +100,15 @@ class Jitter(Recolouring):
         return jittered(
             stacks, beside(stacks, np.array([[1], [1], [1], [0]]) + reach * rng.uniform(-1, 1, (4, len(stacks))))
         )
+
+
+class Tint(Recolouring):
+    """Make it grey, and give each of `cells` by `cells` squares a colour, so that a body's parts get different ones."""
+
+    cells: int = Field(5, ge=1, le=64)
+
+    def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
+        return tinted(stacks, beside(stacks, rng.uniform(0, 2, (len(stacks), self.cells, self.cells, 3))))
 
 
 class Intensity(Recolouring):

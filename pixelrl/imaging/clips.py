@@ -1,4 +1,4 @@
-"""Distracting pictures for `overlay` and the `background` shift: the user's own, or procedural ones."""
+"""Distracting pictures for `overlay`, `chroma_key` and the `background` shift: the user's own, or procedural ones."""
 
 from functools import lru_cache
 from pathlib import Path
@@ -33,6 +33,30 @@ def scattered_shapes(rng: np.random.Generator, size: int) -> Array:
         else:
             cv2.rectangle(canvas, (x - reach, y - reach // 2), (x + reach, y + reach // 2), colour, cv2.FILLED)
     return to_frame(canvas, size)
+
+
+def drifting_shapes(rng: np.random.Generator, size: int, length: int) -> Array:
+    """A stand-in for real video. Its colours are muted, a few shapes move, and now and then the whole view pans."""
+    side, count = 3 * size, 40
+    reaches = np.sort(side * 0.05 * 10 ** rng.random(count))[::-1, None] * rng.uniform(0.1, 1, (count, 2))
+    centres, round_ones = rng.uniform(0, side, (count, 2)), rng.random(count) < 0.5
+    pan = rng.standard_normal(2) * rng.random() ** 3
+    own_moves = rng.standard_normal((count, 2)) * rng.random() * (rng.random((count, 1)) < 0.25)
+    greys = rng.uniform(40, 215) + rng.uniform(0.2, 1) * rng.uniform(-128, 128, (count + 1, 1))
+    tints = rng.uniform(0, 40) * (rng.normal(0, 0.5, 3) + rng.standard_normal((count + 1, 3)))
+    ground, *colours = (greys + tints).clip(0, 255).tolist()
+    canvas, frames = np.empty((side, side, 3), np.uint8), []
+    for time in range(length):
+        cv2.rectangle(canvas, (0, 0), (side, side), ground, cv2.FILLED)
+        now = centres + time * 0.02 * side * (pan + own_moves)
+        places = np.stack([now, reaches, now - reaches, now + reaches], axis=1).astype(int).tolist()
+        for (centre, reach, first, last), colour, is_round in zip(places, colours, round_ones, strict=True):
+            if is_round:
+                cv2.circle(canvas, centre, max(reach), colour, cv2.FILLED)
+            else:
+                cv2.rectangle(canvas, first, last, colour, cv2.FILLED)
+        frames.append(cv2.resize(canvas, (size, size), interpolation=cv2.INTER_AREA))
+    return np.stack(frames)
 
 
 def read_clip(path: Path, size: int) -> Array:

@@ -1,4 +1,4 @@
-"""What decides a run beside its settings: the code of the user's modules, and the pictures of an overlay."""
+"""What decides a run beside its settings: the code of the user's modules, and the pictures that training shows."""
 
 import ast
 import hashlib
@@ -26,7 +26,8 @@ def source_names(config: Config) -> tuple[tuple[str, str], ...]:
     for setting, value in imports(config).items():
         named += [] if setting.endswith("aug") else value.removeprefix(GYM_PREFIX).split("+")
     folders = [str(call.settings.get("folder", "")) for call in calls if call.name == "overlay"]
-    folders += filter(None, [config.train_backgrounds])
+    clips = [str(call.settings.get("folder", "")) for call in calls if call.name == "chroma_key"]
+    folders += filter(None, [*clips, config.train_backgrounds])
     modules = {("module", name.partition(":")[0]) for name in named if ":" in name}
     return tuple(sorted(modules | {("folder", name) for name in folders}))
 

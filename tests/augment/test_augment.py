@@ -18,6 +18,8 @@ from pixelrl.imaging.clips import procedural_clip
 from pixelrl.imaging.resizing import fit
 from pixelrl.settings.expression import canonical, parse
 
+MOVING = {"chroma_key"}
+
 
 def share_changed(expression):
     stacks = IMAGE[:8, :8].expand(2000, 1, -1, -1, -1)
@@ -30,13 +32,14 @@ def test_one_draw_a_sample_from_its_own_stream(name):
     result = apply(name)
     assert result.dtype == torch.uint8 and result.is_contiguous()
     assert not torch.equal(result, fit(SAME, result.shape[-2])), "it changes the pixels"
-    assert (result[:, :1].int() - result.int()).abs().max() <= 1, "a sample's frames share the draw"
+    if name not in MOVING:
+        assert (result[:, :1].int() - result.int()).abs().max() <= 1, "a sample's frames share the draw"
     assert (result[:1] != result).any(), "samples do not"
     assert torch.equal(result, apply(name)) and not torch.equal(result, apply(name, seed=1))
     assert torch.equal(global_state, torch.get_rng_state()) and torch.equal(original, SAME)
 
 
-@pytest.mark.parametrize("name", CATALOGUE)
+@pytest.mark.parametrize("name", sorted(CATALOGUE.keys() - MOVING))
 def test_frames_are_never_mixed(name):
     stacks = SAME.clone()
     stacks[:, 1] = 255 - stacks[:, 1]
@@ -79,6 +82,20 @@ def test_probabilities():
     assert share_changed("flip(p=0.7)") == pytest.approx(0.7, abs=0.03)
     assert share_changed("oneof(flip(p=1), none, p=0.5)") == pytest.approx(0.25, abs=0.03)
     assert share_changed("flip(p=1)+flip(p=1)") == 0
+
+
+def test_oneof_leaves_each_sample_in_its_place():
+    numbered = torch.arange(100, dtype=torch.uint8).view(-1, 1, 1, 1, 1).expand(-1, 2, 8, 8, 3)
+    assert torch.equal(apply("oneof(flip(p=1), shift, none, p=0.7)", numbered), numbered)
+    assert apply("oneof(flip, shift)", numbered[:0]).shape == (0, 2, 8, 8, 3)
+
+
+def test_tint_multiplies_the_grey_picture_by_one_colour_in_each_cell():
+    stacks = torch.tensor([30, 60, 90], dtype=torch.uint8).repeat(200, 1, 8, 8, 1)
+    cells = apply("tint(cells=2)", stacks).view(200, 2, 4, 2, 4, 3)
+    assert (cells == cells[:, :, :1, :, :1]).all() and (cells[:, 0] != cells[:, 1]).float().mean() > 0.9
+    assert (cells.min(), cells.max()) == (0, 120) and cells.float().mean().item() == pytest.approx(60, abs=2)
+    assert not apply("tint", torch.zeros_like(SAME)).any()
 
 
 def test_overlay_blends_a_folders_pictures(tmp_path):

@@ -262,6 +262,8 @@ AUGMENTATIONS = {
     "blurred": ["blur", "blur(sigma=9)"],
     "convolved": ["conv"],
     "jittered": ["jitter", "jitter(hue=0, contrast=1)", "grayscale(p=1)"],
+    "keyed": ["chroma_key"],
+    "tinted": ["tint", "tint(cells=1)", "tint(cells=40)"],
     "warped": ["rotate", "pad_resize", "rot90(p=1)"],
     "without_frequencies": ["frequency_mask", "frequency_mask(width=0.5)"],
 }

@@ -141,12 +141,13 @@ def test_scores_on_the_other_renderer_stand_apart_with_their_picture(cartpole_ru
     assert len(set(re.findall(r'"scene"><img src="(.*?)"', (run / "report.html").read_text()))) == 3
 
 
-def test_testing_on_a_picture_that_training_showed_is_warned_of(cli):
+@pytest.mark.parametrize("shows", ["overlay", "chroma_key"])
+def test_testing_on_a_picture_that_training_showed_is_warned_of(cli, shows):
     for folder, levels in (("train", (1, 2)), ("test", (2, 3)), ("new", (4,))):
         Path(folder).mkdir()
         for level in levels:
             cv2.imwrite(f"{folder}/{folder}{level}.png", np.full((8, 8, 3), level, np.uint8))
-    run = pixelrl.train(**CARTPOLE | {"frames": 8, "aug": "overlay(folder=train)"}).out
+    run = pixelrl.train(**CARTPOLE | {"frames": 8, "aug": f"{shows}(folder=train)"}).out
     said = [cli("eval", run, "--shift", "background", "--backgrounds", folder)[1] for folder in ("test", "new")]
     assert "training shows 1 of the files in test too" in said[0] and "Warning" not in said[1]
 

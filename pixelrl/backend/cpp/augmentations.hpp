@@ -80,6 +80,54 @@ OPERATION(blended) {
     });
 }
 
+OPERATION(keyed) {
+    const Stacks stacks(call);
+    const Tensor pictures = call.take({stacks.count, stacks.frames, stacks.side, stacks.side, COLOURS}, UINT8);
+    const float scale = 1 / call.number();
+    stacks.each(call, [&](int index, const uint8_t* from, uint8_t* to) {
+        const uint8_t* behind = static_cast<const uint8_t*>(pictures.data) + size_t(index) * stacks.size;
+        const int size = stacks.area * COLOURS;
+        const Matrix rows(3, size);
+        float* __restrict levels = rows[0], * __restrict body = rows[1], * __restrict shown = rows[2];
+        for (int at = 0; at < stacks.size; at += size) {
+            to_floats(levels, from + at, size);
+            to_floats(shown, behind + at, size);
+            for (int i = 0; i < size; i += COLOURS)
+                body[i] = body[i + 1] = body[i + 2] = (levels[i] - levels[i + 2] / 2) * scale;
+            // Sums of absolute values clamp without a branch, so that the compiler makes vectors of this loop.
+            for (int i = 0; i < size; i++) {
+                const float share = (std::abs(body[i]) - std::abs(body[i] - 1) + 1) / 2;
+                levels[i] = levels[i] * (share + 0.5f - std::abs(share - 0.5f)) + shown[i] * (1 - share);
+            }
+            to_levels(to + at, levels, size);
+        }
+    });
+}
+
+OPERATION(tinted) {
+    const Stacks stacks(call);
+    const Tensor gains = call.take({stacks.count, ANY, ANY, COLOURS});
+    require(gains[1] == gains[2], "the cells must form a square");
+    const int side = stacks.side, cells = gains[1], size = stacks.area * COLOURS;
+    std::vector<int> cell(side);
+    for (int at = 0; at < side; at++) cell[at] = at * cells / side;
+    stacks.each(call, [&](int index, const uint8_t* from, uint8_t* to) {
+        const Matrix rows(3, size);
+        float* __restrict levels = rows[0], * __restrict grey = rows[1], * __restrict gain = rows[2];
+        const float* own = gains.matrix()[index];
+        for (int y = 0; y < side; y++)
+            for (int x = 0; x < side; x++)
+                std::copy_n(own + (cell[y] * cells + cell[x]) * COLOURS, COLOURS, gain + (y * side + x) * COLOURS);
+        for (int at = 0; at < stacks.size; at += size) {
+            to_floats(levels, from + at, size);
+            for (int i = 0; i < size; i += COLOURS)
+                grey[i] = grey[i + 1] = grey[i + 2] = (levels[i] + levels[i + 1] + levels[i + 2]) / COLOURS;
+            for (int i = 0; i < size; i++) grey[i] *= gain[i];
+            to_levels(to + at, grey, size);
+        }
+    });
+}
+
 OPERATION(jittered) {
     const Stacks stacks(call);
     const Matrix factors = call.take({4, stacks.count}).matrix();

@@ -13,7 +13,7 @@ WIDEST_FOR_PRODUCTS = 128
 
 
 def _twin(name: str, widest: float = float("inf")) -> Callable[..., Any]:
-    def twin(library: Library, stacks: Tensor, *drawn: Tensor | int | None) -> Any:
+    def twin(library: Library, stacks: Tensor, *drawn: Tensor | float | None) -> Any:
         plain = (
             stacks.is_cpu
             and stacks.dtype == torch.uint8
@@ -35,5 +35,7 @@ blended = _twin("blended")
 blurred = _twin("blurred")
 convolved = _twin("convolved")
 jittered = _twin("jittered")
+keyed = _twin("keyed")
+tinted = _twin("tinted")
 warped = _twin("warped")
 without_frequencies = _twin("without_frequencies", WIDEST_FOR_PRODUCTS)
