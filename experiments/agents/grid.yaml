@@ -1,17 +1,19 @@
-# Short runs: enough to tell learning from none, and not to rank the agents. The figures are from pixelrl 0.1's recipe.
-base: {task: cartpole-swingup, frames: 20k, lr-decay-frames: 20k, eval-every: 0, log-images: false}
+# At this budget the quicker agents have learned to balance the pole, and the slower have not.
+base: {task: cartpole-balance, frames: 60k, lr-decay-frames: 60k, eval-every: 0, log-images: false}
 grid:
   seed: [1, 2, 3]
 arms:
-  tqc: {agent: tqc, warmup-frames: 2k}
-  sac: {agent: sac, warmup-frames: 2k}
-  td3: {agent: td3, warmup-frames: 2k}
-  ddpg: {agent: ddpg, warmup-frames: 2k}
-  qr-sac: {agent: qr-sac, warmup-frames: 2k}
-  qr-td3: {agent: qr-td3, warmup-frames: 2k}
-  qr-ddpg: {agent: qr-ddpg, warmup-frames: 2k}
-  sac-v: {agent: sac-v, warmup-frames: 2k}
-  qr-dqn: {agent: qr-dqn, warmup-frames: 2k}
-  rbf-dqn: {agent: rbf-dqn, warmup-frames: 2k}
-  ppo: {agent: ppo, frames: 100k, lr-decay-frames: 100k}
-  maddpg: {agent: maddpg, task: walker-stand, warmup-frames: 2k}
+  tqc: {agent: tqc}
+  sac: {agent: sac}
+  td3: {agent: td3}
+  ddpg: {agent: ddpg}
+  qr-sac: {agent: qr-sac}
+  qr-td3: {agent: qr-td3}
+  qr-ddpg: {agent: qr-ddpg}
+  sac-v: {agent: sac-v}
+  qr-dqn: {agent: qr-dqn}
+  rbf-dqn: {agent: rbf-dqn}
+  ppo: {agent: ppo}
+  # A cartpole has one actuator, which a team cannot share.
+  maddpg: {agent: maddpg, task: walker-stand}
+  tqc beside maddpg: {agent: tqc, task: walker-stand}

@@ -115,6 +115,21 @@ FAST = Preset(
     frames_per_update=FAST_FRAMES_PER_UPDATE,
 )
 
+# Half of the strong views get another backdrop, and half other colours. The time that a second weak view would take
+# goes to a wider encoder.
+ROBUST = Preset(
+    "fast, for a policy that other colours and a moving background do not upset",
+    FAST.settings
+    | {"strong_aug": "oneof(chroma_key,tint)", "strong_on": "actor+critic", "views": 1, "encoder_channels": 64},
+    FAST.agents,
+    # Only the suite's scenes are orange on blue, as chroma_key needs.
+    FAST.tasks
+    | {
+        task: FAST.tasks[task] | {"strong_aug": "oneof(overlay,tint)"} for task in (*MANIPULATION_TASKS, *FOREIGN_TASKS)
+    },
+    FAST.frames_per_update,
+)
+
 # PlaNet's action repeats, which DrQ's table of the six tasks uses.
 PLANET_REPEATS: dict[str, Values] = {
     "cartpole-swingup": {"action_repeat": 8},
@@ -192,7 +207,7 @@ DRQV2 = Preset(
     },
 )
 
-PRESETS = {"fast": FAST, "standard": STANDARD, "drq": DRQ, "drqv2": DRQV2}
+PRESETS = {"fast": FAST, "robust": ROBUST, "standard": STANDARD, "drq": DRQ, "drqv2": DRQV2}
 NO_PRESET = Preset("for a stored run, whose config holds what its preset once said", {})
 
 # Applied after the preset, where the setting on the left has that value.

@@ -120,6 +120,12 @@ def resolve(given: Mapping[str, Any], presets: Mapping[str, Preset] = PRESETS) -
         values |= _own_values(group, values)
     config = _config(values, groups)
     _check_together(config)
+    wanted = "strong_aug" in presets[config.preset].settings and "strong_aug" not in given
+    if wanted and config.part(OffPolicySettings).strong_aug == "none":
+        raise InputError(
+            f"--preset {config.preset} adds a strong view, which needs a replay and a critic that sees pixels."
+            " Use --preset fast, or leave out --agent, --obs and --state-critic."
+        )
     return config
 
 

@@ -1,3 +1,4 @@
+from itertools import product
 from typing import get_args
 
 import pytest
@@ -39,8 +40,18 @@ def test_no_experiment_setting_depends_on_the_budget():
     assert resolve({"frames": 7}).model_dump(exclude={"frames"}) == resolve({}).model_dump(exclude={"frames"})
 
 
-@pytest.mark.parametrize("preset", PRESETS)
-@pytest.mark.parametrize("agent", AGENTS)
+def test_robust_keys_only_the_scenes_that_are_orange_on_blue():
+    strong = [resolve({"preset": "robust", "task": task}).strong_aug for task in ("hopper-hop", "gym:Reacher-v5")]
+    assert strong == ["oneof(chroma_key,tint)", "oneof(overlay,tint)"]
+
+
+@pytest.mark.parametrize("without_a_strong_view", [{"agent": "ppo"}, {"obs": "state"}, {"state_critic": True}], ids=str)
+def test_robust_is_refused_where_it_would_be_fast_by_another_name(without_a_strong_view):
+    with pytest.raises(InputError, match="robust adds a strong view"):
+        resolve({"preset": "robust"} | without_a_strong_view)
+
+
+@pytest.mark.parametrize(("preset", "agent"), sorted(set(product(PRESETS, AGENTS)) - {("robust", "ppo")}))
 def test_a_written_config_reads_back_and_resolves_to_itself(tmp_path, preset, agent):
     config = resolve({"preset": preset, "agent": agent, "aug": "oneof(cutout, overlay(folder='a, b'))"})
     (path := tmp_path / "config.yaml").write_text(config_text(config))
