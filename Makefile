@@ -28,6 +28,8 @@ figures: .venv/installed-dev
 	$(BIN)/python experiments/time_tasks.py experiments/twenty_tasks/grid.yaml > experiments/twenty_tasks/minutes.csv
 	$(BIN)/pixelrl ablate experiments/twenty_tasks/grid.yaml --out runs/twenty_tasks --drop-replay
 	$(BIN)/python experiments/publish.py runs/twenty_tasks experiments/twenty_tasks
+	$(BIN)/python experiments/seed_spread.py runs/twenty_tasks > experiments/twenty_tasks/spread.csv
+	$(BIN)/python experiments/film_policies.py runs/twenty_tasks docs/images/twenty_tasks.gif
 	$(BIN)/pixelrl ablate experiments/ablation/grid.yaml --out runs/ablation
 	$(BIN)/python experiments/publish.py runs/ablation experiments/ablation --curves
 
