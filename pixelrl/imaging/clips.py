@@ -8,7 +8,7 @@ import numpy as np
 
 from pixelrl.core import Array
 from pixelrl.errors import InputError
-from pixelrl.imaging.reading import to_frame
+from pixelrl.imaging.reading import resized, to_frame
 from pixelrl.support.clip_files import VIDEO_SUFFIXES, clip_files
 
 MAX_VIDEO_FRAMES = 250
@@ -55,7 +55,7 @@ def drifting_shapes(rng: np.random.Generator, size: int, length: int) -> Array:
                 cv2.circle(canvas, centre, max(reach), colour, cv2.FILLED)
             else:
                 cv2.rectangle(canvas, first, last, colour, cv2.FILLED)
-        frames.append(cv2.resize(canvas, (size, size), interpolation=cv2.INTER_AREA))
+        frames.append(resized(canvas, size))
     return np.stack(frames)
 
 
