@@ -15,7 +15,7 @@ STALL_SHARE, RECENT_FRAMES, LEARNED = 0.25, 20_000, 100
 
 
 def variance_of_score(run):
-    rows = read_rows(run.folder / "eval_episodes.csv")
+    rows = [row for row in read_rows(run.folder / "eval_episodes.csv") if row["shift"] == "none"]
     returns = [float(row["return"]) for row in rows if int(row["frames"]) == run.evaluations[-1, 0]]
     return variance(returns) / len(returns)
 
