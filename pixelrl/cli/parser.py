@@ -13,7 +13,7 @@ from pixelrl.settings.conversion import flag
 from pixelrl.settings.fields import read_count
 
 LISTS = ("tasks", "agents", "presets", "augmentations", "shifts", "settings")
-WHAT_IS_SEEN = ("task", "env_args", "preset", "images", "image_range", "image_size", "render", "camera")
+WHAT_IS_SEEN = ("task", "env_args", "preset", "images", "image_range", "image_size", "render_size", "render", "camera")
 
 
 class Parser(argparse.ArgumentParser):

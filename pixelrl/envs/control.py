@@ -15,7 +15,7 @@ from pixelrl.envs.looks import chosen_cameras
 from pixelrl.envs.scene_edits import ShiftedScene
 from pixelrl.envs.vectors import vector_parts
 from pixelrl.errors import SimulationError
-from pixelrl.imaging.reading import read_part
+from pixelrl.imaging.reading import read_part, resized
 from pixelrl.settings.config import Config
 
 # Loading cheetah warns of a deprecation, and a diverged simulation is reported by the loop.
@@ -48,7 +48,7 @@ class ControlSimulator(ABC):
         self.parts = (*(Part(name, (side, side, 3)) for name in self.indices), *self.vectors)
 
     def open_cameras(self, physics: Any) -> None:
-        size, look = self.config.image_size, self.config.look
+        size, look = self.config.drawn_size, self.config.look
         self.cameras = {name: Camera(physics, index, size, look) for name, index in self.indices.items()}
         self.camera = next(iter(self.cameras.values()))
         """The first. They share one context, and so their textures."""
@@ -58,6 +58,8 @@ class ControlSimulator(ABC):
 
     def observe(self) -> dict[str, Array]:
         seen = {name: self.shift.render(camera, self.frames) for name, camera in self.cameras.items()}
+        if self.config.render_size:
+            seen = {name: resized(image, self.config.image_size) for name, image in seen.items()}
         values = self.observations() if self.vectors else {}
         return seen | {part.name: read_part(values[part.name], part) for part in self.vectors}
 

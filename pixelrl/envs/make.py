@@ -31,7 +31,7 @@ def make_simulator(config: Config, shift: Shift, source: EnvSource, cuda_index: 
     choose_backend(cuda_index)
     from pixelrl.envs.scene_edits import ShiftedScene
 
-    scene = ShiftedScene(shift, config.image_size, config.backgrounds, config.action_repeat)
+    scene = ShiftedScene(shift, config.drawn_size, config.backgrounds, config.action_repeat)
     if config.task in SUITE_TASKS:
         from pixelrl.envs.suite import SuiteSimulator
 

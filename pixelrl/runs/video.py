@@ -28,7 +28,9 @@ def video_frames(policy: nn.Module, config: Config, shift: Shift, source: EnvSou
         if isinstance(env.simulator, GymSimulator):
             env.simulator.observer.begin_filming(VIDEO_SIDE)
         else:  # a task of dm_control's repeats itself, so a twin can be rendered anew
-            large = config.changed(obs="pixels", image_size=VIDEO_SIDE, render="stock", camera=config.cameras[0])
+            large = config.changed(
+                obs="pixels", image_size=VIDEO_SIDE, render_size=0, render="stock", camera=config.cameras[0]
+            )
             twin = cleanup.enter_context(closing(make_env(large, "evaluation", shift)))
         for _ in play(policy, [env], 1):
             if isinstance(env.simulator, GymSimulator):

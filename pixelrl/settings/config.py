@@ -62,6 +62,9 @@ class Experiment(Settings):
         "stock", "stock equals physics.render; coarse nearly does; lean has no shadows or sky; auto is lean if it can."
     )
     image_size: Count = setting(84, "The side of a stored frame, in pixels.", 16, 512)
+    render_size: Count = setting(
+        0, "Draw a task of dm_control's at this side, and shrink it to --image-size; 0 draws at that size.", 0, 1024
+    )
     camera: Annotated[Any, AfterValidator(canonical_cameras)] = setting(
         -1, "MuJoCo's cameras, by name or number, such as 0,1. -1 or default is the task's own."
     )
@@ -157,14 +160,21 @@ class Config(Experiment):
         return "lean" if self.render == "auto" else self.render
 
     @property
+    def drawn_size(self) -> int:
+        return self.render_size or self.image_size
+
+    @property
     def pixels(self) -> str:
-        """The benchmark that a score belongs to. Scores under different labels are not comparable."""
+        """The benchmark that a score belongs to. Scores under different labels are not comparable.
+
+        It names the size that is drawn: shrinking that is the agent's own choice, as a strided convolution is.
+        """
         if self.obs == "state":
             return "state"
         # Only the environment could tell whether these two have any effect on it.
         unsaid = ":" in self.task and (self.render == "auto" or self.images == GUESSED)
         return (
-            f"{self.image_size} px"
+            f"{self.drawn_size} px"
             + f" {self.look}" * (not unsaid)
             + f", images {self.images}" * (self.images not in (ALL, GUESSED))
             + f", camera {self.camera}" * (self.camera != -1)

@@ -226,6 +226,7 @@ IMPLIED: dict[tuple[str, Any], Values] = {
         "encoder_from": "",
         "vectors": "",
         "image_range": "",
+        "render_size": 0,
     },
     ("state_critic", True): {"prediction_weight": 0.0, "strong_aug": "none", "freeze_encoder": False},
     ("strong_aug", "none"): {"strong_on": "critic"},

@@ -154,6 +154,13 @@ def _check_together(config: Config) -> None:
         raise InputError(f"--env-args is for Gymnasium tasks, and {config.task} takes none. Leave it out.")
     if config.images not in (ALL, GUESSED) and (":" not in config.task or config.obs == "state"):
         raise InputError("--images is for a Gymnasium task's pixels. Leave it out; --camera chooses dm_control's.")
+    if config.render_size and ":" in config.task:
+        raise InputError(f"--render-size is for dm_control's tasks. Leave it out for {config.task}.")
+    if config.drawn_size < config.image_size:
+        raise InputError(
+            f"--render-size {config.render_size} is less than --image-size {config.image_size}, and frames only shrink."
+            " Raise it, or give --render-size 0."
+        )
     if config.envs == 1 and config.env_timeout != PLAIN["env_timeout"]:
         raise InputError("--env-timeout is for worker processes. Add --envs 2, or leave it out.")
     if config.image_range and ":" not in config.task:

@@ -23,8 +23,8 @@ from pixelrl.support.streams import Streams
 from pixelrl.training.memory import memory_limit, refuse_oversized_replay
 
 OF_THE_ENVIRONMENT = (
-    "task env_args obs images vectors image_range render image_size camera frame_stack agent members state_critic"
-    " eval_shifts backgrounds train_shift train_backgrounds"
+    "task env_args obs images vectors image_range render image_size render_size camera frame_stack agent members"
+    " state_critic eval_shifts backgrounds train_shift train_backgrounds"
 )
 OF_THE_AUGMENTATIONS = "obs image_size aug strong_aug encoder"
 OF_THE_NETWORKS = (

@@ -206,6 +206,36 @@ def test_a_suite_tasks_cameras_and_vectors_are_dm_controls():
         assert step.frame["velocity"] == pytest.approx(physics.velocity())
 
 
+@pytest.mark.parametrize("task", ["cartpole-swingup", "walker-walk"])
+def test_a_frame_drawn_larger_is_the_mean_of_physics_renders_pixels(task):
+    with open_task(task, render="stock", render_size=84, image_size=42) as env:
+        step = env.step(np.ones(env.spec.action_size))
+        means = env.simulator.physics.render(84, 84, 0).reshape(42, 2, 42, 2, 3).mean((1, 3))
+        assert np.abs(step.frame - means).max() <= 0.5
+        assert env.config.pixels == "84 px stock"
+
+
+def test_a_backdrop_is_drawn_at_the_render_size_too():
+    with (
+        open_task("cartpole-swingup", render_size=64, train_shift="background:1") as shrunk,
+        open_task("cartpole-swingup", image_size=64, train_shift="background:1") as whole,
+    ):
+        assert np.abs(shrunk.picture - whole.picture.reshape(32, 2, 32, 2, 3).mean((1, 3))).max() <= 0.5
+
+
+@pytest.mark.parametrize(
+    ("settings", "fix"),
+    [
+        ({"render_size": 24}, "frames only shrink"),
+        ({"render_size": 84, "task": "gym:Pendulum-v1"}, "Leave it out"),
+        ({"render_size": 84, "obs": "state"}, "Change one"),
+    ],
+)
+def test_a_render_size_that_cannot_be_honoured_is_refused(settings, fix):
+    with pytest.raises(pixelrl.InputError, match=fix):
+        resolve(settings)
+
+
 def test_coarse_frames_are_within_a_grey_level_of_stock():
     frames = {}
     for render in ("stock", "coarse", "lean"):
