@@ -283,3 +283,15 @@ def test_an_augmentations_twin_gives_its_references_levels_but_for_rounding(name
     difference = (results[1] - results[0]).abs()
     assert twins.used == {name} and torch.equal(results[1], results[2])
     assert difference.max() <= 1 and difference.float().mean() < 0.03
+
+
+@pytest.mark.parametrize("side", [16, 21])
+def test_convs_twin_notices_one_changed_pixel_in_any_row_of_a_still_scene(side):
+    torch.manual_seed(0)
+    images = torch.randint(256, (1, 1, side, side, 3), dtype=torch.uint8).repeat(side, 3, 1, 1, 1)
+    for row in range(side):
+        images[row, 1, row, -1] += 128
+    reference = augmentation("conv")(images, np.random.default_rng(0)).int()
+    with in_use(twins := kernels()):
+        fast = augmentation("conv")(images, np.random.default_rng(0)).int()
+    assert twins.used == {"convolved"} and (fast - reference).abs().max() <= 1

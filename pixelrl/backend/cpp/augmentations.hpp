@@ -243,6 +243,11 @@ OPERATION(blurred) {
     });
 }
 
+inline void to_sigmoid_levels(float* sums, int count) {
+    for (int at = 0; at < count; at += LANES)
+        store(sums + at, 255 / (1 + exponential(load(sums + at, count - at) * (-1 / 255.f))), count - at);
+}
+
 OPERATION(convolved) {
     const Stacks stacks(call);
     const Matrix kernels = call.take({stacks.count, COLOURS, COLOURS, 3, 3}).matrix();
@@ -251,6 +256,7 @@ OPERATION(convolved) {
     stacks.each_by_colour(call, [&](int index, const Matrix& planes) {
         const Matrix bordered = Matrix(COLOURS * tall, tall + LANES).fill(0);
         const float* kernel = kernels[index];
+        const uint8_t* bytes = static_cast<const uint8_t*>(stacks.in.data) + size_t(index) * stacks.size;
         for (int at = 0; at < stacks.frames * stacks.area; at += stacks.area) {
             for (int c = 0; c < COLOURS; c++) {
                 for (int y = 0; y < tall; y++) {
@@ -261,9 +267,16 @@ OPERATION(convolved) {
                 }
             }
             // Three rows at once give enough sums that none waits for the one before. The last may overlap.
-            for (int top = 0; top < side; top += 3)
+            for (int top = 0; top < side; top += 3) {
+                const int y = std::min(top, side - 3), first = std::max(y - 1, 0), end = std::min(y + 4, side);
+                const uint8_t* seen = bytes + (at + first * side) * COLOURS;
+                if (at && !std::memcmp(seen, seen - stacks.area * COLOURS, (end - first) * side * COLOURS)) {
+                    // Nothing has moved here since the frame before.
+                    for (int c = 0; c < COLOURS; c++)
+                        std::copy_n(planes[c] + at - stacks.area + y * side, 3 * side, planes[c] + at + y * side);
+                    continue;
+                }
                 for (int x = 0; x < side; x += LANES) {
-                    const int y = std::min(top, side - 3);
                     Vec sums[3][COLOURS];
 #pragma GCC unroll 27
                     for (int tap = 0; tap < 27; tap++)
@@ -278,9 +291,9 @@ OPERATION(convolved) {
                     for (int i = 0; i < 9; i++)
                         store(planes[i % 3] + at + (y + i / 3) * side + x, sums[i / 3][i % 3], side - x);
                 }
+                for (int c = 0; c < COLOURS; c++) to_sigmoid_levels(planes[c] + at + y * side, 3 * side);
+            }
         }
-        for (int at = 0; at < COLOURS * planes.columns; at += LANES)
-            store(planes.data + at, 255 / (1 + exponential(load(planes.data + at) * (-1 / 255.f))));
     });
 }
 
