@@ -115,18 +115,21 @@ FAST = Preset(
     frames_per_update=FAST_FRAMES_PER_UPDATE,
 )
 
+
+def _a_quarter_longer(values: Values) -> Values:
+    return values | {name: values[name] * 5 // 4 for name in ("frames", "lr_decay_frames") if name in values}
+
+
 # Half of the strong views get another backdrop, and half other colours. The time that a second weak view would take
 # goes to a wider encoder.
+STRONG = {"strong_aug": "oneof(chroma_key,tint)", "strong_on": "actor+critic", "views": 1, "encoder_channels": 64}
+# Only the suite's scenes are orange on blue, as chroma_key needs.
+UNKEYED = {task: {"strong_aug": "oneof(overlay,tint)"} for task in (*MANIPULATION_TASKS, *FOREIGN_TASKS)}
 ROBUST = Preset(
     "fast, for a policy that other colours and a moving background do not upset",
-    FAST.settings
-    | {"strong_aug": "oneof(chroma_key,tint)", "strong_on": "actor+critic", "views": 1, "encoder_channels": 64},
+    _a_quarter_longer(FAST.settings) | STRONG,
     FAST.agents,
-    # Only the suite's scenes are orange on blue, as chroma_key needs.
-    FAST.tasks
-    | {
-        task: FAST.tasks[task] | {"strong_aug": "oneof(overlay,tint)"} for task in (*MANIPULATION_TASKS, *FOREIGN_TASKS)
-    },
+    {task: _a_quarter_longer(values) | UNKEYED.get(task, {}) for task, values in FAST.tasks.items()},
     FAST.frames_per_update,
 )
 

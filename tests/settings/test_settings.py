@@ -40,6 +40,12 @@ def test_no_experiment_setting_depends_on_the_budget():
     assert resolve({"frames": 7}).model_dump(exclude={"frames"}) == resolve({}).model_dump(exclude={"frames"})
 
 
+@pytest.mark.parametrize(("task", "frames"), [("walker-walk", 750_000), ("fish-swim", 625_000)])
+def test_robust_runs_and_decays_a_quarter_longer_than_fast(task, frames):
+    config = resolve({"preset": "robust", "task": task})
+    assert config.frames == config.lr_decay_frames == frames
+
+
 def test_robust_keys_only_the_scenes_that_are_orange_on_blue():
     strong = [resolve({"preset": "robust", "task": task}).strong_aug for task in ("hopper-hop", "gym:Reacher-v5")]
     assert strong == ["oneof(chroma_key,tint)", "oneof(overlay,tint)"]
