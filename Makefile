@@ -5,7 +5,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 TORCH := $(shell grep '^torch==' requirements.lock)
 
-.PHONY: train test lint pytest figures
+.PHONY: train test lint pytest figures shift-figures
 
 train: .venv/installed
 	@sh scripts/system_packages.sh g++ libegl1 libgl1-mesa-dri libopengl0
@@ -31,7 +31,18 @@ figures: .venv/installed-dev
 	$(BIN)/python experiments/seed_spread.py runs/twenty_tasks > experiments/twenty_tasks/spread.csv
 	$(BIN)/python experiments/film_policies.py runs/twenty_tasks docs/images/twenty_tasks.gif
 	$(BIN)/pixelrl ablate experiments/ablation/grid.yaml --out runs/ablation
-	$(BIN)/python experiments/publish.py runs/ablation experiments/ablation --curves
+	$(BIN)/python experiments/publish.py runs/ablation experiments/ablation curves_frames
+
+shift-figures: .venv/installed
+	sh experiments/fetch_videos.sh runs/videos
+	$(BIN)/python experiments/time_robust.py > experiments/robust/minutes.csv
+	$(BIN)/pixelrl ablate experiments/robust/grid.yaml --out runs/robust --drop-replay
+	$(BIN)/pixelrl eval runs/robust --shift colour:1 video_hard --backgrounds runs/videos
+	$(BIN)/python experiments/publish.py runs/robust experiments/robust
+	$(BIN)/pixelrl ablate examples/study/grid.yaml --out runs/example --drop-replay
+	$(BIN)/pixelrl eval runs/example --episodes 5 --shift colour background camera light color_easy color_hard
+	$(BIN)/pixelrl eval runs/example --episodes 5 --shift video_easy video_hard --backgrounds runs/videos
+	$(BIN)/python experiments/publish.py runs/example examples/study curves_frames shifts
 
 .venv/created:
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 13) or sys.exit("pixelrl needs Python 3.11 or 3.12, and this is %d.%d. Run make with PYTHON=/path/to/python3.12, or use environment.yml." % sys.version_info[:2])'

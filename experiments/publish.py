@@ -1,7 +1,6 @@
-"""Copy what is worth keeping of a study: its per-seed figures, with --curves its learning curves too,
-and with --figures all its plots and tables.
+"""Copy what is worth keeping of a study: its figures for each seed, and the plots that are named.
 
-python experiments/publish.py STUDY DESTINATION [--curves | --figures]
+python experiments/publish.py STUDY DESTINATION [curves_frames] [shifts]
 """
 
 import shutil
@@ -15,10 +14,8 @@ from pixelrl.support.files import csv_text
 study, destination = map(Path, sys.argv[1:3])
 destination.mkdir(parents=True, exist_ok=True)
 report(study)
-wanted = ("tables/*.csv", "figures/*.png") if "--figures" in sys.argv else ("tables/seeds.csv",)
-wanted += ("figures/curves_frames.png",) * ("--curves" in sys.argv)
-for path in (path for pattern in wanted for path in study.glob(pattern)):
-    shutil.copy(path, destination)
+for path in ("tables/seeds.csv", *(f"figures/{name}.png" for name in sys.argv[3:])):
+    shutil.copy(study / path, destination)
 rows = []
 for run in read_study(study):
     method = (run.task, run.arm, run.seed, run.pixels, run.hardware, run.folder.meta().get("threads"))
