@@ -9,6 +9,7 @@
 // Augmentations never round to bfloat16.
 #if !REDUCED
 #include "augmentations.hpp"
+#include "frequencies.hpp"
 #endif
 
 // The deep encoder's passes in bfloat16 need the instruction. Without it they are left out, and PyTorch does them.
