@@ -40,8 +40,8 @@ shift-figures: .venv/installed
 	$(BIN)/pixelrl eval runs/robust --shift colour:1 video_hard --backgrounds runs/videos
 	$(BIN)/python experiments/publish.py runs/robust experiments/robust
 	$(BIN)/pixelrl ablate examples/study/grid.yaml --out runs/example --drop-replay
-	$(BIN)/pixelrl eval runs/example --episodes 5 --shift colour background camera light color_easy color_hard
-	$(BIN)/pixelrl eval runs/example --episodes 5 --shift video_easy video_hard --backgrounds runs/videos
+	$(BIN)/pixelrl eval runs/example --eval-episodes 5 --shift colour background camera light color_easy color_hard
+	$(BIN)/pixelrl eval runs/example --eval-episodes 5 --shift video_easy video_hard --backgrounds runs/videos
 	$(BIN)/python experiments/publish.py runs/example examples/study curves_frames shifts
 
 .venv/created:
