@@ -7,16 +7,15 @@ import sys
 from pathlib import Path
 from statistics import fmean, stdev, variance
 
+from pixelrl.storage.scores import last_returns, scene
 from pixelrl.study.results import read_study
-from pixelrl.support.files import read_rows
 
 # An evaluation stalls if it has under this share of what training earned just before, once that is worth having.
 STALL_SHARE, RECENT_FRAMES, LEARNED = 0.25, 20_000, 100
 
 
 def variance_of_score(run):
-    rows = [row for row in read_rows(run.folder / "eval_episodes.csv") if row["shift"] == "none"]
-    returns = [float(row["return"]) for row in rows if int(row["frames"]) == run.evaluations[-1, 0]]
+    returns = last_returns(run.folder, run.own_backgrounds)[scene("none", "")]
     return variance(returns) / len(returns)
 
 

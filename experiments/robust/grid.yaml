@@ -1,4 +1,4 @@
-# Each preset at its own budget. `make figures` then scores the policies under the shifts.
+# Each preset at its own budget. `make shift-figures` then scores the policies under the shifts.
 base: {eval-every: 100k, log-images: false}
 grid:
   seed: [21, 22]

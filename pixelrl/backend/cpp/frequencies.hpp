@@ -51,10 +51,10 @@ class RingRemoval {
 
     // `rows` holds what has 0, 1, 2... cycles down the image. The ring crosses each at only a few cycles along.
     void keep_the_ring(const Matrix& rows, float inner, float outer) const {
-        const Matrix room(2 * frames * COLOURS, rounded_up(2 * half, LANES));
+        const Matrix amounts(2 * frames * COLOURS, rounded_up(2 * half, LANES));
         const Offsets by_colour = stepped(COLOURS, 1, stepped(2 * frames, wide)), pixels = stepped(side, COLOURS),
-                      by_frame = stepped(2 * frames, COLOURS * room.stride),
-                      by_wave = stepped(COLOURS, room.stride, stepped(2 * half, 1));
+                      by_frame = stepped(2 * frames, COLOURS * amounts.stride),
+                      by_wave = stepped(COLOURS, amounts.stride, stepped(2 * half, 1));
         Offsets in_ring;
         // The ring holds from `first` cycles along to before `end`. Both only fall from one row to the next.
         for (int down = 0, first = half, end = half; down < rows.rows / 2; down++) {
@@ -62,12 +62,13 @@ class RingRemoval {
             while (first && radius(first - 1) > inner) first--;
             while (end && radius(end - 1) > outer) end--;
             const int count = 2 * std::max(end - first, 0);
-            const Matrix lines(rows[2 * down], 2 * frames, wide), amounts(room.data, room.rows, room.columns);
+            const Matrix lines(rows[2 * down], 2 * frames, wide);
             for (int wave = 0; wave < count; wave += LANES)
                 multiply_columns<9, 1>(amounts, {}, {lines.data, by_colour, pixels},
                                        {columns.data + 2 * first, side, columns.stride}, wave);
             in_ring.assign(by_wave.begin(), by_wave.begin() + count * COLOURS);
-            multiply(lines, {}, {room.data, by_frame, in_ring}, {coloured[2 * first * COLOURS], count * COLOURS, wide});
+            multiply(lines, {}, {amounts.data, by_frame, in_ring},
+                     {coloured[2 * first * COLOURS], count * COLOURS, wide});
         }
     }
 
