@@ -61,8 +61,8 @@ def make_sampler(config: Config, spec: EnvSpec, compute: Compute, streams: Strea
     discounts = np.array(head_discounts(config.discount, horizons.discount_heads, horizons.discount_k))
     parts = (ring, pace.n_step, discounts, viewer, streams["replay"], device)
     if compute.kernels and isinstance(shift := augmentation(config.aug), Shift) and viewer.next_obs == "independent":
-        return ShiftingSampler(*parts, compute.kernels.exact, shift.reach(ring.frames))
-    return Sampler(*parts)
+        return ShiftingSampler(*parts, compute.kernels.exact, shift.reach(ring.frames), recency=pace.recency)
+    return Sampler(*parts, recency=pace.recency)
 
 
 def make_feed(config: Config, sampler: Sampler) -> Feed:

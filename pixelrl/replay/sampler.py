@@ -1,4 +1,4 @@
-"""Uniform batches from the ring, at a cost that does not depend on its size."""
+"""Batches from the ring, at a cost that does not depend on its size."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -26,6 +26,14 @@ class Sampler:
     rng: np.random.Generator
     device: torch.device
     reward_scale: RewardScale = field(default_factory=RewardScale, kw_only=True)
+    recency: float = field(default=1.0, kw_only=True)
+
+    def candidates(self, first: int, count: int) -> Array:
+        """Slots from `first` on. The newest share `x ** recency` of them gets the share `x` of the draws."""
+        written = self.ring.written
+        if self.recency == 1:
+            return self.rng.integers(first, written, count)
+        return written - 1 - ((written - first) * self.rng.random(count) ** self.recency).astype(np.int64)
 
     def draw(self, count: int) -> Array:
         """Slots that a step arrived at, whose earlier stack is still whole."""
@@ -34,7 +42,7 @@ class Sampler:
         numbers = np.zeros(count, np.int64)
         unfilled = np.arange(count)
         for _ in range(REDRAWS if ring.written else 0):
-            numbers[unfilled] = self.rng.integers(first, ring.written, len(unfilled))
+            numbers[unfilled] = self.candidates(first, len(unfilled))
             unfilled = unfilled[ring.age[numbers[unfilled] % ring.slots] == 0]
             if not len(unfilled):
                 return numbers

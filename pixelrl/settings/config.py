@@ -43,7 +43,7 @@ class Experiment(Settings):
         "", "For a Gymnasium task's constructor, such as camera_name=corner2,width=64."
     )
     agent: str = setting("tqc", "The learning algorithm: see `pixelrl list`, or give your own MODULE:CLASS.")
-    preset: str = setting("fast", "The defaults of all else: fast, robust, standard, drq or drqv2.")
+    preset: str = setting("fast", "The defaults of all else: fast, robust, dmc100k, standard, drq or drqv2.")
     seed: Count = setting(1, "Seeds every source of chance.", 0, 2**32 - 1)
 
     obs: Annotated[Literal["pixels", "state"], Lower] = setting(

@@ -23,6 +23,7 @@ class OffPolicySettings(Settings):
     warmup_frames: Count = setting(4000, "Frames of random actions before the first update.", 0, BILLION)
     updates_per_step: float = setting(1.0, "Updates for each agent step.", high=MOST_UPDATES_PER_STEP, gt=0)
     update_every: Count = setting(1, "Agent steps between bursts of those updates. Bursts keep caches warm.", 1, 10_000)
+    recency: float = setting(1.0, "Favours new transitions: at 2, the newest quarter fills half of a batch.", 1, 4)
     n_step: Count = setting(1, "Rewards summed before bootstrapping.", 1, 100)
     reward_clip: float = setting(0.0, "Learn from rewards clipped to this size; 0 for no clipping.", 0)
     next_obs_aug: Annotated[Literal["independent", "same", "clean"], Lower] = setting(

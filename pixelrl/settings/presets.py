@@ -141,6 +141,49 @@ PLANET_REPEATS: dict[str, Values] = {
     "ball_in_cup-catch": {"action_repeat": 4},
     **dict.fromkeys(FOREIGN_TASKS, FOREIGN),
 }
+
+DMC100K_FRAMES_PER_UPDATE = 4
+
+
+def _held_for(action_repeat: int) -> Values:
+    return {
+        "action_repeat": action_repeat,
+        "updates_per_step": action_repeat / DMC100K_FRAMES_PER_UPDATE,
+        "discount": 0.98 if action_repeat == 2 else 0.97,
+    }
+
+
+DMC100K = Preset(
+    "the papers' benchmark on a CPU: 100k frames at 84 px, stock rendering",
+    FAST.settings
+    | {
+        **_held_for(2),
+        "frames": 100_000,
+        "lr_decay_frames": 100_000,
+        "render": "stock",
+        "render_size": 84,
+        "image_size": 38,
+        "episode_starts": 1,
+        "aug": "shift(pad=2)",
+        "views": 1,
+        "batch_size": 64,
+        "replay_capacity": 100_000,
+        "recency": 2.0,
+        "warmup_frames": 2000,
+        "update_every": 10,
+        "actor_every": 2,
+        "temperature": 0.05,
+    },
+    FAST.agents,
+    {
+        **{task: _held_for(each["action_repeat"]) for task, each in PLANET_REPEATS.items()},
+        # With the others' noise, the finger settles for a spin that earns half as much.
+        "finger-spin": {"target_entropy": -2.0, "n_step": 1, "noise_hold": 1},
+        **dict.fromkeys(FOREIGN_TASKS, FOREIGN | {"updates_per_step": 0.5, "discount": 0.98, "render_size": 0}),
+    },
+    DMC100K_FRAMES_PER_UPDATE,
+)
+
 USUAL = {
     "images": "all",
     "lr": 1e-3,
@@ -210,7 +253,7 @@ DRQV2 = Preset(
     },
 )
 
-PRESETS = {"fast": FAST, "robust": ROBUST, "standard": STANDARD, "drq": DRQ, "drqv2": DRQV2}
+PRESETS = {"fast": FAST, "robust": ROBUST, "dmc100k": DMC100K, "standard": STANDARD, "drq": DRQ, "drqv2": DRQV2}
 NO_PRESET = Preset("for a stored run, whose config holds what its preset once said", {})
 
 # Applied after the preset, where the setting on the left has that value.

@@ -215,6 +215,21 @@ def test_a_frame_drawn_larger_is_the_mean_of_physics_renders_pixels(task):
         assert env.config.pixels == "84 px stock"
 
 
+def test_dmc100k_sees_physics_render_at_84_px_and_nothing_else():
+    from dm_control import suite
+
+    with closing(make_env(resolve({"preset": "dmc100k", "task": "reacher-easy"}), "training")) as env:
+        env.reset(0)
+        frame = env.step(np.ones(2)).frame
+        stock = suite.load("reacher", "easy").physics
+        stock.model.geom_pos[:], stock.model.geom_size[:] = (
+            getattr(env.simulator.physics.model, name) for name in ("geom_pos", "geom_size")
+        )
+        with stock.reset_context():
+            stock.set_state(env.simulator.physics.get_state())
+        assert np.array_equal(frame, resized(stock.render(84, 84, 0), 38))
+
+
 def test_a_backdrop_is_drawn_at_the_render_size_too():
     with (
         open_task("cartpole-swingup", render_size=64, train_shift="background:1") as shrunk,

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -145,3 +147,17 @@ def test_bursts_keep_the_number_of_updates_and_each_batchs_rows_together(every, 
         assert [number + 1 for number in numbers(batch.obs[0, :, 0])] == arrived
         for column in (batch.action, batch.reward, batch.next_state, batch.state + 1):
             assert column.flatten().tolist() == arrived
+
+
+@pytest.mark.parametrize(("recency", "newest"), [(1, 500), (2, 250), (3, 125)])
+def test_recency_gives_half_of_the_draws_to_the_newest_transitions(recency, newest):
+    drawn = replace(filled_sampler(1000, 999), recency=recency).draw(40_000)
+    assert np.mean(drawn >= 1000 - newest) == pytest.approx(0.5, abs=0.01)
+    assert (drawn.min(), drawn.max()) == (1, 999)
+
+
+def test_recency_draws_no_first_frame_and_no_overwritten_stack():
+    sampler = replace(filled_sampler(20, 4), recency=2)
+    for number in range(20, 33):
+        sampler.ring.write(frame(number), None, np.zeros(1) if number % 5 else None, 0.0, False)
+    assert set(sampler.draw(5000)) == {number for number in range(15, 33) if number % 5}

@@ -11,7 +11,7 @@ from pixelrl.settings.conversion import typed
 from pixelrl.settings.files import config_text, read_config, read_mapping
 from pixelrl.settings.presets import PRESETS
 from pixelrl.settings.resolve import resolve
-from pixelrl.settings.tasks import BUILT_IN_TASKS, SUITE_TASKS
+from pixelrl.settings.tasks import BUILT_IN_TASKS, SIX_TASKS, SUITE_TASKS
 from pixelrl.training import memory
 
 NUMBERS = [name for name, field in FIELDS.items() if field.annotation in (int, float)]
@@ -55,6 +55,19 @@ def test_robust_keys_only_the_scenes_that_are_orange_on_blue():
 def test_robust_is_refused_where_it_would_be_fast_by_another_name(without_a_strong_view):
     with pytest.raises(InputError, match="robust adds a strong view"):
         resolve({"preset": "robust"} | without_a_strong_view)
+
+
+@pytest.mark.parametrize(("task", "repeat"), list(zip(SIX_TASKS, (8, 4, 2, 4, 4, 2), strict=True)))
+def test_dmc100k_keeps_to_the_papers_protocol(task, repeat):
+    config = resolve({"preset": "dmc100k", "task": task})
+    assert (config.pixels, config.frames, config.action_repeat) == ("84 px stock", 100_000, repeat)
+    assert (config.episode_starts, config.frame_stack, config.eval_episodes) == (1, 3, 10)
+    assert (config.agent, config.momentum_encoder, config.next_obs_aug) == ("tqc", True, "independent")
+
+
+@pytest.mark.parametrize(("preset", "task"), list(product(PRESETS, ("gym:Reacher-v5", "lift_brick", "fish-swim"))))
+def test_every_preset_takes_every_kind_of_task(preset, task):
+    assert resolve({"preset": preset, "task": task}).task == task
 
 
 @pytest.mark.parametrize(("preset", "agent"), sorted(set(product(PRESETS, AGENTS)) - {("robust", "ppo")}))

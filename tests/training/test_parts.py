@@ -108,6 +108,12 @@ def test_the_cpp_shifts_each_part_as_pytorch_does():
     assert all(each(torch.equal, fast.sample(6).obs, plain.sample(6).obs).named.values())
 
 
+@pytest.mark.parametrize("compiling", ["auto", "off"])
+def test_recency_reaches_either_sampler(compiling):
+    config = resolve(TINY | {"recency": 3, "compile": compiling})
+    assert make_sampler(config, SPEC, choose_compute(config), Streams(1)).recency == 3
+
+
 def test_a_vector_is_standardised_by_all_that_was_noticed():
     batches, encoder = (
         torch.randn(4, 50, 2, 3) * torch.tensor([100, 0.01, 0]) + torch.arange(4.0).view(4, 1, 1, 1),
