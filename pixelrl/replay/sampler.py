@@ -35,6 +35,14 @@ class Sampler:
             return self.rng.integers(first, written, count)
         return written - 1 - ((written - first) * self.rng.random(count) ** self.recency).astype(np.int64)
 
+    def chances(self, numbers: Array) -> Array | None:
+        """How `candidates` would share its draws among just these slots. None is evenly."""
+        if self.recency == 1:
+            return None
+        behind = self.ring.written - numbers
+        weights: Array = behind ** (1 / self.recency) - (behind - 1) ** (1 / self.recency)
+        return weights / weights.sum()
+
     def draw(self, count: int) -> Array:
         """Slots that a step arrived at, whose earlier stack is still whole."""
         ring = self.ring
@@ -50,7 +58,7 @@ class Sampler:
         held = np.arange(first, ring.written)
         if not len(steps := held[ring.age[held % ring.slots] > 0]):
             raise InputError("The replay holds no transition yet. Add one before sampling.")
-        numbers[unfilled] = self.rng.choice(steps, len(unfilled))
+        numbers[unfilled] = self.rng.choice(steps, len(unfilled), p=self.chances(steps))
         return numbers
 
     def returns(self, numbers: Array) -> tuple[Array, Array, Array]:

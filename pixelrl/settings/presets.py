@@ -133,12 +133,10 @@ ROBUST = Preset(
     FAST.frames_per_update,
 )
 
-# PlaNet's action repeats, which DrQ's table of the six tasks uses.
+# PlaNet's action repeats, which DrQ's table of the six tasks uses. The other two tasks have 2.
+LONGER_REPEATS = {"cartpole-swingup": 8, "reacher-easy": 4, "cheetah-run": 4, "ball_in_cup-catch": 4}
 PLANET_REPEATS: dict[str, Values] = {
-    "cartpole-swingup": {"action_repeat": 8},
-    "reacher-easy": {"action_repeat": 4},
-    "cheetah-run": {"action_repeat": 4},
-    "ball_in_cup-catch": {"action_repeat": 4},
+    **{task: {"action_repeat": repeat} for task, repeat in LONGER_REPEATS.items()},
     **dict.fromkeys(FOREIGN_TASKS, FOREIGN),
 }
 
@@ -176,10 +174,10 @@ DMC100K = Preset(
     },
     FAST.agents,
     {
-        **{task: _held_for(each["action_repeat"]) for task, each in PLANET_REPEATS.items()},
-        # With the others' noise, the finger settles for a spin that earns half as much.
+        **{task: _held_for(repeat) for task, repeat in LONGER_REPEATS.items()},
+        # Treated like the others, the finger settles for a slower spin.
         "finger-spin": {"target_entropy": -2.0, "n_step": 1, "noise_hold": 1},
-        **dict.fromkeys(FOREIGN_TASKS, FOREIGN | {"updates_per_step": 0.5, "discount": 0.98, "render_size": 0}),
+        **dict.fromkeys(FOREIGN_TASKS, FOREIGN | {"render_size": 0}),
     },
     DMC100K_FRAMES_PER_UPDATE,
 )

@@ -150,7 +150,9 @@ def test_bursts_keep_the_number_of_updates_and_each_batchs_rows_together(every, 
 
 
 @pytest.mark.parametrize(("recency", "newest"), [(1, 500), (2, 250), (3, 125)])
-def test_recency_gives_half_of_the_draws_to_the_newest_transitions(recency, newest):
+@pytest.mark.parametrize("redraws", [1, 0], ids=["drawn", "listed, as when most slots are first frames"])
+def test_recency_gives_half_of_the_draws_to_the_newest_transitions(recency, newest, redraws, monkeypatch):
+    monkeypatch.setattr("pixelrl.replay.sampler.REDRAWS", redraws)
     drawn = replace(filled_sampler(1000, 999), recency=recency).draw(40_000)
     assert np.mean(drawn >= 1000 - newest) == pytest.approx(0.5, abs=0.01)
     assert (drawn.min(), drawn.max()) == (1, 999)
