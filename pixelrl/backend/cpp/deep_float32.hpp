@@ -7,7 +7,7 @@
 
 namespace deep {
 // A tile of outputs comes from SPAN x SPAN inputs, through one product of channels at each of as many points.
-constexpr int TILE = 4, SPAN = 6, POINTS = SPAN * SPAN, TILES_AT_ONCE = 24;
+constexpr int TILE = 4, SPAN = 6, POINTS = SPAN * SPAN, TILES_AT_ONCE = 51;
 using Tile = std::array<Vec, TILE>;
 using Span = std::array<Vec, SPAN>;
 
@@ -50,13 +50,15 @@ template <int IN, int OUT, class Transform, class Read, class Write>
 }
 
 // One vector of channels of a square of maps, from a tile's corner. Past the edge, reads give 0 and writes are lost.
+template <bool AT_EDGE>
 struct Corner {
     float* values;
     int line, height, width;
 
-    Vec read(int y, int x) const { return y < height && x < width ? load(values + y * line + x * MAPS) : Vec{}; }
+    bool has(int y, int x) const { return !AT_EDGE || (y < height && x < width); }
+    Vec read(int y, int x) const { return has(y, x) ? load(values + y * line + x * MAPS) : Vec{}; }
     void write(int y, int x, Vec value) const {
-        if (y < height && x < width) store(values + y * line + x * MAPS, value);
+        if (has(y, x)) store(values + y * line + x * MAPS, value);
     }
 };
 
@@ -67,32 +69,68 @@ struct Convolution {
     int across() const { return (side + TILE - 1) / TILE; }
     int tiles() const { return across() * across(); }
     float* bias() const { return kernel[kernel.rows]; }
-    Corner corner(float* maps, int maps_side, int tile, int channel) const {
-        const int y = tile / across() * TILE, x = tile % across() * TILE;
-        return {maps + (y * maps_side + x) * MAPS + channel, maps_side * MAPS, maps_side - y, maps_side - x};
-    }
 };
 
-// Some tiles' values at the points, a row for each tile.
+constexpr int VECTORS = std::min(MAPS / LANES, 4);
+
+// out = left x right, or that added to it, where `out` and `right` have MAPS columns and no gaps.
+// Unlike `multiply` it knows all strides as it is compiled, which counts when a sum has only MAPS terms.
+template <bool ADDS, int LEFT_ROW, int LEFT_DEPTH, int ROWS = REGISTERS * 3 / 4 / VECTORS>
+[[gnu::noinline]] void multiply_maps(float* out, const float* left, const float* right, int rows, int depth) {
+    for (; rows >= ROWS; rows -= ROWS, out += ROWS * MAPS, left += ROWS * LEFT_ROW)
+        for (int column = 0; column < MAPS; column += VECTORS * LANES) {
+            Vec sums[ROWS][VECTORS];
+#pragma GCC unroll 12
+            for (int i = 0; i < ROWS; i++)
+#pragma GCC unroll 4
+                for (int v = 0; v < VECTORS; v++) sums[i][v] = ADDS ? load(out + i * MAPS + column + v * LANES) : Vec{};
+#pragma GCC unroll 2
+            for (int k = 0; k < depth; k++)
+#pragma GCC unroll 4
+                for (int v = 0; v < VECTORS; v++)
+#pragma GCC unroll 12
+                    for (int i = 0; i < ROWS; i++)
+                        sums[i][v] += left[i * LEFT_ROW + k * LEFT_DEPTH] * load(right + k * MAPS + column + v * LANES);
+#pragma GCC unroll 12
+            for (int i = 0; i < ROWS; i++)
+#pragma GCC unroll 4
+                for (int v = 0; v < VECTORS; v++) store(out + i * MAPS + column + v * LANES, sums[i][v]);
+        }
+    if constexpr (ROWS > 1)
+        if (rows) multiply_maps<ADDS, LEFT_ROW, LEFT_DEPTH, ROWS * 2 / 3>(out, left, right, rows, depth);
+}
+
+// Some tiles' values, point after point. A gap keeps the points from sharing cache sets.
 struct Points {
-    const Matrix all{TILES_AT_ONCE, POINTS * MAPS, LANES};
-    const Offsets tiles = stepped(TILES_AT_ONCE, all.stride), channels = stepped(MAPS, 1);
+    static constexpr int STRIDE = TILES_AT_ONCE * MAPS + 16;
+    const Matrix all{POINTS, STRIDE};
 
-    Matrix some(int count, int point) const { return all.block(0, count, point * MAPS, MAPS); }
-    Left factor(int point) const { return {all.data + point * MAPS, tiles, channels}; }
-
-    // From squares of SIZE x SIZE in maps of this `side`.
-    template <int SIZE, class Transform>
-    [[gnu::flatten]] void take(Transform transform, const Convolution& layer, float* maps, int side, int first,
-                               int count) const {
-        for (int tile = 0; tile < count; tile++)
+    // Calls `work(corner, points, channel)` for each vector of channels of these tiles, in maps of this `side`.
+    template <class Work>
+    [[gnu::flatten]] void visit(const Convolution& layer, float* maps, int side, int first, int count,
+                                Work work) const {
+        const int across = layer.across(), line = side * MAPS;
+        for (int tile = 0; tile < count; tile++) {
+            const int row = (first + tile) / across, column = (first + tile) % across;
+            const int height = side - row * TILE, width = side - column * TILE;
+            const bool at_edge = std::max(row, column) == across - 1;
             for (int channel = 0; channel < MAPS; channel += LANES) {
-                const Corner from = layer.corner(maps, side, first + tile, channel);
-                float* const to = all[tile] + channel;
-                both_ways<SIZE, SPAN>(
-                    transform, [&](int y, int x) { return from.read(y, x); },
-                    [&](int y, int x, Vec value) { store(to + (y * SPAN + x) * MAPS, value); });
+                float* const corner = maps + (row * line + column * MAPS) * TILE + channel;
+                float* const points = all.data + tile * MAPS + channel;
+                if (at_edge) work(Corner<true>{corner, line, height, width}, points, channel);
+                else work(Corner<false>{corner, line, height, width}, points, channel);
             }
+        }
+    }
+
+    // From squares of SIZE x SIZE.
+    template <int SIZE, class Transform>
+    void take(Transform transform, const Convolution& layer, float* maps, int side, int first, int count) const {
+        visit(layer, maps, side, first, count, [=](auto from, float* to, int) {
+            both_ways<SIZE, SPAN>(
+                transform, [&](int y, int x) { return from.read(y, x); },
+                [&](int y, int x, Vec value) { store(to + (y * SPAN + x) * STRIDE, value); });
+        });
     }
 
     void take_inputs(const Convolution& layer, float* input, int first, int count) const {
@@ -102,27 +140,21 @@ struct Points {
         take<TILE>(from_points_backward, layer, doutput, layer.side, first, count);
     }
 
-    [[gnu::flatten]] void give_outputs(const Convolution& layer, float* output, int first, int count) const {
-        for (int tile = 0; tile < count; tile++)
-            for (int channel = 0; channel < MAPS; channel += LANES) {
-                const Corner to = layer.corner(output, layer.side, first + tile, channel);
-                const float* const from = all[tile] + channel;
-                const Vec bias = load(layer.bias() + channel);
-                both_ways<SPAN, TILE>(
-                    from_points, [&](int y, int x) { return load(from + (y * SPAN + x) * MAPS); },
-                    [&](int y, int x, Vec value) { to.write(y, x, rectified(value + bias)); });
-            }
+    void give_outputs(const Convolution& layer, float* output, int first, int count) const {
+        visit(layer, output, layer.side, first, count, [biases = layer.bias()](auto to, float* from, int channel) {
+            const Vec bias = load(biases + channel);
+            both_ways<SPAN, TILE>(
+                from_points, [&](int y, int x) { return load(from + (y * SPAN + x) * STRIDE); },
+                [&](int y, int x, Vec value) { to.write(y, x, rectified(value + bias)); });
+        });
     }
 
-    [[gnu::flatten]] void add_dinputs(const Convolution& layer, float* dinput, int first, int count) const {
-        for (int tile = 0; tile < count; tile++)
-            for (int channel = 0; channel < MAPS; channel += LANES) {
-                const Corner to = layer.corner(dinput, layer.side + 2, first + tile, channel);
-                const float* const from = all[tile] + channel;
-                both_ways<SPAN, SPAN>(
-                    to_points_backward, [&](int y, int x) { return load(from + (y * SPAN + x) * MAPS); },
-                    [&](int y, int x, Vec value) { to.write(y, x, to.read(y, x) + value); });
-            }
+    void add_dinputs(const Convolution& layer, float* dinput, int first, int count) const {
+        visit(layer, dinput, layer.side + 2, first, count, [](auto to, float* from, int) {
+            both_ways<SPAN, SPAN>(
+                to_points_backward, [&](int y, int x) { return load(from + (y * SPAN + x) * STRIDE); },
+                [&](int y, int x, Vec value) { to.write(y, x, to.read(y, x) + value); });
+        });
     }
 };
 
@@ -168,8 +200,8 @@ struct Convolutions {
                     const int count = std::min(TILES_AT_ONCE, layer.tiles() - tile);
                     inputs.take_inputs(layer, input.data, tile, count);
                     for (int point = 0; point < POINTS; point++)
-                        multiply(outputs.some(count, point), {}, inputs.factor(point),
-                                 layer.kernel.some_rows(point * MAPS, MAPS));
+                        multiply_maps<false, MAPS, 1>(outputs.all[point], inputs.all[point], layer.kernel[point * MAPS],
+                                                      count, MAPS);
                     outputs.give_outputs(layer, output.data, tile, count);
                 }
                 input = output;
@@ -199,14 +231,13 @@ struct Convolutions {
                 std::fill_n(other_room.data, input.rows * MAPS, 0.f);
                 for (int tile = 0; tile < layer.tiles(); tile += TILES_AT_ONCE) {
                     const int count = std::min(TILES_AT_ONCE, layer.tiles() - tile);
-                    const Offsets tiles = stepped(count, inputs.all.stride);
                     inputs.take_inputs(layer, input.data, tile, count);
                     doutputs.take_doutputs(layer, doutput.data, tile, count);
                     for (int point = 0; point < POINTS; point++) {
-                        const Matrix dpoint = dkernel.some_rows(point * MAPS, MAPS), here = inputs.some(count, point);
-                        multiply(dpoint, dpoint, {here.data, inputs.channels, tiles}, doutputs.some(count, point));
+                        float *const here = inputs.all[point], *const dhere = doutputs.all[point];
+                        multiply_maps<true, 1, MAPS>(dkernel[point * MAPS], here, dhere, MAPS, count);
                         // The inputs have served, and their gradient takes their place.
-                        multiply(here, {}, doutputs.factor(point), layer.flipped[point]);
+                        multiply_maps<false, MAPS, 1>(here, dhere, layer.flipped[point].data, count, MAPS);
                     }
                     inputs.add_dinputs(layer, other_room.data, tile, count);
                 }
