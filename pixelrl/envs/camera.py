@@ -12,6 +12,21 @@ from pixelrl.envs.gl import cannot_render
 from pixelrl.envs.looks import LOOKS, switch_off
 
 
+def drop_shadow_stencil(context: Any) -> None:
+    """MuJoCo's shadow map has a stencil that it never uses. To keep it, Mesa's software renderer clears the map pixel
+    by pixel. The depths have 24 bits either way, so no frame changes."""
+    from OpenGL import GL
+
+    if not context.shadowTex or b"llvmpipe" not in GL.glGetString(GL.GL_RENDERER):
+        return
+    flat, size = GL.GL_TEXTURE_2D, context.shadowSize
+    before = GL.glGetIntegerv(GL.GL_TEXTURE_BINDING_2D)
+    GL.glBindTexture(flat, context.shadowTex)
+    if GL.glGetTexLevelParameteriv(flat, 0, GL.GL_TEXTURE_INTERNAL_FORMAT) == GL.GL_DEPTH24_STENCIL8:
+        GL.glTexImage2D(flat, 0, GL.GL_DEPTH_COMPONENT24, size, size, 0, GL.GL_DEPTH_COMPONENT, GL.GL_FLOAT, None)
+    GL.glBindTexture(flat, before)
+
+
 class Camera:
     def __init__(self, physics: Any, index: int, size: int, look: str) -> None:
         lean = look == "lean"
@@ -30,6 +45,8 @@ class Camera:
             self.gl = physics.contexts.gl
         except Exception as error:
             raise cannot_render(error) from error
+        with self.gl.make_current() as context:
+            context.call(drop_shadow_stencil, physics.contexts.mujoco.ptr)
         self.camera = SuiteCamera(physics, size, size, index, scene_callback=self._on_scene)
         switch_off(self.camera.scene, LOOKS[look].without)
 
