@@ -5,7 +5,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 TORCH := $(shell grep '^torch==' requirements.lock)
 
-.PHONY: train test lint pytest figures shift-figures
+.PHONY: train test lint pytest figures shift-figures dmc100k-figures
 
 train: .venv/installed
 	@sh scripts/system_packages.sh g++ libegl1 libgl1-mesa-dri libopengl0
@@ -43,6 +43,11 @@ shift-figures: .venv/installed
 	$(BIN)/pixelrl eval runs/example --eval-episodes 5 --shift colour background camera light color_easy color_hard
 	$(BIN)/pixelrl eval runs/example --eval-episodes 5 --shift video_easy video_hard --backgrounds runs/videos
 	$(BIN)/python experiments/publish.py runs/example examples/study curves_frames shifts
+
+dmc100k-figures: .venv/installed
+	$(BIN)/python experiments/time_tasks.py experiments/dmc100k/grid.yaml 3000 6000 > experiments/dmc100k/minutes.csv
+	$(BIN)/pixelrl ablate experiments/dmc100k/grid.yaml --out runs/dmc100k --drop-replay
+	$(BIN)/python experiments/publish.py runs/dmc100k experiments/dmc100k
 
 .venv/created:
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 13) or sys.exit("pixelrl needs Python 3.11 or 3.12, and this is %d.%d. Run make with PYTHON=/path/to/python3.12, or use environment.yml." % sys.version_info[:2])'

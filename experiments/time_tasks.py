@@ -1,6 +1,8 @@
-"""Each default run's time on an idle machine, extrapolated from its start and its first frames of learning.
+"""The time of each task of a grid on an idle machine, extrapolated from its start and its first frames of learning.
 
 python experiments/time_tasks.py experiments/twenty_tasks/grid.yaml > experiments/twenty_tasks/minutes.csv
+
+After the grid may come the first and the last frame that are timed.
 """
 
 import json
@@ -15,9 +17,10 @@ import yaml
 from pixelrl.settings.resolve import resolve
 from pixelrl.support.files import csv_text, read_rows
 
-STRETCH_FRAMES = 13_000
-WARM_FRAMES = 5_000
-BRIEFLY = ("--frames", STRETCH_FRAMES, "--eval-episodes", 1, "--log-images", "false")
+GRID = yaml.safe_load(Path(sys.argv[1]).read_text())
+PRESET = GRID["base"].get("preset", "fast")
+WARM_FRAMES, STRETCH_FRAMES = map(int, sys.argv[2:] or (5_000, 13_000))
+BRIEFLY = ("--preset", PRESET, "--frames", STRETCH_FRAMES, "--eval-episodes", 1, "--log-images", "false")
 
 
 def pixelrl(*arguments: object) -> None:
@@ -29,11 +32,11 @@ with tempfile.TemporaryDirectory() as folder:
     figures = json.loads(bench.read_text())
     baseline_minutes = statistics.median(figures["T_seconds"]) / 60
     print("task,hardware,frames,frames_per_second,minutes,plain_drqv2_minutes_for_100k")
-    for task in yaml.safe_load(Path(sys.argv[1]).read_text())["grid"]["task"]:
+    for task in GRID["grid"]["task"]:
         pixelrl("train", "--task", task, *BRIEFLY, "--out", out := Path(folder, task))
         curve = [(int(row["frames"]), float(row["seconds"])) for row in read_rows(out / "train.csv")]
         (first, began), *_, (last, ended) = (point for point in curve if point[0] > WARM_FRAMES - 100)
-        speed, budget = (last - first) / (ended - began), resolve({"task": task}).frames
+        speed, budget = (last - first) / (ended - began), resolve({"preset": PRESET, "task": task}).frames
         minutes = (ended + (budget - last) / speed) / 60
         row = (task, figures["hardware"], budget, f"{speed:.0f}", f"{minutes:.2f}", f"{baseline_minutes:.0f}")
         print(csv_text([row]), end="", flush=True)
