@@ -12,17 +12,22 @@ from pixelrl.backend.precision import factor_dtype, products_in
 from pixelrl.backend.twins import heads as twins
 
 
+@twinned(twins.projection, fingerprint="f8c35d1f", layers=(nn.Linear,))
+def projection(features: Tensor, linear: nn.Module) -> Tensor:
+    return linear(features)
+
+
 class Trunk(nn.Sequential):
     """Vectors go round it, since a few numbers would be lost among a deep encoder's thousands."""
 
     vectors = 0
 
     def forward(self, features: Tensor) -> Tensor:
-        projection, normalise, squash = self
+        linear, normalise, squash = self
         if not self.vectors:
-            return squash(normalise(projection(features).float()))
+            return squash(normalise(projection(features, linear).float()))
         seen, vectors = features.split([features.shape[-1] - self.vectors, self.vectors], dim=-1)
-        return torch.cat([squash(normalise(projection(seen).float())), vectors], dim=-1)
+        return torch.cat([squash(normalise(projection(seen, linear).float())), vectors], dim=-1)
 
 
 @dataclass(frozen=True)
@@ -48,11 +53,11 @@ class Layout:
     def trunk(self) -> nn.Module:
         if not self.trunk_size:
             return nn.Identity()
-        projection = nn.Linear(self.image_features, self.trunk_size)  # its layout is the quicker for a long input
-        nn.init.zeros_(projection.bias)
+        linear = nn.Linear(self.image_features, self.trunk_size)  # its layout is the quicker for a long input
+        nn.init.zeros_(linear.bias)
         if self.orthogonal:
-            nn.init.orthogonal_(projection.weight)
-        trunk = Trunk(projection, nn.LayerNorm(self.trunk_size), nn.Tanh())
+            nn.init.orthogonal_(linear.weight)
+        trunk = Trunk(linear, nn.LayerNorm(self.trunk_size), nn.Tanh())
         trunk.vectors = self.vectors
         return trunk
 

@@ -29,7 +29,7 @@ VARIANTS = {name: {"agent": name} for name in AGENTS if name != "ppo"} | {
     "frozen": {"freeze_encoder": True, "momentum_encoder": False, "online_next_action": True},
     "state critic": {"state_critic": True},
     "state": {"obs": "state"},
-    "deep": {"preset": "drqv2", "agent": "ddpg"},
+    "deep": {"preset": "drqv2", "agent": "ddpg", "image_size": 32, "batch_size": 32},
 }
 SHORT = for_agent("tqc", **QUICK) | {"frames": 140, "eval_episodes": 1}
 
@@ -62,7 +62,9 @@ def test_a_fast_update_is_pytorchs(variant):
         obs = batch.obs[0, 0].numpy()
         fast.networks.restore(plain.networks.tensors())
         np.testing.assert_allclose(fast.act(obs, 10**6), plain.act(obs, 10**6), atol=1e-3)
-    assert fast.computed_by == "C++ operations and PyTorch, replayed" and not fast.compute.kernels.declined
+    assert fast.computed_by == "C++ operations and PyTorch, replayed"
+    assert fast.compute.kernels.declined <= {"projection"}  # of a few features or one row, as in acting
+    assert ("projection" in fast.compute.kernels.used) == (variant == "deep")
 
 
 @pytest.mark.parametrize("variant", [*VARIANTS, "bfloat16"])

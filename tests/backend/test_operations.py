@@ -20,7 +20,7 @@ from pixelrl.encoders import small
 from pixelrl.encoders.conv import DeepEncoder
 from pixelrl.encoders.momentum import polyak
 from pixelrl.networks.actors import squashed_gaussian
-from pixelrl.networks.mlp import MLP, Layout
+from pixelrl.networks.mlp import MLP, Layout, projection
 from pixelrl.networks.optimiser import adam
 
 CPU = torch.device("cpu")
@@ -66,9 +66,27 @@ def read_out(images, grid, patch, channels, points, patch_channels, branch):
     return partial(small.read_out, maps, places, 4.0, *layers), [maps, *layers.parameters()]
 
 
-def deep(images, frames, side):
+def shifted_scene(images, frames, side):
+    """The C++ computes equal windows once. These are crops of one scene, each with a small thing of its own."""
+    scene = torch.randint(256, (side + 4, side + 4, 3), dtype=torch.uint8)
+    crops = torch.stack([scene[y : y + side, x : x + side] for y, x in torch.randint(5, (images, 2))])
+    crops = crops.unsqueeze(1).repeat(1, frames, 1, 1, 1)
+    for stack, (y, x) in zip(crops, torch.randint(side, (images, 2)), strict=True):
+        stack[-1, y : y + 3, x : x + 3] = 255
+    return crops
+
+
+def deep(images, frames, side, pixels=stacks):
     encoder = with_biases(DeepEncoder((frames, side, side, 3)))
-    return partial(encoder, stacks(images, frames, side)), list(encoder.parameters())
+    return partial(encoder, pixels(images, frames, side)), list(encoder.parameters())
+
+
+def trunk(rows, inputs, outputs, features_learn=True, weights_learn=True):
+    """From column to column, the features go from all being zero to none being so."""
+    features = torch.randn(rows, inputs) * (torch.rand(rows, inputs) < torch.linspace(0, 1, inputs))
+    linear = nn.Linear(inputs, outputs).requires_grad_(weights_learn)
+    leaves = [features.requires_grad_(features_learn), *linear.parameters()]
+    return partial(projection, features, linear), [each for each in leaves if each.requires_grad]
 
 
 def gaussian(rows, actions, scale):
@@ -114,6 +132,11 @@ CASES = {
     "deep_convolutions at 84 px": partial(deep, 5, 3, 84),
     "deep_convolutions at their smallest": partial(deep, 1, 1, 15),
     "deep_convolutions of odd sizes": partial(deep, 10, 2, 37),
+    "deep_convolutions of one scene": partial(deep, 22, 2, 33, shifted_scene),
+    "projection of the default sizes": partial(trunk, 32, 39_200, 50),
+    "projection of odd sizes": partial(trunk, 37, 65 * 32, 7),
+    "projection of features that do not learn": partial(trunk, 33, 4096, 50, features_learn=False),
+    "projection that does not learn": partial(trunk, 33, 4096, 50, weights_learn=False),
     "squashed_gaussian": partial(gaussian, 7, 3, 1),
     "squashed_gaussian at saturation": partial(gaussian, 32, 6, 15),
     "quantile_huber of the default sizes": partial(loss, quantile_huber, (2, 2, 32, 1, 32), (32, 1, 62)),
@@ -216,6 +239,22 @@ def test_layers_that_a_twin_was_not_written_for_go_through_pytorch(edit):
     with in_use(twins):
         encoder(stacks(1, 1, 20))
     assert (twins.used, twins.declined) == (set(), {"deep_convolutions"})
+
+
+def test_the_deep_encoder_tells_apart_images_that_differ_in_any_one_byte():
+    torch.manual_seed(0)
+    encoder, shape = with_biases(DeepEncoder((2, 17, 17, 3))), (-1, 2, 17, 17, 3)
+    images = (128 * torch.eye(2 * 17 * 17 * 3, dtype=torch.uint8)).view(shape)
+    with in_use(kernels()):
+        features = encoder(images)
+    torch.testing.assert_close(features, encoder(images), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("sizes", [(1, 4096, 50), (32, 2048, 50), (32, 4100, 50), (32, 4096, 51)])
+def test_projections_of_other_sizes_than_a_deep_trunks_go_through_pytorch(sizes):
+    with in_use(twins := kernels()):
+        trunk(*sizes)[0]()
+    assert (twins.used, twins.declined) == (set(), {"projection"})
 
 
 @pytest.mark.parametrize(("rows", "width"), [(256, 2048), (4096, 256)])

@@ -3,11 +3,11 @@
 #pragma once
 #include <array>
 
-#include "deep_pass.hpp"
+#include "deep_repeats.hpp"
 
 namespace deep {
 // A tile of outputs comes from SPAN x SPAN inputs, through one product of channels at each of as many points.
-constexpr int TILE = 4, SPAN = 6, POINTS = SPAN * SPAN, TILES_AT_ONCE = 51;
+constexpr int TILE = 4, SPAN = 6, POINTS = SPAN * SPAN, TILES_AT_ONCE = 36;
 using Tile = std::array<Vec, TILE>;
 using Span = std::array<Vec, SPAN>;
 
@@ -49,25 +49,10 @@ template <int IN, int OUT, class Transform, class Read, class Write>
     }
 }
 
-// One vector of channels of a square of maps, from a tile's corner. Past the edge, reads give 0 and writes are lost.
-template <bool AT_EDGE>
-struct Corner {
-    float* values;
-    int line, height, width;
-
-    bool has(int y, int x) const { return !AT_EDGE || (y < height && x < width); }
-    Vec read(int y, int x) const { return has(y, x) ? load(values + y * line + x * MAPS) : Vec{}; }
-    void write(int y, int x, Vec value) const {
-        if (has(y, x)) store(values + y * line + x * MAPS, value);
-    }
-};
-
 struct Convolution {
-    int side, first_row, hidden_at;
+    int side, first_row;
     Matrix kernel, flipped[POINTS];
 
-    int across() const { return (side + TILE - 1) / TILE; }
-    int tiles() const { return across() * across(); }
     float* bias() const { return kernel[kernel.rows]; }
 };
 
@@ -105,55 +90,54 @@ struct Points {
     static constexpr int STRIDE = TILES_AT_ONCE * MAPS + 16;
     const Matrix all{POINTS, STRIDE};
 
-    // Calls `work(corner, points, channel)` for each vector of channels of these tiles, in maps of this `side`.
+    // Calls `work(points, tile, channel)` for each vector of channels of the tiles.
     template <class Work>
-    [[gnu::flatten]] void visit(const Convolution& layer, float* maps, int side, int first, int count,
-                                Work work) const {
-        const int across = layer.across(), line = side * MAPS;
-        for (int tile = 0; tile < count; tile++) {
-            const int row = (first + tile) / across, column = (first + tile) % across;
-            const int height = side - row * TILE, width = side - column * TILE;
-            const bool at_edge = std::max(row, column) == across - 1;
-            for (int channel = 0; channel < MAPS; channel += LANES) {
-                float* const corner = maps + (row * line + column * MAPS) * TILE + channel;
-                float* const points = all.data + tile * MAPS + channel;
-                if (at_edge) work(Corner<true>{corner, line, height, width}, points, channel);
-                else work(Corner<false>{corner, line, height, width}, points, channel);
-            }
-        }
+    [[gnu::flatten]] void visit(int count, Work work) const {
+        for (int tile = 0; tile < count; tile++)
+            for (int channel = 0; channel < MAPS; channel += LANES)
+                work(all.data + tile * MAPS + channel, tile, channel);
     }
 
-    // From squares of SIZE x SIZE.
-    template <int SIZE, class Transform>
-    void take(Transform transform, const Convolution& layer, float* maps, int side, int first, int count) const {
-        visit(layer, maps, side, first, count, [=](auto from, float* to, int) {
-            both_ways<SIZE, SPAN>(
-                transform, [&](int y, int x) { return from.read(y, x); },
-                [&](int y, int x, Vec value) { store(to + (y * SPAN + x) * STRIDE, value); });
+    static float* point(float* points, int y, int x) { return points + (y * SPAN + x) * STRIDE; }
+    // A tile's outputs are rows that follow each other. Its inputs are wherever `row_of` says.
+    static float* output(float* rows, int tile, int y, int x) { return rows + ((tile * TILE + y) * TILE + x) * MAPS; }
+
+    void take_inputs(const Maps& input, const int* corners, int count) const {
+        visit(count, [=](float* to, int tile, int channel) {
+            const int* const row_of = input.row_of + corners[tile];
+            const float* const from = input.values + channel;
+            both_ways<SPAN, SPAN>(
+                to_points, [&](int y, int x) { return load(from + size_t(row_of[y * input.pitch + x]) * MAPS); },
+                [&](int y, int x, Vec value) { store(point(to, y, x), value); });
         });
     }
 
-    void take_inputs(const Convolution& layer, float* input, int first, int count) const {
-        take<SPAN>(to_points, layer, input, layer.side + 2, first, count);
-    }
-    void take_doutputs(const Convolution& layer, float* doutput, int first, int count) const {
-        take<TILE>(from_points_backward, layer, doutput, layer.side, first, count);
+    void take_doutputs(float* doutputs, int count) const {
+        visit(count, [=](float* to, int tile, int channel) {
+            both_ways<TILE, SPAN>(
+                from_points_backward, [&](int y, int x) { return load(output(doutputs + channel, tile, y, x)); },
+                [&](int y, int x, Vec value) { store(point(to, y, x), value); });
+        });
     }
 
-    void give_outputs(const Convolution& layer, float* output, int first, int count) const {
-        visit(layer, output, layer.side, first, count, [biases = layer.bias()](auto to, float* from, int channel) {
+    void give_outputs(float* outputs, const float* biases, int count) const {
+        visit(count, [=](float* from, int tile, int channel) {
             const Vec bias = load(biases + channel);
             both_ways<SPAN, TILE>(
-                from_points, [&](int y, int x) { return load(from + (y * SPAN + x) * STRIDE); },
-                [&](int y, int x, Vec value) { to.write(y, x, rectified(value + bias)); });
+                from_points, [&](int y, int x) { return load(point(from, y, x)); },
+                [&](int y, int x, Vec sum) { store(output(outputs + channel, tile, y, x), rectified(sum + bias)); });
         });
     }
 
-    void add_dinputs(const Convolution& layer, float* dinput, int first, int count) const {
-        visit(layer, dinput, layer.side + 2, first, count, [](auto to, float* from, int) {
+    void add_dinputs(float* dinputs, const Maps& input, const int* corners, int count) const {
+        visit(count, [=](float* from, int tile, int channel) {
+            const int* const row_of = input.row_of + corners[tile];
             both_ways<SPAN, SPAN>(
-                to_points_backward, [&](int y, int x) { return load(from + (y * SPAN + x) * STRIDE); },
-                [&](int y, int x, Vec value) { to.write(y, x, to.read(y, x) + value); });
+                to_points_backward, [&](int y, int x) { return load(point(from, y, x)); },
+                [&](int y, int x, Vec value) {
+                    float* const to = dinputs + size_t(row_of[y * input.pitch + x]) * MAPS + channel;
+                    store(to, load(to) + value);
+                });
         });
     }
 };
@@ -164,13 +148,13 @@ struct Convolutions {
     Convolution layers[LAYERS];
 
     explicit Convolutions(const Pass& pass) : pass(pass), windows(pass.over_pixels(pass.centred(0))) {
-        int side = pass.first_side(), row = 0, hidden_at = 0;
+        int side = pass.first_side(), row = 0;
         for (Convolution& layer : layers) {
-            layer.side = side, layer.first_row = row, layer.hidden_at = hidden_at;
+            layer.side = side, layer.first_row = row;
             layer.kernel = Matrix(pass.weights + row * MAPS, row ? POINTS * MAPS : windows.taps.size(), MAPS);
             for (int point = 0; point < POINTS && row && pass.gradients; point++)
                 layer.flipped[point] = transposed(layer.kernel.some_rows(point * MAPS, MAPS));
-            row += layer.kernel.rows + 1, hidden_at += side * side * MAPS, side -= 2;
+            row += layer.kernel.rows + 1, side -= 2;
         }
     }
 
@@ -178,71 +162,96 @@ struct Convolutions {
         return size_t(image) * layers[LAYERS - 1].side * layers[LAYERS - 1].side * MAPS;
     }
 
-    Matrix maps(int image, int index, float* spare = nullptr) const {
-        const Convolution& layer = layers[index];
-        float* const hidden = pass.hidden ? pass.hidden + size_t(image) * pass.hidden_words : spare;
-        return {index == LAYERS - 1 ? pass.features + features_at(image) : hidden + layer.hidden_at,
-                layer.side * layer.side, MAPS};
+    Maps maps(int first, int end, int index) const {
+        const size_t before = size_t(first) * LAYERS + (end - first) * index;
+        return {pass.hidden + before * (pass.hidden_words / LAYERS), end - first, layers[index].side, pass.pitch()};
+    }
+
+    static int rows_used(const Maps& maps, int index) { return 1 + *maps.squares * (index ? TILE * TILE : 1); }
+
+    // Calls `work(pixels, places, first_row)` for each image, with those of its windows that are computed.
+    template <class Work>
+    void each_image(const Maps& maps, int first, Work work) const {
+        const int area = maps.pitch * maps.pitch;
+        Offsets places;
+        for (int at = 0; at < *maps.squares; places.clear()) {
+            const int image = maps.corners[at] / area, first_row = 1 + at;
+            for (int place; at < *maps.squares && (place = maps.corners[at] - image * area) < area; at++)
+                places.push_back(windows.places[place / maps.pitch * maps.side + place % maps.pitch]);
+            work(pass.centred(first + image), places, first_row);
+        }
     }
 
     void forward(int first, int end) const {
-        const Matrix spare(1, pass.hidden_words);
-        const Points inputs, outputs;
+        Repeats repeats(end - first, pass.pitch());
+        Maps input = maps(first, end, 0);
+        repeats.plan_first(input, pass.stack(first), pass.frames, pass.side);
         const Matrix bias = repeated_row(layers[0].bias(), MAPS);
-        for (int image = first; image < end; image++) {
-            Matrix input = maps(image, 0, spare.data);
-            multiply(input, bias, windows.over(pass.centred(image).data), layers[0].kernel);
-            rectify(input, input);
-            for (int index = 1; index < LAYERS; index++) {
-                const Convolution& layer = layers[index];
-                const Matrix output = maps(image, index, spare.data);
-                for (int tile = 0; tile < layer.tiles(); tile += TILES_AT_ONCE) {
-                    const int count = std::min(TILES_AT_ONCE, layer.tiles() - tile);
-                    inputs.take_inputs(layer, input.data, tile, count);
-                    for (int point = 0; point < POINTS; point++)
-                        multiply_maps<false, MAPS, 1>(outputs.all[point], inputs.all[point], layer.kernel[point * MAPS],
-                                                      count, MAPS);
-                    outputs.give_outputs(layer, output.data, tile, count);
-                }
-                input = output;
+        each_image(input, first, [&](const Matrix& pixels, const Offsets& places, int first_row) {
+            const Matrix sums(input.values + size_t(first_row) * MAPS, places.size(), MAPS);
+            multiply(sums, bias, {pixels.data, places, windows.taps}, layers[0].kernel);
+            rectify(sums, sums);
+        });
+        const Points inputs, outputs;
+        for (int index = 1; index < LAYERS; index++) {
+            const Convolution& layer = layers[index];
+            const Maps output = maps(first, end, index);
+            repeats.plan_next<TILE>(output);
+            for (int tile = 0; tile < *output.squares; tile += TILES_AT_ONCE) {
+                const int count = std::min(TILES_AT_ONCE, *output.squares - tile);
+                inputs.take_inputs(input, output.corners + tile, count);
+                for (int point = 0; point < POINTS; point++)
+                    multiply_maps<false, MAPS, 1>(outputs.all[point], inputs.all[point], layer.kernel[point * MAPS],
+                                                  count, MAPS);
+                outputs.give_outputs(Points::output(output.values + MAPS, tile, 0, 0), layer.bias(), count);
             }
+            input = output;
         }
+        float* const features = pass.features + features_at(first);
+        input.each_place(end - first, [&](size_t place, size_t row) {
+            std::copy_n(input.values + row * MAPS, MAPS, features + place * MAPS);
+        });
     }
 
+    // A row's gradient is the sum over all the places that share it.
     void backward(int first, int end) const {
         const Matrix gradient(pass.gradients + size_t(first / pass.group) * pass.rows * MAPS, pass.rows, MAPS);
-        const int most = layers[0].side * layers[0].side;
-        const Points inputs, doutputs;
-        Matrix room(most, MAPS), other_room(most, MAPS);
         gradient.fill(0);
-        for (int image = first; image < end; image++) {
-            std::copy_n(pass.dfeatures + features_at(image), features_at(1), room.data);
-            for (int index = LAYERS - 1;; index--, std::swap(room, other_room)) {
-                const Convolution& layer = layers[index];
-                const Matrix output = maps(image, index);
-                const Matrix dkernel = gradient.some_rows(layer.first_row, layer.kernel.rows);
-                const Matrix doutput = keep_where_positive(room.some_rows(0, output.rows), output);
-                add_rows(dkernel[dkernel.rows], doutput);
-                if (!index) {
-                    multiply(dkernel, dkernel, {pass.centred(image).data, windows.taps, windows.places}, doutput);
-                    break;
+        Maps output = maps(first, end, LAYERS - 1);
+        Matrix doutput = Matrix(rows_used(output, LAYERS - 1), MAPS).fill(0);
+        const float* const dfeatures = pass.dfeatures + features_at(first);
+        output.each_place(end - first,
+                          [&](size_t place, size_t row) { add(doutput[row], dfeatures + place * MAPS, MAPS); });
+        const auto before_relu = [&](const Convolution& layer, int first_row, int rows) {
+            const Matrix dsums = doutput.some_rows(first_row, rows);
+            keep_where_positive(dsums, Matrix(output.values + size_t(first_row) * MAPS, rows, MAPS));
+            add_rows(gradient[layer.first_row + layer.kernel.rows], dsums);
+            return dsums;
+        };
+        const Points inputs, doutputs;
+        for (int index = LAYERS - 1; index > 0; index--) {
+            const Convolution& layer = layers[index];
+            const Maps input = maps(first, end, index - 1);
+            const Matrix dinput = Matrix(rows_used(input, index - 1), MAPS).fill(0);
+            for (int tile = 0; tile < *output.squares; tile += TILES_AT_ONCE) {
+                const int count = std::min(TILES_AT_ONCE, *output.squares - tile);
+                inputs.take_inputs(input, output.corners + tile, count);
+                doutputs.take_doutputs(before_relu(layer, 1 + tile * TILE * TILE, count * TILE * TILE).data, count);
+                for (int point = 0; point < POINTS; point++) {
+                    float *const here = inputs.all[point], *const dhere = doutputs.all[point];
+                    multiply_maps<true, 1, MAPS>(gradient[layer.first_row + point * MAPS], here, dhere, MAPS, count);
+                    // The inputs have served, and their gradient takes their place.
+                    multiply_maps<false, MAPS, 1>(here, dhere, layer.flipped[point].data, count, MAPS);
                 }
-                const Matrix input = maps(image, index - 1);
-                std::fill_n(other_room.data, input.rows * MAPS, 0.f);
-                for (int tile = 0; tile < layer.tiles(); tile += TILES_AT_ONCE) {
-                    const int count = std::min(TILES_AT_ONCE, layer.tiles() - tile);
-                    inputs.take_inputs(layer, input.data, tile, count);
-                    doutputs.take_doutputs(layer, doutput.data, tile, count);
-                    for (int point = 0; point < POINTS; point++) {
-                        float *const here = inputs.all[point], *const dhere = doutputs.all[point];
-                        multiply_maps<true, 1, MAPS>(dkernel[point * MAPS], here, dhere, MAPS, count);
-                        // The inputs have served, and their gradient takes their place.
-                        multiply_maps<false, MAPS, 1>(here, dhere, layer.flipped[point].data, count, MAPS);
-                    }
-                    inputs.add_dinputs(layer, other_room.data, tile, count);
-                }
+                inputs.add_dinputs(dinput.data, input, output.corners + tile, count);
             }
+            output = input, doutput = dinput;
         }
+        const Matrix dkernel = gradient.some_rows(0, layers[0].kernel.rows);
+        each_image(output, first, [&](const Matrix& pixels, const Offsets& places, int first_row) {
+            multiply(dkernel, dkernel, {pixels.data, windows.taps, places},
+                     before_relu(layers[0], first_row, places.size()));
+        });
     }
 };
 }  // namespace deep

@@ -1,5 +1,4 @@
 // What the deep encoder's passes share in both precisions. encoders/conv.py defines its four convolutions.
-// An image goes through all four while it is in the cache, where PyTorch takes a whole batch through each in turn.
 #pragma once
 #include "call.hpp"
 #include "layers.hpp"
@@ -14,7 +13,7 @@ struct Windows {
 };
 
 // `weights` has a column for each map, and for each layer its kernel's rows and then its bias.
-// `hidden` keeps three layers' maps for `backward`, and may be null. Each group of images gets its own `gradients`.
+// `hidden` keeps the maps for `backward`, and may be null in bfloat16. Each group of images gets its own `gradients`.
 struct Pass {
     uint8_t* stacks;
     float *weights, *hidden, *features, *dfeatures, *gradients;
@@ -27,22 +26,26 @@ struct Pass {
         require(given[3] == side && last_side > 0 && group > 0, "images must be square, and large enough");
         for (int layer = 0; layer < LAYERS - 1; layer++)
             hidden_words += (first_side() - 2 * layer) * (first_side() - 2 * layer) * MAPS / PAIR;
+        if (!REDUCED) hidden_words = LAYERS * pitch() * pitch() * (MAPS + 2);  // see Maps in deep_repeats.hpp
         // In float32 a later kernel has Winograd's 6 x 6 points in place of its 3 x 3 taps.
         rows = frames * 3 * words_for(3 * COLOURS) * PAIR + 1 + (LAYERS - 1) * ((REDUCED ? 9 : 36) * MAPS + 1);
         const Type type = REDUCED ? BFLOAT16 : FLOAT32;
         weights = call.take({rows, MAPS}).floats();
         hidden = call.optional({images, hidden_words * PAIR}, type).floats();
         features = call.take({images, size}, type).floats();
-        require(hidden || !backward, "it needs the forward pass's maps");
+        require(hidden || (REDUCED && !backward), "it needs the hidden layers' maps");
         dfeatures = backward ? call.take({images, size}, type).floats() : nullptr;
         gradients = backward ? call.take({parts_of(images, group), rows, MAPS}).floats() : nullptr;
     }
 
     int first_side() const { return (side - 1) / 2; }
+    // With room for a tile that reaches past the edge.
+    int pitch() const { return first_side() + 3; }
+    const uint8_t* stack(int image) const { return stacks + size_t(image) * frames * side * side * COLOURS; }
 
     Matrix centred(int image) const {
         const Matrix levels(frames * side, side * COLOURS);
-        const uint8_t* from = stacks + size_t(image) * levels.rows * levels.columns;
+        const uint8_t* from = stack(image);
         std::transform(from, from + levels.rows * levels.columns, levels.data,
                        [](uint8_t level) { return level - 127.5f; });
         return packed_along(levels);

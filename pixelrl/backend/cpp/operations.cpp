@@ -6,10 +6,11 @@
 #include "read_out.hpp"
 #include "shift.hpp"
 
-// Augmentations never round to bfloat16.
+// Augmentations never round to bfloat16, and PyTorch does a trunk's projection in it.
 #if !REDUCED
 #include "augmentations.hpp"
 #include "frequencies.hpp"
+#include "projection.hpp"
 #endif
 
 // The deep encoder's passes in bfloat16 need the instruction. Without it they are left out, and PyTorch does them.

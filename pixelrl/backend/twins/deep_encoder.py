@@ -10,20 +10,30 @@ from torch.nn import functional as F
 from pixelrl.backend.kernels import Library
 
 MAPS = 32
-GROUP = 4
+LARGEST_GROUP = 64
+FEWEST_GROUPS = 4
 # Takes three taps to the six points of Winograd's F(4, 3), which are 0, ±1, ±2 and infinity.
 TO_POINTS = torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 TO_POINTS_BOTH_WAYS = TO_POINTS.kron(TO_POINTS).T
 LATER_LAYER = torch.nn.Conv2d(MAPS, MAPS, 3, device="meta").extra_repr()
 
 
+def group_size(library: Library, images: int) -> int:
+    """A thread takes a group at a time. In float32 a group shares what its images have in common, so it is large."""
+    return 4 if library.reduced else min(LARGEST_GROUP, -(-images // max(FEWEST_GROUPS, library.threads)))
+
+
 class Convolutions(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, library: Library, stacks: Tensor, weights: Tensor) -> Tensor:
-        *hidden_sizes, size = (MAPS * ((stacks.shape[2] - 1) // 2 - 2 * layer) ** 2 for layer in range(4))
-        features = torch.empty(len(stacks), size, dtype=torch.bfloat16 if library.reduced else torch.float32)
-        hidden = features.new_empty(len(stacks), sum(hidden_sizes)) if weights.requires_grad else None
-        library.call("deep_convolutions", GROUP, stacks, weights, hidden, features)
+        images, side = len(stacks), (stacks.shape[2] - 1) // 2
+        *hidden_sizes, size = (MAPS * (side - 2 * layer) ** 2 for layer in range(4))
+        features = torch.empty(images, size, dtype=torch.bfloat16 if library.reduced else torch.float32)
+        if library.reduced:
+            hidden = features.new_empty(images, sum(hidden_sizes)) if weights.requires_grad else None
+        else:
+            hidden = features.new_empty(images, 4 * (side + 3) ** 2 * (MAPS + 2))
+        library.call("deep_convolutions", group_size(library, images), stacks, weights, hidden, features)
         context.library = library
         context.save_for_backward(stacks, weights, hidden, features)
         return features
@@ -32,8 +42,9 @@ class Convolutions(torch.autograd.Function):
     @once_differentiable
     def backward(context: Any, dfeatures: Tensor) -> tuple[None, None, Tensor]:
         stacks, weights, _, _ = tensors = context.saved_tensors
-        gradients = torch.empty(-(-len(stacks) // GROUP), *weights.shape)
-        context.library.call("deep_convolutions_backward", GROUP, *tensors, dfeatures.contiguous(), gradients)
+        group = group_size(context.library, len(stacks))
+        gradients = torch.empty(-(-len(stacks) // group), *weights.shape)
+        context.library.call("deep_convolutions_backward", group, *tensors, dfeatures.contiguous(), gradients)
         return None, None, gradients.sum(0)
 
 

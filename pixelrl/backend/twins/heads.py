@@ -1,4 +1,4 @@
-"""The twins of `perceptrons` in networks/mlp.py and `squashed_gaussian` in networks/actors.py."""
+"""The twins of `projection` and `perceptrons` in networks/mlp.py and `squashed_gaussian` in networks/actors.py."""
 
 from typing import Any
 
@@ -11,6 +11,36 @@ from pixelrl.backend.kernels import Library
 # Our products keep a whole factor in the cache. Beyond these sizes PyTorch's are quicker.
 WIDEST_LAYER = 512
 LARGEST_FACTOR = 256 * 256
+# The sizes that cpp/projection.hpp is made for.
+TRUNK_OUTPUTS, TRUNK_WORD, TRUNK_JOB = 50, 32, 2048
+FEWEST_TRUNK_ROWS = 32
+
+
+class Projection(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, library: Library, features: Tensor, weight: Tensor) -> Tensor:
+        parts = torch.empty(-(-features.shape[1] // TRUNK_JOB), len(features), len(weight))
+        library.call("projection", features, weight, parts)
+        context.library = library
+        context.save_for_backward(features, weight)
+        return parts.sum(0)
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, dsums: Tensor) -> tuple[Tensor | None, ...]:
+        factors, wanted = context.saved_tensors, context.needs_input_grad[1:]
+        gradients = [torch.empty_like(each) if needed else None for each, needed in zip(factors, wanted, strict=True)]
+        context.library.call("projection_backward", *factors, dsums.contiguous(), *gradients)
+        return None, *gradients
+
+
+def projection(library: Library, features: Tensor, linear: Any) -> Any:
+    outputs, inputs = linear.weight.shape
+    like_a_trunk = outputs <= TRUNK_OUTPUTS and inputs > TRUNK_JOB and not inputs % TRUNK_WORD
+    a_batch = features.dim() == 2 and len(features) >= FEWEST_TRUNK_ROWS and features.dtype == torch.float32
+    if library.reduced or not like_a_trunk or not a_batch or linear.bias is None:
+        return NotImplemented
+    return Projection.apply(library, features.contiguous(), linear.weight) + linear.bias
 
 
 def _by_member(tensor: Tensor) -> Tensor:
