@@ -141,6 +141,15 @@ def test_the_benchmark_reports_every_part(cli, monkeypatch):
     assert figures["augmentations"]["jitter"]["ms"][0] > 0 and len(figures["augmentation_ms"]["32 px lean"]) == 19
 
 
+def test_the_benchmarks_deep_encoder_sees_more_different_frames_than_a_batch_has():
+    config = compare.contestants({"render": "lean", "image_size": 32}, ["baseline"])["pixelrl drqv2"]
+    contestant = compare.Ours(config.changed(batch_size=16, replay_capacity=600))
+    with contestant.cleanup:
+        ring = contestant.trainer.ring
+        assert len(ring.read(ring.written - 200, ring.written)["frames"].unique(dim=0)) > 16
+        assert contestant.cycle() == baseline.STEPS_PER_UPDATE * baseline.REPEAT
+
+
 def test_the_benchmarks_peer_trains_at_the_sizes_of_its_rival(monkeypatch):
     rival = compare.contestants({}, ["peer"])["pixelrl TQC"]
     assert (rival.batch_size, rival.image_size, rival.hidden_size) == (baseline.BATCH, baseline.SIZE, baseline.HIDDEN)

@@ -29,7 +29,7 @@ from pixelrl.training.memory import ring_slots
 from pixelrl.training.timing import frames_per_second, train_cycle, wait_for_device
 
 PRODUCT_SIDES = {"cpu": 1024, "cuda": 4096}
-FILL_CHUNK = 100
+FILL_SLOTS = 500
 
 
 def calls_per_second(work: Callable[[], object], seconds: float) -> float:
@@ -51,14 +51,18 @@ def timed_into(spent: dict[str, float], part: str, work: Callable[..., Any], *ar
 
 class Ours:
     def __init__(self, config: Config, fill: bool = True) -> None:
+        if fill and config.encoder == "deep":
+            # It computes equal images once, so a replay of a few steps would flatter it.
+            config = config.changed(warmup_frames=2 * config.batch_size * config.action_repeat)
         self.compute = choose_compute(config)
         self.cleanup = ExitStack()
         self.trainer = trainer = make_trainer(config, self.compute, RunFolder(Path("bench")), self.cleanup)
         self.cycle = partial(train_cycle, trainer)
         self.cycle()
-        # A full replay, of repeats of the first steps: only its size matters here.
+        # A full replay, of repeats of the first steps.
         start = trainer.ring.read(0, trainer.ring.written)
-        chunk = {name: torch.cat([column] * FILL_CHUNK) for name, column in start.items()}
+        repeats = -(-FILL_SLOTS // trainer.ring.written)
+        chunk = {name: torch.cat([column] * repeats) for name, column in start.items()}
         while fill and trainer.ring.written < ring_slots(config):
             trainer.ring.load(trainer.ring.written, chunk)
 
