@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pixelrl.parts import leaves, refilled
+from pixelrl.bundle import leaves, refilled
 
 from .conv import Encoder
 

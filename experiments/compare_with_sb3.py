@@ -51,7 +51,7 @@ def theirs(agent: str, seed: int) -> PPO | SAC | TD3 | TQC:
 def their_score(agent: str, run: pixelrl.Result) -> float:
     config = RunFolder(run.out).config()
     model, total = theirs(agent, config.seed).learn(config.frames), 0.0
-    with closing(make_env(config, "evaluation")) as env:
+    with closing(make_env(config.environment, "evaluation")) as env:
         for episode in range(config.eval_episodes):
             step = env.reset(episode * EPISODE_SPACING)
             while not step.last:

@@ -23,7 +23,10 @@ def pictures(run):
     """The policy sees its own small frames. A twin of its simulator takes the same actions, and is drawn larger."""
     stored, policy = open_policy(run.folder.path, allow_imports=False)
     large = stored.config.changed(image_size=SIDE, render="coarse")
-    with closing(make_env(stored.config, "evaluation")) as env, closing(make_env(large, "evaluation")) as twin:
+    with (
+        closing(make_env(stored.config.environment, "evaluation")) as env,
+        closing(make_env(large.environment, "evaluation")) as twin,
+    ):
         for _ in play(policy, [env], 1):
             twin.step(env.actions[-1]) if env.actions else twin.reset(env.episode)
             if env.frames == FRAMES:

@@ -33,7 +33,7 @@ for name in sys.argv[1:]:
     else:
         configs = [resolve({"task": name, "seed": seed, "obs": "state"}) for seed in (1, 2, 3)]
     for config in configs:
-        with closing(make_env(config, "evaluation")) as env:
+        with closing(make_env(config.environment, "evaluation")) as env:
             result = play_episodes(Random(env.spec, config.seed), [env], config.eval_episodes)
         rate = "" if result.success_rate is None else result.success_rate
         print(f"{config.task},{config.seed},{result.score:.1f},{rate}")

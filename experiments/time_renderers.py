@@ -19,7 +19,9 @@ for task in SIX_TASKS:
     frames = {}
     for render in ("stock", "coarse", "lean"):
         rng, seconds, frames[render] = np.random.default_rng(0), [], []
-        with closing(make_env(resolve({"task": task, "preset": "standard", "render": render}), "evaluation")) as env:
+        with closing(
+            make_env(resolve({"task": task, "preset": "standard", "render": render}).environment, "evaluation")
+        ) as env:
             for _ in range(STEPS):
                 frames[render].append(env.step(env.spec.random_action(rng)).frame.astype(float))
                 start = time.perf_counter()

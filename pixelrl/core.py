@@ -2,152 +2,22 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import product
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-
-from pixelrl.parts import Parts, packed
 
 if TYPE_CHECKING:  # a report needs no torch
     from torch import Tensor
 
 Array = NDArray[Any]
 Metrics = dict[str, "Tensor"]
-Observed = Array | Parts
-UNBOUNDED = 1e9
-"""A declared bound beyond this stands for none."""
-
-
-@dataclass(frozen=True)
-class Declared:
-    """What an observation space says of an image."""
-
-    axes: str
-    """Their order: f for frames, h and w for the sides, and c for channels."""
-    low: tuple[float, ...]
-    high: tuple[float, ...]
-    """The values that become 0 and 255: one for all channels, or one for each."""
-    whole_numbers: bool
-
-
-@dataclass(frozen=True)
-class Part:
-    name: str
-    shape: tuple[int, ...]
-    """Of a frame as it is stored: (side, side, 3); (planes, side, side, 3) if it is a stack itself; or (size,)."""
-    depth: bool = False
-    """Its levels are measurements, which a change of colours would falsify."""
-    declared: Declared | None = None
-    span: tuple[int, int] | None = None
-    """Where only a stretch of the environment's vector is used."""
-
-    @property
-    def is_image(self) -> bool:
-        return len(self.shape) > 1
-
-    @property
-    def dtype(self) -> Any:
-        return np.dtype(np.uint8 if self.is_image else np.float32)
-
-    @property
-    def nbytes(self) -> int:
-        return int(math.prod(self.shape) * self.dtype.itemsize)
-
-    def stacked(self, frames: int, side: int = 0) -> tuple[int, ...]:
-        """The shape of a stack. `side` is an image's after augmentation."""
-        if not self.is_image:
-            return (frames, *self.shape)
-        return (frames * math.prod(self.shape[:-3]), side or self.shape[-2], side or self.shape[-2], 3)
-
-
-@dataclass(frozen=True)
-class EnvSpec:
-    parts: tuple[Part, ...]
-    """What the agent sees: images and then vectors, or the state alone."""
-    frame_stack: int
-    low: tuple[float, ...]
-    high: tuple[float, ...]
-    actions: str = "continuous"
-    """`continuous`; `discrete`, the whole numbers from low to high; or `grid`, three levels an actuator."""
-    state_size: int = 0
-    member_sizes: tuple[int, ...] = ()
-    """For a team, how many of the actuators each member drives."""
-    private_views: int = 0
-    """The number of images, where each is one member's alone."""
-
-    @property
-    def images(self) -> list[Part]:
-        return [part for part in self.parts if part.is_image]
-
-    @property
-    def vectors(self) -> list[Part]:
-        """Those beside the images."""
-        return [part for part in self.parts if not part.is_image] if self.images else []
-
-    def for_each(self, make: Callable[[Part], Any]) -> Any:
-        """An observation's worth of whatever `make` gives."""
-        return packed({part.name: make(part) for part in self.parts})
-
-    def blank(self) -> Any:
-        return self.for_each(lambda part: np.zeros(part.stacked(self.frame_stack), part.dtype))
-
-    def describe(self) -> str:
-        return ", ".join(
-            f"{part.name}{' as depth' * part.depth} {part.stacked(self.frame_stack)}" for part in self.parts
-        )
-
-    @property
-    def action_size(self) -> int:
-        return len(self.low) if self.actions == "continuous" else 1
-
-    @cached_property
-    def centre(self) -> Array:
-        return np.add(self.high, self.low) / 2
-
-    @cached_property
-    def reach(self) -> Array:
-        return np.subtract(self.high, self.low) / 2
-
-    @cached_property
-    def choices(self) -> Array:
-        """A row for each discrete action, in the environment's units."""
-        if self.actions == "grid":
-            return np.asarray(self.centre + self.reach * list(product((-1, 0, 1), repeat=len(self.low))))
-        return np.arange(int(self.low[0]), int(self.high[0]) + 1)[:, None]
-
-    def to_env_units(self, action: Array) -> Array:
-        if self.actions == "continuous":
-            return np.asarray(self.centre + self.reach * action.clip(-1, 1))
-        return np.asarray(self.choices[int(action[0])])
-
-    def random_action(self, rng: np.random.Generator) -> Array:
-        if self.actions == "continuous":
-            return rng.uniform(-1, 1, self.action_size).astype(np.float32)
-        return rng.integers(len(self.choices), size=1).astype(np.float32)
-
-
-class Step(NamedTuple):
-    frame: Observed
-    state: Array | None
-    reward: float | Array = 0.0
-    """Summed over the action's repeats. A team may have one for each member."""
-    frames: int = 0
-    terminated: bool = False
-    last: bool = False
-    """The episode is over, by termination or by its time limit."""
-    diverged: bool = False
-    """The physics failed, so this step holds nothing to learn from."""
 
 
 class Batch(NamedTuple):
     obs: Tensor
-    """uint8 [K, B, frames, height, width, 3]. With several cameras or with vectors, `Parts` stand in for tensors."""
+    """uint8 [K, B, frames, height, width, 3]. With several cameras or with vectors, `Bundle` stand in for tensors."""
     action: Tensor
     reward: Tensor
     """[B, H], the n-step sum. For a team the last axis is the members."""

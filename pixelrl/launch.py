@@ -13,21 +13,16 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, ValidationError
-
 from pixelrl import __version__
-from pixelrl.errors import InputError
-from pixelrl.settings.agents import FIELDS
 from pixelrl.settings.config import Config
-from pixelrl.settings.conversion import explain, key_name, typed
-from pixelrl.settings.files import FORMAT_VERSION, config_text, read_mapping
-from pixelrl.settings.own_code import imports, refuse_imports
-from pixelrl.settings.presets import NO_PRESET
-from pixelrl.settings.resolve import refuse_changes, resolve
+from pixelrl.settings.conversion import typed
+from pixelrl.settings.files import FORMAT_VERSION, config_text
+from pixelrl.settings.resolve import resolve
 from pixelrl.settings.tasks import FUNCTION_PREFIX
 from pixelrl.settings.visual_shifts import parse_shifts
 from pixelrl.storage import sources
 from pixelrl.storage.run_folder import RunFolder
+from pixelrl.storage.settling import read_file, settle
 from pixelrl.support.files import write_atomically
 from pixelrl.support.terminal import note
 
@@ -48,11 +43,6 @@ class Result:
     seconds: float
 
 
-class Placement(BaseModel):
-    out: str | None = None
-    resume: bool = False
-
-
 def default_folder(config: Config, resume: bool) -> RunFolder:
     """The first free one of NAME, NAME-2, ...; to resume, the last one taken."""
     name = re.sub(r"[^\w.-]+", "_", f"{config.task}-{config.agent}-seed{config.seed}")
@@ -61,21 +51,6 @@ def default_folder(config: Config, resume: bool) -> RunFolder:
     while (folder := next(folders)).holds_run():
         taken = folder
     return taken if resume and taken else folder
-
-
-def settle(given: Mapping[str, Any], folder: RunFolder, resume: bool, allow_imports: bool) -> Config:
-    """The config to run. On a resume that is the stored one, with the operational settings given now."""
-    if not folder.holds_run():
-        return resolve(given)
-    if not resume:
-        raise InputError(f"{folder.path} already holds a run. Add --resume to go on with it, or choose another --out.")
-    stored = folder.config()
-    refuse_changes(stored.model_dump(), {name: given[name] for name in given if name in FIELDS}, folder.path)
-    if not allow_imports:
-        refuse_imports(stored, *(imports(stored).keys() - given.keys()))
-    config = resolve(stored.model_dump() | dict(given), presets={stored.preset: NO_PRESET})
-    refuse_changes(stored.model_dump(), config.model_dump(), folder.path)  # now a user's settings have one spelling
-    return config
 
 
 def describe_machine(trainer: "Trainer") -> dict[str, Any]:
@@ -110,17 +85,6 @@ def record(folder: RunFolder, config: Config, machine: dict[str, Any], resumed: 
     meta = {"format_version": FORMAT_VERSION, "pixels": config.pixels, **machine, "sources": used, "versions": versions}
     write_atomically(folder / "config.yaml", config_text(config))
     write_atomically(folder / "meta.json", json.dumps(meta, indent=2) + "\n")
-
-
-def read_file(path: Path) -> tuple[dict[str, Any], str | None, bool]:
-    """A config file's settings, and its `out` and `resume`, which belong to the command."""
-    mapping = read_mapping(path)
-    command = {key_name(key): mapping.pop(key) for key in list(mapping) if key_name(key) in ("out", "resume")}
-    try:
-        place = Placement(**command)
-    except ValidationError as error:
-        raise InputError(f"{path}: {explain(error)}") from None
-    return typed(mapping), place.out, place.resume
 
 
 def launch(

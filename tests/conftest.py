@@ -6,7 +6,7 @@ from hypothesis import settings
 from toys import CARTPOLE
 
 from pixelrl.cli.main import main
-from pixelrl.envs.gl import ALREADY_TRIED, choose_backend
+from pixelrl.envs.render.gl import ALREADY_TRIED, choose_backend
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")

@@ -6,6 +6,7 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import torch
+import yaml
 from gymnasium import spaces
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -13,8 +14,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import pixelrl
 from pixelrl.backend.compute import Compute
 from pixelrl.build.agent import input_size, make_agent
-from pixelrl.core import Batch, EnvSpec, Part
+from pixelrl.core import Batch
 from pixelrl.settings.resolve import resolve, setting_names
+from pixelrl.spec import EnvSpec, PartSpec
 from pixelrl.support.files import read_rows
 from pixelrl.support.streams import Streams
 
@@ -120,6 +122,11 @@ def for_agent(agent, **settings):
     return {"agent": agent, "task": f"gym:toys:{task}"} | {k: v for k, v in settings.items() if k in names}
 
 
+def grid_file(text="", **sections):
+    Path("grid.yaml").write_text(text or yaml.safe_dump(sections, sort_keys=False))
+    return Path("grid.yaml")
+
+
 def flags(settings):
     return [text for name, value in settings.items() for text in (f"--{name}", str(value))]
 
@@ -152,7 +159,7 @@ def toy_agent(agent="tqc", actuators=1, dtype=torch.float32, spec=None, compute=
     config = resolve(TINY | {"agent": agent} | settings)
     shape = (3,) if config.obs == "state" else (config.image_size, config.image_size, 3)
     fields = {
-        "parts": (Part("observation", shape),),
+        "parts": (PartSpec("observation", shape),),
         "frame_stack": config.frame_stack,
         "low": (-1,) * actuators,
         "high": (1,) * actuators,

@@ -16,17 +16,18 @@ from pixelrl.backend.compute import Compute
 from pixelrl.backend.kernels import in_use
 from pixelrl.backend.precision import products_in
 from pixelrl.backend.transfer import batch_of_one, to_device
-from pixelrl.core import Array, Batch, EnvSpec, Metrics, Observed
+from pixelrl.bundle import each, leaves, refilled
+from pixelrl.core import Array, Batch, Metrics
 from pixelrl.encoders.conv import Encoder
 from pixelrl.networks.mlp import Layout
 from pixelrl.networks.optimiser import descend
 from pixelrl.networks.policy import PolicyNetwork
 from pixelrl.networks.registry import LossName, Networks
-from pixelrl.parts import each, leaves, refilled
 from pixelrl.settings import fields
 from pixelrl.settings.agents import agent_settings
 from pixelrl.settings.config import Config
 from pixelrl.settings.options import ActorCritic, ActorDelay, OffPolicySettings, StateCritic
+from pixelrl.spec import EnvSpec, Observed
 from pixelrl.support.streams import Streams
 
 FINAL_LR_SHARE = 0.1

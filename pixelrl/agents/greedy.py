@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from pixelrl.agents.agent import Agent
-from pixelrl.core import Array, Observed
+from pixelrl.core import Array
+from pixelrl.spec import Observed
 
 
 class EpsilonGreedy(Agent):

@@ -10,12 +10,13 @@ from pydantic import ValidationError
 from torch import Tensor
 
 from pixelrl.augment.base import Builtin, beside
-from pixelrl.core import Augment, EnvSpec
+from pixelrl.bundle import each
+from pixelrl.core import Augment
 from pixelrl.errors import InputError, shorten, unknown
 from pixelrl.imaging.resizing import fit
-from pixelrl.parts import each
 from pixelrl.settings.conversion import explain
 from pixelrl.settings.expression import Call, parse
+from pixelrl.spec import EnvSpec
 from pixelrl.support.plugins import import_object
 
 # By name, so that a run imports kornia only if it uses it.

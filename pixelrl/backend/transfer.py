@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pixelrl.core import Array, Observed
-from pixelrl.parts import each
+from pixelrl.bundle import each
+from pixelrl.core import Array
+from pixelrl.spec import Observed
 
 CPU = torch.device("cpu")
 

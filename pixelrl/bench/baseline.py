@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pixelrl.core import Array
-from pixelrl.envs.gl import choose_backend
+from pixelrl.envs.render.gl import choose_backend
 
 SIZE, STACK, REPEAT, PAD = 84, 3, 2, 4
 BATCH, FEATURES, HIDDEN, MAPS = 256, 50, 1024, 32 * 35 * 35

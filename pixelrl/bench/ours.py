@@ -105,7 +105,7 @@ class Ours:
             return iter(partial(timed, "sampling", next, samples(*sizes), None), None)
 
         for part, owner, method in (
-            ("physics", simulator, "step"),
+            ("physics", simulator, "hold"),
             ("rendering", simulator, "observe"),
             ("acting", trainer.agent, "act"),
             ("augmentation", *((sampler, "shifted") if hasattr(sampler, "shifted") else (sampler.viewer, "views"))),

@@ -12,7 +12,6 @@ from pixelrl.agents.prediction import Prediction
 from pixelrl.augment.compose import augmentation, output_size
 from pixelrl.backend.compute import Compute
 from pixelrl.backend.transfer import CPU
-from pixelrl.core import EnvSpec
 from pixelrl.encoders.conv import DeepEncoder, Encoder, UserEncoder
 from pixelrl.encoders.several import Several
 from pixelrl.encoders.small import SmallEncoder
@@ -20,6 +19,7 @@ from pixelrl.errors import InputError, shorten
 from pixelrl.settings.agents import AGENTS, auxiliary_names
 from pixelrl.settings.config import Config
 from pixelrl.settings.options import OffPolicySettings
+from pixelrl.spec import EnvSpec
 from pixelrl.storage.policy_file import read_policy
 from pixelrl.storage.run_folder import policy_path
 from pixelrl.support.plugins import blaming, import_object
@@ -43,7 +43,7 @@ def input_size(config: Config) -> int:
     if config.obs == "state":
         return 0
     size = output_size(augmentation(config.aug), config.image_size)
-    if output_size(augmentation(config.part(OffPolicySettings).strong_aug), size) != size:
+    if output_size(augmentation(config.strong_view), size) != size:
         raise InputError("--strong-aug must keep the image's size. Put crop or translate in --aug.")
     if size < SMALLEST_INPUT.get(config.encoder, 1):
         raise InputError(f"{size} px is too little for the {config.encoder} encoder. Raise --image-size.")

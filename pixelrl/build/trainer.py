@@ -12,10 +12,10 @@ from pixelrl.augment.windows import Shift
 from pixelrl.backend.compute import Compute
 from pixelrl.backend.process import torch_threads
 from pixelrl.build.agent import check_batch, input_size, make_rehearsed_agent, pytorch_threads
-from pixelrl.core import EnvSpec, Feed
+from pixelrl.core import Feed
 from pixelrl.envs.first_look import check_frames
 from pixelrl.envs.make import EnvSource, is_the_only_one
-from pixelrl.envs.remote import open_envs
+from pixelrl.envs.workers.remote import open_envs
 from pixelrl.replay.ring import Ring
 from pixelrl.replay.rollout import RolloutFeed
 from pixelrl.replay.sampler import ReplayFeed, Sampler
@@ -24,6 +24,7 @@ from pixelrl.replay.views import Viewer
 from pixelrl.settings.config import Config
 from pixelrl.settings.options import Horizons, OffPolicySettings, PPOSettings
 from pixelrl.settings.visual_shifts import UNSHIFTED, parse_shifts
+from pixelrl.spec import EnvSpec
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.support.streams import Streams
 from pixelrl.training.evaluator import Evaluator
@@ -85,7 +86,7 @@ def make_trainer(
     cuda_index = compute.cuda_index
     shifts = [shift for shift in parse_shifts(config.eval_shifts) if shift != UNSHIFTED] + [UNSHIFTED]
     kinds = [("training", UNSHIFTED), *(("evaluation", shift) for shift in shifts)]
-    envs, *evaluating = open_envs(config, kinds, source, cuda_index, cleanup)
+    envs, *evaluating = open_envs(config.environment, kinds, source, cuda_index, cleanup)
     eval_envs, spec = dict(zip(shifts, evaluating, strict=True)), envs[0].spec
     check_frames(eval_envs[UNSHIFTED][0])
 

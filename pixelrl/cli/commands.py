@@ -56,25 +56,6 @@ def export(options: Namespace) -> None:
     print(f"{out}: onnxruntime's actions are within {difference:.1g} of torch's")
 
 
-def ablate(options: Namespace) -> int:
-    """Run a grid of settings, and report on it."""
-    from pixelrl.study.ablate import ablate
-    from pixelrl.study.executors import Resources
-
-    if not 0 <= options.gpus <= 64:
-        raise InputError(f"--gpus cannot be {options.gpus}: it should be from 0 to 64.")
-    resources = Resources(*(getattr(options, name) for name in Resources._fields))
-    out = options.out or Path("runs") / options.grid.stem
-    return ablate(options.grid, out, resources, options.dry_run, options.drop_replay)
-
-
-def report(options: Namespace) -> None:
-    """Build a study's page, figures and tables."""
-    from pixelrl.study.report import report
-
-    print(report(options.study, options.baseline, options.intervals))
-
-
 def augment(options: Namespace) -> None:
     """Draw a contact sheet of an augmentation."""
     config, out = resolve(options.settings), _suffixed(options.out, ".png")

@@ -26,7 +26,7 @@ def examine(config: Config, out: Path) -> None:
     print(f"precision   {compute.precision}")
     print(f"cores       {usable_cores()}")
     print(f"memory      {memory_limit() / 1e9:.1f} GB", flush=True)
-    with closing(make_env(config, "evaluation", cuda_index=compute.cuda_index)) as env:
+    with closing(make_env(config.environment, "evaluation", cuda_index=compute.cuda_index)) as env:
         print(f"renderer    {env.renderer}")
         check_frames(env)
         write_png(out, enlarge(env.picture, 336))

@@ -1,50 +1,17 @@
 """The commands and their flags."""
 
 import argparse
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NoReturn
 
 from pixelrl import __version__
-from pixelrl.cli import commands
+from pixelrl.cli import commands, probe, record, study
+from pixelrl.cli.flags import Parser, path, positive
 from pixelrl.errors import InputError, shorten, unknown
 from pixelrl.settings.agents import FIELDS
-from pixelrl.settings.conversion import flag
-from pixelrl.settings.fields import read_count
 
 LISTS = ("tasks", "agents", "presets", "augmentations", "shifts", "settings")
 WHAT_IS_SEEN = ("task", "env_args", "preset", "images", "image_range", "image_size", "render_size", "render", "camera")
-
-
-class Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message}. See `{self.prog} --help`.")
-
-    def add_settings(self, names: Iterable[str]) -> None:
-        """They stay text, and are converted where a file's values are."""
-        for name in names:
-            field = FIELDS[name]
-            self.add_argument(
-                flag(name),
-                dest=f"setting_{name}",
-                default=argparse.SUPPRESS,
-                help=field.description,
-                metavar="true|false" if field.annotation is bool else name.rpartition("_")[2].upper(),
-                **({"nargs": "?", "const": "true"} if field.annotation is bool else {}),  # type: ignore[arg-type]
-            )
-
-    def add_allow_imports(self) -> None:
-        self.add_argument("--allow-imports", action="store_true", help="Import the modules that the run names.")
-
-
-def positive(text: str) -> int:
-    if (number := read_count(text)) < 1:
-        raise argparse.ArgumentTypeError(f"it must be at least 1, not {text}")
-    return int(number)
-
-
-def path(text: str) -> Path:
-    return Path(text).expanduser()
 
 
 def make_parsers() -> tuple[Parser, dict[str, Parser]]:
@@ -80,25 +47,8 @@ def make_parsers() -> tuple[Parser, dict[str, Parser]]:
     export.add_argument("--out", type=path, metavar="FILE.onnx", help="By default beside the policy.")
     export.add_allow_imports()
 
-    ablate = command("ablate", commands.ablate)
-    ablate.add_argument("grid", type=path, metavar="GRID", help="The grid's YAML file.")
-    ablate.add_argument("--out", type=path, metavar="DIR", help="By default runs/ and the grid's name.")
-    ablate.add_argument("--dry-run", action="store_true", help="Check the grid, and list its runs with time and disk.")
-    ablate.add_argument("--drop-replay", action="store_true", help="Delete the checkpoint of each finished run.")
-    ablate.add_argument("--executor", choices=("local", "slurm", "ray"), default="local")
-    ablate.add_argument("--workers", type=positive, metavar="N", help="Runs at once; by default what fits.")
-    ablate.add_argument("--gpus", type=float, default=0, metavar="N", help="Slurm and Ray: GPUs for each run.")
-    ablate.add_argument("--address", default="auto", help="Ray: the cluster's head.")
-    ablate.add_argument("--partition", help="Slurm: the partition.")
-    ablate.add_argument("--minutes", type=positive, default=240, metavar="N", help="Slurm: time until a requeue.")
-    ablate.add_argument("--memory-gb", type=positive, metavar="N", help="Slurm: by default what the replay needs.")
-
-    report = command("report", commands.report)
-    report.add_argument("study", type=path, metavar="DIR", help="A study, or any folder of runs.")
-    report.add_argument("--baseline", metavar="ARM", help="The arm to compare with; by default the first.")
-    report.add_argument(
-        "--intervals", choices=("t", "bootstrap"), default="t", help="Student's, or rliable's, which needs many seeds."
-    )
+    for module in (study, probe, record):
+        module.add_commands(command)
 
     augment = command("augment", commands.augment)
     augment.add_settings([*WHAT_IS_SEEN, "aug", "strong_aug", "seed"])

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from pixelrl.core import Array, EnvSpec, Observed, Step
+from pixelrl.bundle import leaves
+from pixelrl.core import Array
 from pixelrl.imaging.reading import stack_of
-from pixelrl.parts import leaves
+from pixelrl.spec import EnvSpec, Observed, Step
 
 Request = int | Array
 """The number of an episode to start, or an action."""

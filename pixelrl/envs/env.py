@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from pixelrl.core import Array, EnvSpec, Observed, Part, Step
+from pixelrl.bundle import leaves, packed
+from pixelrl.core import Array
 from pixelrl.envs.base import BaseEnv, Request
 from pixelrl.envs.simulator import Simulator
 from pixelrl.errors import EnvironmentFailedError, InputError, SimulationError, TrainingError
-from pixelrl.parts import leaves, packed
-from pixelrl.settings.agents import AGENTS, agent_settings
-from pixelrl.settings.config import Config
+from pixelrl.settings.agents import AGENTS
+from pixelrl.settings.environment import EnvSetup
 from pixelrl.settings.fields import Settings
-from pixelrl.settings.options import MADDPGSettings, QuantileDQNSettings, StateCritic
+from pixelrl.settings.options import MADDPGSettings, QuantileDQNSettings
 from pixelrl.settings.tasks import EPISODE_FRAMES
+from pixelrl.spec import EnvSpec, Observed, PartSpec, Step
 from pixelrl.support.streams import derive_seed
 
 RESET_TRIES = 10
@@ -25,28 +26,28 @@ def agents_with(group: type[Settings], wanted: bool = True) -> str:
     return ", ".join(name for name, kind in AGENTS.items() if issubclass(kind.settings, group) == wanted)
 
 
-def action_kind(simulator: Simulator, config: Config) -> str:
-    chooses = issubclass(agent_settings(config.agent), QuantileDQNSettings)
+def action_kind(simulator: Simulator, setup: EnvSetup) -> str:
+    chooses = setup.agent_is_discrete
     if simulator.discrete and not chooses:
-        raise InputError(f"{config.task} has discrete actions. Use --agent {agents_with(QuantileDQNSettings)}.")
+        raise InputError(f"{setup.task} has discrete actions. Use --agent {agents_with(QuantileDQNSettings)}.")
     if not chooses or simulator.discrete:
         return "discrete" if simulator.discrete else "continuous"
-    if ":" in config.task or len(simulator.low) > MAX_GRID_ACTUATORS:
+    if setup.parsed_task.is_gymnasium or len(simulator.low) > MAX_GRID_ACTUATORS:
         raise InputError(
-            f"{config.agent} needs discrete actions, or a suite task with at most {MAX_GRID_ACTUATORS} actuators,"
-            f" and {config.task} has {len(simulator.low)} continuous ones."
+            f"{setup.agent} needs discrete actions, or a suite task with at most {MAX_GRID_ACTUATORS} actuators,"
+            f" and {setup.task} has {len(simulator.low)} continuous ones."
             f" Use one of: {agents_with(QuantileDQNSettings, wanted=False)}."
         )
     return "grid"
 
 
-def member_sizes(simulator: Simulator, config: Config) -> tuple[int, ...]:
+def member_sizes(simulator: Simulator, setup: EnvSetup) -> tuple[int, ...]:
     actuators, own = len(simulator.low), simulator.member_sizes
-    if not config.has(MADDPGSettings):
+    if setup.members is None:
         return ()
-    members = config.part(MADDPGSettings).members or len(own) or min(2, actuators)
+    members = setup.members or len(own) or min(2, actuators)
     if members > actuators or (own and members != len(own)):
-        raise InputError(f"{config.task} cannot be shared by {members} members. Use --members {len(own) or actuators}.")
+        raise InputError(f"{setup.task} cannot be shared by {members} members. Use --members {len(own) or actuators}.")
     return own or tuple(map(len, np.array_split(range(actuators), members)))
 
 
@@ -62,31 +63,31 @@ def private_views(simulator: Simulator, members: int) -> int:
     return members
 
 
-def frames_between_resets(config: Config, stream: str) -> int:
-    if stream != "training" or config.episode_starts == 1:
-        return config.max_episode_frames
-    share = min(config.max_episode_frames, EPISODE_FRAMES) // config.episode_starts
+def frames_between_resets(setup: EnvSetup, stream: str) -> int:
+    if stream != "training" or setup.episode_starts == 1:
+        return setup.max_episode_frames
+    share = min(setup.max_episode_frames, EPISODE_FRAMES) // setup.episode_starts
     # Whole actions: one that was cut short would seem to earn less.
-    return min(max(share // config.action_repeat, 1) * config.action_repeat, config.max_episode_frames)
+    return min(max(share // setup.action_repeat, 1) * setup.action_repeat, setup.max_episode_frames)
 
 
 class Env(BaseEnv):
-    def __init__(self, simulator: Simulator, config: Config, stream: str) -> None:
-        super().__init__(config.frame_stack)
-        self.simulator, self.config, self.stream = simulator, config, stream
-        self.state_critic = config.part(StateCritic).state_critic
-        self.frame_limit = frames_between_resets(config, stream)
+    def __init__(self, simulator: Simulator, setup: EnvSetup, stream: str) -> None:
+        super().__init__(setup.frame_stack)
+        self.simulator, self.setup, self.stream = simulator, setup, stream
+        self.state_critic = setup.state_critic
+        self.frame_limit = frames_between_resets(setup, stream)
         self.reset(0)
         state_size = len(simulator.state())
-        if not state_size and (config.obs == "state" or self.state_critic):
-            raise InputError(f"{config.task} observes images, and has no state. Leave out --obs and --state-critic.")
-        members = member_sizes(simulator, config)
+        if not state_size and (setup.obs == "state" or self.state_critic):
+            raise InputError(f"{setup.task} observes images, and has no state. Leave out --obs and --state-critic.")
+        members = member_sizes(simulator, setup)
         self.spec = EnvSpec(
-            parts=(Part("state", (state_size,)),) if config.obs == "state" else simulator.parts,
-            frame_stack=config.frame_stack,
+            parts=(PartSpec("state", (state_size,)),) if setup.obs == "state" else simulator.parts,
+            frame_stack=setup.frame_stack,
             low=tuple(simulator.low.tolist()),
             high=tuple(simulator.high.tolist()),
-            actions=action_kind(simulator, config),
+            actions=action_kind(simulator, setup),
             state_size=state_size if self.state_critic else 0,
             member_sizes=members,
             private_views=private_views(simulator, len(members)),
@@ -99,19 +100,19 @@ class Env(BaseEnv):
         return step
 
     def _observe(self) -> tuple[Observed, Array | None]:
-        frame = self.simulator.state() if self.config.obs == "state" else packed(self.simulator.observe())
+        frame = self.simulator.state() if self.setup.obs == "state" else packed(self.simulator.observe())
         self.stack.append(frame)
         return frame, self.simulator.state() if self.state_critic else None
 
     def _reset(self, episode: int) -> Step:
         for self.episode in range(episode, episode + RESET_TRIES):
             try:
-                self.simulator.reset(derive_seed(self.config.seed, self.stream, self.episode))
+                self.simulator.reset(derive_seed(self.setup.seed, self.stream, self.episode))
             except SimulationError:
                 continue
             self.actions, self.frames, self.failed_resets = [], 0, self.episode - episode
             frame, state = self._observe()
-            self.stack.extend([frame] * self.config.frame_stack)
+            self.stack.extend([frame] * self.setup.frame_stack)
             return Step(frame, state)
         raise TrainingError(
             f"The physics diverged in {RESET_TRIES} resets in a row. Check the task with `pixelrl doctor`."
@@ -119,15 +120,14 @@ class Env(BaseEnv):
 
     def _repeat(self, action: Array) -> tuple[float | Array, bool, bool]:
         self.actions.append(action)
-        command = self.spec.to_env_units(action)
-        total: float | Array = 0.0
-        for _ in range(self.config.action_repeat):
-            self.frames += 1
-            reward, terminated, truncated = self.simulator.step(command)
-            total = total + reward
-            if last := terminated or truncated or self.frames >= self.frame_limit:
-                break
-        return total, terminated, last
+        asked = min(self.setup.action_repeat, self.frame_limit - self.frames)
+        try:
+            held = self.simulator.hold(self.spec.to_env_units(action), asked)
+        except SimulationError:
+            self.frames += asked
+            raise
+        self.frames += held.frames
+        return held.reward, held.terminated, held.terminated or held.truncated or self.frames >= self.frame_limit
 
     def _step(self, action: Array) -> Step:
         before = self.frames
@@ -161,7 +161,7 @@ class Env(BaseEnv):
             except SimulationError:
                 return False
             # Drawing can move a Gymnasium task's simulation, as it does Fetch's.
-            if left <= self.config.frame_stack or ":" in self.config.task:
+            if left <= self.setup.frame_stack or self.setup.parsed_task.is_gymnasium:
                 self._observe()
         return bool(self.checksum() == position["checksum"])
 

@@ -10,8 +10,9 @@ from torch import Tensor, nn
 
 from pixelrl.backend.process import torch_threads
 from pixelrl.backend.transfer import batch_of_one
-from pixelrl.core import Array, Step
+from pixelrl.core import Array
 from pixelrl.envs.base import BaseEnv
+from pixelrl.spec import Step
 
 # Room between evaluation episodes' numbers for resets that diverge.
 EPISODE_SPACING = 100

@@ -2,22 +2,22 @@
 
 import numpy as np
 
-from pixelrl.core import Part
+from pixelrl.bundle import leaves
 from pixelrl.envs.base import BaseEnv
 from pixelrl.errors import InputError, TrainingError
-from pixelrl.parts import leaves
+from pixelrl.spec import PartSpec
 from pixelrl.support.terminal import note
 
 STEPS = 20
 FEWEST_LEVELS = 24
 
 
-def _is_scaled(part: Part) -> bool:
+def _is_scaled(part: PartSpec) -> bool:
     declared = part.declared
     return declared is not None and (declared.low, declared.high, declared.whole_numbers) != ((0,), (255,), True)
 
 
-def _levels_used(env: BaseEnv) -> dict[Part, int]:
+def _levels_used(env: BaseEnv) -> dict[PartSpec, int]:
     """The widest range of levels in any colour of each image. It stops once each has shown enough."""
     rng, images = np.random.default_rng(0), env.spec.images
     lows, highs = np.full((len(images), 3), 255), np.zeros((len(images), 3), int)

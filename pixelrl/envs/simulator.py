@@ -1,12 +1,33 @@
 """What the environment wrapper needs from a source of tasks."""
 
-from typing import Protocol
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
-from pixelrl.core import Array, Part
+from pixelrl.core import Array
+from pixelrl.spec import PartSpec
+
+
+class Held(NamedTuple):
+    """What came of holding an action."""
+
+    reward: float | Array
+    """Summed over the frames."""
+    frames: int
+    terminated: bool
+    truncated: bool
+
+
+def frame_by_frame(step: Callable[[Array], tuple[float | Array, bool, bool]], action: Array, frames: int) -> Held:
+    """`hold` for a simulator whose `step` makes one frame, and returns the reward, terminated and truncated."""
+    held = Held(0.0, 0, False, False)
+    while held.frames < frames and not held.terminated and not held.truncated:
+        reward, terminated, truncated = step(action.copy())  # an environment may scale it in place
+        held = Held(held.reward + reward, held.frames + 1, terminated, truncated)
+    return held
 
 
 class Simulator(Protocol):
-    parts: tuple[Part, ...]
+    parts: tuple[PartSpec, ...]
     """What `observe` gives."""
     low: Array
     high: Array
@@ -18,8 +39,8 @@ class Simulator(Protocol):
 
     def reset(self, seed: int) -> None: ...
 
-    def step(self, action: Array) -> tuple[float | Array, bool, bool]:
-        """One frame, with an action in the environment's units: reward, terminated, truncated."""
+    def hold(self, action: Array, frames: int) -> Held:
+        """Apply an action, in the environment's units, for this many frames or until the episode ends."""
 
     def observe(self) -> dict[str, Array]:
         """A new array for each of the parts."""

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from pixelrl.core import Part
 from pixelrl.errors import InputError, unknown
 from pixelrl.settings.observed import parse_vectors
+from pixelrl.spec import PartSpec
 
 
-def vector_parts(asked: str, sizes: Mapping[str, int]) -> list[Part]:
+def vector_parts(asked: str, sizes: Mapping[str, int]) -> list[PartSpec]:
     parts = []
     for name, stretch in parse_vectors(asked).items():
         if not sizes:
@@ -18,5 +18,5 @@ def vector_parts(asked: str, sizes: Mapping[str, int]) -> list[Part]:
         stop = sizes[name] if stop is None else stop
         if not start < stop <= sizes[name]:
             raise InputError(f"{name} has {sizes[name]} numbers, so --vectors cannot take [{start}:{stop}] of it.")
-        parts.append(Part(name, (stop - start,), span=(start, stop) if stretch else None))
+        parts.append(PartSpec(name, (stop - start,), span=(start, stop) if stretch else None))
     return parts

@@ -7,9 +7,10 @@ from typing import Any
 import cv2
 import numpy as np
 
-from pixelrl.core import Array, Declared, Part
+from pixelrl.bundle import each
+from pixelrl.core import Array
 from pixelrl.errors import InputError
-from pixelrl.parts import each
+from pixelrl.spec import Declared, PartSpec
 
 WHOLE = "observation"
 """The name of an observation that is one array."""
@@ -77,7 +78,7 @@ def looked_up(observation: Any, name: str) -> Any:
     raise InputError(f"The observation has no {name}.")
 
 
-def read_part(value: Any, part: Part) -> Array:
+def read_part(value: Any, part: PartSpec) -> Array:
     """A new array of the part's shape. An image may come in any size."""
     array = np.asarray(value)
     if not part.is_image:

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from pixelrl.backend.transfer import to_device
-from pixelrl.core import Array, Observed
-from pixelrl.parts import Parts, each, leaves
+from pixelrl.bundle import Bundle, each, leaves
+from pixelrl.core import Array
+from pixelrl.spec import Observed
 
 BESIDE_FRAMES = ("action", "reward", "state", "age", "terminated")
 
@@ -29,7 +30,7 @@ class Ring:
 
     def __init__(
         self,
-        frame_shape: Sequence[int] | Parts,
+        frame_shape: Sequence[int] | Bundle,
         action_size: int,
         *,
         slots: int,
@@ -58,7 +59,7 @@ class Ring:
         self.terminated = np.empty(size, bool)
 
     def columns(self) -> dict[str, Tensor]:
-        named = self.frames.named if isinstance(self.frames, Parts) else {}
+        named = self.frames.named if isinstance(self.frames, Bundle) else {}
         frames = {f"frames.{name}": column for name, column in named.items()} or {"frames": self.frames}
         return frames | {name: torch.from_numpy(getattr(self, name)) for name in BESIDE_FRAMES}
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from pixelrl.backend.kernels import Library
+from pixelrl.bundle import each
 from pixelrl.core import Array
-from pixelrl.parts import each
 from pixelrl.replay.ring import gathered
 from pixelrl.replay.sampler import Sampler
 from pixelrl.replay.views import halves

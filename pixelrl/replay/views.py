@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from pixelrl.backend.kernels import Kernels, in_use
+from pixelrl.bundle import each
 from pixelrl.core import Augment
 from pixelrl.imaging.resizing import fit
-from pixelrl.parts import each
 
 
 def halves(stacks: Any) -> tuple[Any, Any]:

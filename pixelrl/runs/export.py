@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pixelrl.core import EnvSpec, Part
+from pixelrl.bundle import packed
 from pixelrl.errors import TrainingError
-from pixelrl.parts import packed
 from pixelrl.runs.policy import open_policy
+from pixelrl.spec import EnvSpec, PartSpec
 from pixelrl.support.files import write_atomically
 from pixelrl.support.plugins import require_extra
 
@@ -34,7 +34,7 @@ class InEnvUnits(nn.Module):
         return self.table[0] + self.table[1] * action.clamp(-1, 1) if self.continuous else self.table[action[:, 0]]
 
 
-def inputs_of(spec: EnvSpec) -> dict[str, tuple[Part, tuple[int, ...]]]:
+def inputs_of(spec: EnvSpec) -> dict[str, tuple[PartSpec, tuple[int, ...]]]:
     """Each input's part and shape. A team's views take turns on the frame axis of one."""
     first, views = spec.parts[0], spec.private_views
     if len(spec.parts) == 1:
@@ -43,7 +43,7 @@ def inputs_of(spec: EnvSpec) -> dict[str, tuple[Part, tuple[int, ...]]]:
     return team | {f"obs.{part.name}": (part, part.stacked(spec.frame_stack)) for part in spec.parts[views:]}
 
 
-def preparation(part: Part) -> str:
+def preparation(part: PartSpec) -> str:
     """How to make an input from what the environment gives."""
     if not part.is_image:
         stretch = "numbers {}:{}".format(*part.span) if part.span else "all"

@@ -11,10 +11,11 @@ from torch import nn
 from pixelrl.backend.compute import Compute
 from pixelrl.backend.transfer import CPU, batch_of_one
 from pixelrl.build.agent import make_agent
-from pixelrl.core import Array, EnvSpec, Observed, Part
+from pixelrl.core import Array
 from pixelrl.errors import InputError
 from pixelrl.imaging.reading import axes_of, looked_up, read_part, stack_of, stored_shape, to_frame
 from pixelrl.settings.own_code import CLASS_SETTINGS, refuse_imports
+from pixelrl.spec import EnvSpec, Observed, PartSpec
 from pixelrl.storage.policy_file import StoredPolicy, read_policy
 from pixelrl.storage.run_folder import policy_path
 from pixelrl.support.streams import Streams
@@ -36,7 +37,7 @@ def open_policy(run: str | os.PathLike[str], allow_imports: bool, *needs: str) -
     return stored, network.requires_grad_(False)
 
 
-def _read(value: Any, part: Part) -> Array:
+def _read(value: Any, part: PartSpec) -> Array:
     """As in training. A picture in another layout or type than its space's is read as any picture is."""
     array, declared = np.asarray(value), part.declared
     if declared and len(part.shape) == 3 and not part.depth:

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from pixelrl.envs.episodes import Evaluation, play_episodes
 from pixelrl.envs.make import EnvSource, is_the_only_one
-from pixelrl.envs.remote import open_envs
+from pixelrl.envs.workers.remote import open_envs
 from pixelrl.errors import InputError
 from pixelrl.imaging.sheets import write_png
 from pixelrl.runs.policy import open_policy
 from pixelrl.runs.video import CODECS, video_frames, write_video
 from pixelrl.settings.conversion import typed
 from pixelrl.settings.observed import GUESSED
-from pixelrl.settings.visual_shifts import Shift, parse_shift
+from pixelrl.settings.visual_shifts import VisualShift, parse_shift
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.storage.scores import remember, scene
 from pixelrl.storage.sources import warn_of_shared_pictures
@@ -23,30 +23,32 @@ from pixelrl.support.terminal import note
 
 def score_under(
     run: Path,
-    shifts: Sequence[Shift],
+    shifts: Sequence[VisualShift],
     settings: dict[str, object],
     allow_imports: bool,
     video: Path | None = None,
     source: EnvSource = None,
-) -> Iterator[tuple[Shift, Evaluation]]:
+) -> Iterator[tuple[VisualShift, Evaluation]]:
     """`settings` may change the episodes, the backgrounds and the renderer. The video is of the first shift."""
     if video and video.suffix.lower() not in CODECS:
         raise InputError(f"--video must end in {' or '.join(CODECS)}.")
     stored, policy = open_policy(run, allow_imports, *["task"] * (source is None))
     config = stored.config.model_copy(update=settings)
     config = config.changed(envs=1 if is_the_only_one(source) else min(config.envs, config.eval_episodes))
-    if "render" in settings and (config.obs == "state" or (":" in config.task and config.images == GUESSED)):
+    if "render" in settings and (
+        config.obs == "state" or (config.parsed_task.is_gymnasium and config.images == GUESSED)
+    ):
         raise InputError("--render is for a policy whose pixels pixelrl draws. Leave it out.")
-    if source is not None and ":" not in config.task:
+    if source is not None and not config.parsed_task.is_gymnasium:
         raise InputError(f"This run is of the suite's {config.task}, which needs no env. Leave it out.")
     other_render = config.look if config.look != stored.config.look else ""
     warn_of_shared_pictures(config, shifts)
     trained_on = RunFolder(run).meta().get("renderer") if run.is_dir() else None
-    if other_render and ":" in config.task:
+    if other_render and config.parsed_task.is_gymnasium:
         trained_on = None  # Gymnasium's renderer is named by its look, which the user has just chosen
     for shift in shifts:
         with ExitStack() as cleanup:
-            (envs,) = open_envs(config, [("evaluation", shift)], source, None, cleanup)
+            (envs,) = open_envs(config.environment, [("evaluation", shift)], source, None, cleanup)
             if (renderer := envs[0].renderer) != (trained_on or renderer):
                 note(f"This run was trained on {trained_on}, and is evaluated on {renderer}. Pixels may differ.")
                 trained_on = None

@@ -10,28 +10,31 @@ from torch import nn
 
 from pixelrl.core import Array
 from pixelrl.envs.episodes import play
-from pixelrl.envs.gym import GymSimulator
+from pixelrl.envs.gym.simulator import GymSimulator
 from pixelrl.envs.make import EnvSource, make_env
 from pixelrl.errors import InputError
 from pixelrl.imaging.sheets import enlarge
 from pixelrl.settings.config import Config
-from pixelrl.settings.visual_shifts import Shift
+from pixelrl.settings.visual_shifts import VisualShift
 
 VIDEO_SIDE = 480
 VIDEO_FPS = 25
 CODECS = {".mp4": "mp4v", ".avi": "MJPG"}
 
 
-def video_frames(policy: nn.Module, config: Config, shift: Shift, source: EnvSource) -> Iterator[Array]:
+def video_frames(policy: nn.Module, config: Config, shift: VisualShift, source: EnvSource) -> Iterator[Array]:
     """An episode, large, beside what the agent saw."""
-    with closing(make_env(config, "evaluation", shift, source, for_filming=True)) as env, ExitStack() as cleanup:
+    with (
+        closing(make_env(config.environment, "evaluation", shift, source, for_filming=True)) as env,
+        ExitStack() as cleanup,
+    ):
         if isinstance(env.simulator, GymSimulator):
             env.simulator.observer.begin_filming(VIDEO_SIDE)
         else:  # a task of dm_control's repeats itself, so a twin can be rendered anew
             large = config.changed(
                 obs="pixels", image_size=VIDEO_SIDE, render_size=0, render="stock", camera=config.cameras[0]
             )
-            twin = cleanup.enter_context(closing(make_env(large, "evaluation", shift)))
+            twin = cleanup.enter_context(closing(make_env(large.environment, "evaluation", shift)))
         for _ in play(policy, [env], 1):
             if isinstance(env.simulator, GymSimulator):
                 picture = env.simulator.large_picture(VIDEO_SIDE)

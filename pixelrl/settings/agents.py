@@ -22,6 +22,10 @@ class AgentKind:
     settings: type[Settings]
     defaults: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def discrete(self) -> bool:
+        return self.settings is options.QuantileDQNSettings
+
 
 QR = {"quantiles": 25}
 TD3 = {"target_actor": True, "target_noise": 0.2, "actor_every": 2, "target_every": 2}

@@ -1,8 +1,9 @@
 """What settings are declared with."""
 
 import re
+from collections.abc import Mapping
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -52,3 +53,8 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True, defer_build=True
     )
+
+    @classmethod
+    def taken_from(cls, values: Mapping[str, Any]) -> Self:
+        """This group's share of a run's settings, which have been checked already."""
+        return cls.model_construct(**{name: values[name] for name in cls.model_fields if name in values})

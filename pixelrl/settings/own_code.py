@@ -4,7 +4,6 @@ from pixelrl.errors import InputError, shorten
 from pixelrl.settings.config import Config
 from pixelrl.settings.expression import parse, walk
 from pixelrl.settings.resolve import PLAIN
-from pixelrl.settings.tasks import GYM_PREFIX
 
 CLASS_SETTINGS = ("agent", "auxiliary", "encoder")
 
@@ -13,7 +12,7 @@ def imports(config: Config) -> dict[str, str]:
     """For each setting that would import a module of the user's choice, what it names."""
     values = PLAIN | config.experiment()
     named = {name: values[name] for name in CLASS_SETTINGS if ":" in values[name]}
-    if config.task.startswith(GYM_PREFIX) and config.task.count(":") > 1:
+    if config.parsed_task.module:
         named["task"] = config.task
     for name in ("aug", "strong_aug"):
         if any(":" in call.name for call in walk(parse(values[name]))):

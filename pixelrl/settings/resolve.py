@@ -21,11 +21,9 @@ from pixelrl.settings.agents import (
 from pixelrl.settings.config import Config, Experiment
 from pixelrl.settings.conversion import explain, flag, typed
 from pixelrl.settings.fields import Settings
-from pixelrl.settings.observed import ALL, GUESSED
 from pixelrl.settings.options import AUXILIARIES, MOST_UPDATES_PER_STEP, OffPolicySettings
 from pixelrl.settings.presets import IMPLIED, PRESETS, Preset, Values
-from pixelrl.settings.tasks import SUITE_TASKS
-from pixelrl.settings.visual_shifts import WITH_PICTURES, parse_shift
+from pixelrl.settings.tasks import parse_task
 
 PLAIN: Values = {name: field.default for name, field in FIELDS.items()}
 OPERATIONAL = Config.model_fields.keys() - Experiment.model_fields.keys()
@@ -90,7 +88,7 @@ def with_defaults(given: Values, presets: Mapping[str, Preset] = PRESETS) -> Val
     values |= preset.agents.get(relative, {})
     if "prediction" in auxiliary_names(given.get("auxiliary", "")):
         values["prediction_weight"] = values["prediction_weight"] or 1.0  # asked for, under a preset that has it off
-    if "action_repeat" in given and preset.frames_per_update and ":" not in asked["task"]:
+    if "action_repeat" in given and preset.frames_per_update and not parse_task(asked["task"]).is_gymnasium:
         values["updates_per_step"] = min(given["action_repeat"] / preset.frames_per_update, MOST_UPDATES_PER_STEP)
     values |= given
     for (cause, trigger), implied in IMPLIED.items():
@@ -121,7 +119,7 @@ def resolve(given: Mapping[str, Any], presets: Mapping[str, Preset] = PRESETS) -
     config = _config(values, groups)
     _check_together(config)
     wanted = "strong_aug" in presets[config.preset].settings and "strong_aug" not in given
-    if wanted and config.part(OffPolicySettings).strong_aug == "none":
+    if wanted and config.strong_view == "none":
         raise InputError(
             f"--preset {config.preset} adds a strong view, which needs a replay and a critic that sees pixels."
             " Use --preset fast, or leave out --agent, --obs and --state-critic."
@@ -146,29 +144,11 @@ def _check_together(config: Config) -> None:
             f"--drop-quantiles {values['drop_quantiles']} must be less than --quantiles {values['quantiles']}."
         )
     for name in ("eval_shifts", "train_shift"):
-        if ":" in config.task and getattr(config, name) != "none":
+        if config.parsed_task.is_gymnasium and getattr(config, name) != "none":
             raise InputError(f"Visual shifts change a Control Suite scene. Leave out {flag(name)} for this task.")
-    if config.episode_starts > 1 and config.task not in SUITE_TASKS:
-        raise InputError(f"--episode-starts divides a Control Suite episode. Leave it out for {config.task}.")
-    if config.env_args and ":" not in config.task:
-        raise InputError(f"--env-args is for Gymnasium tasks, and {config.task} takes none. Leave it out.")
-    if config.images not in (ALL, GUESSED) and (":" not in config.task or config.obs == "state"):
-        raise InputError("--images is for a Gymnasium task's pixels. Leave it out; --camera chooses dm_control's.")
-    if config.render_size and ":" in config.task:
-        raise InputError(f"--render-size is for dm_control's tasks. Leave it out for {config.task}.")
-    if config.drawn_size < config.image_size:
-        raise InputError(
-            f"--render-size {config.render_size} is less than --image-size {config.image_size}, and frames only shrink."
-            " Raise it, or give --render-size 0."
-        )
+    config.check_environment()
     if config.envs == 1 and config.env_timeout != PLAIN["env_timeout"]:
         raise InputError("--env-timeout is for worker processes. Add --envs 2, or leave it out.")
-    if config.image_range and ":" not in config.task:
-        raise InputError(f"--image-range is for Gymnasium tasks, and {config.task} needs none. Leave it out.")
-    if ":" in config.task and config.images == GUESSED and (config.vectors or config.image_range):
-        raise InputError(f"--vectors and --image-range do not go with --images {GUESSED}. Give --images {ALL}.")
-    if config.train_backgrounds and not parse_shift(config.train_shift).has(WITH_PICTURES):
-        raise InputError(f"--train-backgrounds needs a --train-shift that shows them: {', '.join(WITH_PICTURES)}.")
     if (config.obs == "state" or values["state_critic"]) and values["auxiliary"] not in ("prediction", "none"):
         raise InputError(
             f"--auxiliary {values['auxiliary']} needs a critic that sees pixels."

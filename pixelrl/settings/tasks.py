@@ -1,6 +1,7 @@
 """Task names. dm_control's are listed here so that a name is checked without loading MuJoCo."""
 
 import re
+from typing import Literal, NamedTuple
 
 from pixelrl.errors import InputError, shorten, unknown
 
@@ -37,6 +38,31 @@ MANIPULATION_TASKS = [
 ]
 BUILT_IN_TASKS = SUITE_TASKS + MANIPULATION_TASKS
 SIX_TASKS = ["cartpole-swingup", "ball_in_cup-catch", "finger-spin", "reacher-easy", "cheetah-run", "walker-walk"]
+
+
+class Task(NamedTuple):
+    """What a task's name means."""
+
+    kind: Literal["suite", "manipulation", "gym", "function"]
+    name: str
+    """Without its prefix or its module."""
+    module: str = ""
+    """The one that registers a Gymnasium task, if the name gives it."""
+
+    @property
+    def is_gymnasium(self) -> bool:
+        """Whether it is named in Gymnasium's registry, or was passed to `train` as a function or an object."""
+        return self.kind in ("gym", "function")
+
+
+def parse_task(task: str) -> Task:
+    """`task` is spelt as `canonical_task` gives it."""
+    if task.startswith(GYM_PREFIX):
+        module, _, name = task.removeprefix(GYM_PREFIX).rpartition(":")
+        return Task("gym", name, module)
+    if task.startswith(FUNCTION_PREFIX):
+        return Task("function", task.removeprefix(FUNCTION_PREFIX))
+    return Task("suite" if task in SUITE_TASKS else "manipulation", task)
 
 
 def _spelling(name: str) -> str:

@@ -29,7 +29,7 @@ class Change(NamedTuple):
         return self.kind if self.intensity == DEFAULT_INTENSITY else f"{self.kind}:{self.intensity:g}"
 
 
-class Shift(NamedTuple):
+class VisualShift(NamedTuple):
     changes: tuple[Change, ...] = ()
 
     def __str__(self) -> str:
@@ -39,7 +39,7 @@ class Shift(NamedTuple):
         return any(change.kind in kinds for change in self.changes)
 
 
-UNSHIFTED = Shift()
+UNSHIFTED = VisualShift()
 
 
 def _parse_change(text: str) -> Change:
@@ -58,13 +58,13 @@ def _parse_change(text: str) -> Change:
     return Change(name, intensity)
 
 
-def parse_shift(text: str) -> Shift:
+def parse_shift(text: str) -> VisualShift:
     changes = [change for change in map(_parse_change, text.split("+")) if change.kind != "none"]
     for alike in (("colour", *PALETTES), WITH_PICTURES, ("camera",), ("light",)):
         if len(twice := [str(change) for change in changes if change.kind in alike]) > 1:
             raise InputError(f"{' and '.join(twice)} change the same thing. Keep one, or list them with a comma.")
-    return Shift(tuple(sorted(changes, key=lambda change: list(SHIFTS).index(change.kind))))
+    return VisualShift(tuple(sorted(changes, key=lambda change: list(SHIFTS).index(change.kind))))
 
 
-def parse_shifts(text: str) -> list[Shift]:
+def parse_shifts(text: str) -> list[VisualShift]:
     return list(dict.fromkeys(parse_shift(part) for part in text.split(",") if part.strip())) or [UNSHIFTED]

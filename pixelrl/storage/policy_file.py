@@ -9,11 +9,11 @@ from pydantic import TypeAdapter, ValidationError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
-from pixelrl.core import EnvSpec
 from pixelrl.errors import InputError
 from pixelrl.settings.config import Config
 from pixelrl.settings.files import FORMAT_VERSION
 from pixelrl.settings.resolve import as_stored
+from pixelrl.spec import EnvSpec
 from pixelrl.storage.run_folder import POLICY_KEY, policy_header
 from pixelrl.support.files import write_atomically
 

@@ -10,7 +10,7 @@ from pixelrl.settings.config import Config
 from pixelrl.settings.expression import parse, walk
 from pixelrl.settings.own_code import imports
 from pixelrl.settings.tasks import GYM_PREFIX
-from pixelrl.settings.visual_shifts import WITH_PICTURES, Shift
+from pixelrl.settings.visual_shifts import WITH_PICTURES, VisualShift
 from pixelrl.support.clip_files import clip_files
 from pixelrl.support.plugins import import_module
 from pixelrl.support.terminal import note
@@ -66,7 +66,7 @@ def changed(before: Mapping[str, list[str]], now: Mapping[str, str]) -> list[str
     return [name for name, checksum in now.items() if set(before.get(name, ())) - {checksum}]
 
 
-def warn_of_shared_pictures(config: Config, shifts: Sequence[Shift]) -> None:
+def warn_of_shared_pictures(config: Config, shifts: Sequence[VisualShift]) -> None:
     """A test on pictures that training showed is no test of generalisation."""
     if config.backgrounds and any(shift.has(WITH_PICTURES) for shift in shifts):
         tested = set(_file_checksums(config.backgrounds))

@@ -10,13 +10,12 @@ from pixelrl.backend.compute import Compute
 from pixelrl.backend.devices import named_device
 from pixelrl.backend.transfer import CPU
 from pixelrl.build.agent import check_batch, input_size, make_rehearsed_agent, own_classes
-from pixelrl.core import EnvSpec
 from pixelrl.envs.first_look import check_frames
 from pixelrl.envs.make import make_env
 from pixelrl.errors import InputError, shorten
 from pixelrl.settings.config import Config
-from pixelrl.settings.options import OffPolicySettings
 from pixelrl.settings.visual_shifts import UNSHIFTED, parse_shifts
+from pixelrl.spec import EnvSpec
 from pixelrl.storage.sources import warn_of_shared_pictures
 from pixelrl.study.jobs import Job
 from pixelrl.support.streams import Streams
@@ -54,16 +53,16 @@ def _pictures(config: Config) -> None:
 
 def _spec(config: Config) -> EnvSpec:
     if config.train_shift != "none":
-        make_env(config, "training").close()
+        make_env(config.environment, "training").close()
     for shift in dict.fromkeys([*parse_shifts(config.eval_shifts), UNSHIFTED]):
-        with closing(make_env(config, "evaluation", shift)) as env:
+        with closing(make_env(config.environment, "evaluation", shift)) as env:
             if shift == UNSHIFTED:
                 check_frames(env)
     return env.spec
 
 
 def _augmentations(config: Config, spec: EnvSpec) -> None:
-    augmentation_of_parts(f"{config.aug}+{config.part(OffPolicySettings).strong_aug}", spec)
+    augmentation_of_parts(f"{config.aug}+{config.strong_view}", spec)
 
 
 def _networks(config: Config, spec: EnvSpec, size: int, on_this_cpu: bool) -> None:

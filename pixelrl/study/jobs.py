@@ -11,7 +11,7 @@ from pathlib import Path
 from pixelrl.settings.config import Config
 from pixelrl.settings.conversion import flag
 from pixelrl.settings.files import config_text
-from pixelrl.settings.visual_shifts import UNSHIFTED, Shift, parse_shifts
+from pixelrl.settings.visual_shifts import UNSHIFTED, VisualShift, parse_shifts
 from pixelrl.storage import sources
 from pixelrl.storage.run_folder import RunFolder, find_runs
 from pixelrl.storage.scores import last_returns, scene
@@ -39,7 +39,7 @@ class Job:
     def finished(self) -> bool:
         return self.trained and not self.unscored()
 
-    def unscored(self) -> list[Shift]:
+    def unscored(self) -> list[VisualShift]:
         """The shifts under which its trained policy has played fewer episodes than the grid now asks for."""
         config, played = self.config, last_returns(self.folder, self.folder.config().backgrounds)
         wanted = dict.fromkeys([UNSHIFTED, *parse_shifts(config.eval_shifts)])

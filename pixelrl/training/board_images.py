@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 
 from pixelrl.agents.agent import Agent
-from pixelrl.core import Array, Batch, EnvSpec
+from pixelrl.bundle import leaves
+from pixelrl.core import Array, Batch
 from pixelrl.imaging.resizing import fit
 from pixelrl.imaging.sheets import enlarge, labelled_sheet
-from pixelrl.parts import leaves
+from pixelrl.spec import EnvSpec
 
 SAMPLES = 3
 SHOWN_MAPS = 5

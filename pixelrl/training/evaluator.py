@@ -12,7 +12,7 @@ from pixelrl.envs.episodes import Evaluation, play_episodes
 from pixelrl.imaging.sheets import write_png
 from pixelrl.replay.sampler import Sampler
 from pixelrl.settings.config import Config
-from pixelrl.settings.visual_shifts import UNSHIFTED, Shift
+from pixelrl.settings.visual_shifts import UNSHIFTED, VisualShift
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.storage.scores import scene
 from pixelrl.support.numbers import rounded
@@ -25,15 +25,15 @@ from pixelrl.training.logs import Logs
 class Evaluator:
     config: Config
     agent: Agent
-    envs: dict[Shift, list[BaseEnv]]
+    envs: dict[VisualShift, list[BaseEnv]]
     """The unshifted one comes last, as its row must in eval.csv."""
     sampler: Sampler
 
     def run(self, logs: Logs, frames: int, seconds: float, heartbeat: Callable[[], None]) -> Evaluation:
         """Log an evaluation, and return the unshifted one. Nothing is written if `heartbeat` raises."""
         shown = self.config.log_images and self.config.obs == "pixels"
-        results: dict[Shift, Evaluation] = {}
-        rollouts: dict[Shift, list[Array]] = {shift: [] for shift in self.envs}
+        results: dict[VisualShift, Evaluation] = {}
+        rollouts: dict[VisualShift, list[Array]] = {shift: [] for shift in self.envs}
         for shift, envs in self.envs.items():
 
             def watch(env: BaseEnv, episode: int, rollout: list[Array] = rollouts[shift]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from pixelrl.agents.agent import Agent
 from pixelrl.backend.devices import seed_generators
-from pixelrl.core import Array, Feed, Step
+from pixelrl.core import Array, Feed
 from pixelrl.envs.base import BaseEnv
 from pixelrl.envs.episodes import team_reward
 from pixelrl.errors import EnvironmentFailedError, InputError, TrainingError
@@ -17,6 +17,7 @@ from pixelrl.replay.reward_scale import RewardScale
 from pixelrl.replay.ring import Ring
 from pixelrl.settings.config import SCORING, Config
 from pixelrl.settings.options import OffPolicySettings
+from pixelrl.spec import Step
 from pixelrl.storage.policy_file import save_policy
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.support.numbers import rounded, score_text, success_text

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import psutil
 
-from pixelrl.core import EnvSpec
 from pixelrl.errors import InputError
 from pixelrl.settings.config import Config
 from pixelrl.settings.options import PPOSettings
+from pixelrl.spec import EnvSpec
 
 PROCESS_BYTES = 10**9
 BYTES_BESIDE_FRAME = 200

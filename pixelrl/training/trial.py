@@ -8,8 +8,9 @@ from torch import Tensor
 
 from pixelrl.agents.agent import Agent
 from pixelrl.backend.cuda_graph import EAGER_CALLS
-from pixelrl.core import Batch, Part, RolloutBatch
+from pixelrl.core import Batch, RolloutBatch
 from pixelrl.settings.options import ActorDelay, Horizons, OffPolicySettings, PPOSettings
+from pixelrl.spec import PartSpec
 from pixelrl.support.streams import Streams
 
 SMALL_BATCHES = (2, 4, 6)
@@ -19,7 +20,7 @@ def made_up_batch(agent: Agent, size: int) -> Batch | RolloutBatch:
     config, spec, side, device = agent.config, agent.spec, agent.policy.input_size, agent.compute.device
     generator = torch.Generator().manual_seed(0)
 
-    def views_of(part: Part) -> Tensor:
+    def views_of(part: PartSpec) -> Tensor:
         shape = (config.views, size, *part.stacked(spec.frame_stack, side))
         levels = torch.randint(256, shape, generator=generator, dtype=torch.uint8).to(device)
         return levels if part.is_image else levels / 255
@@ -39,7 +40,7 @@ def made_up_batch(agent: Agent, size: int) -> Batch | RolloutBatch:
         column(len(spec.member_sizes) or heads),
         column(heads),
         stacks(),
-        None if config.part(OffPolicySettings).strong_aug == "none" else stacks(),
+        None if config.strong_view == "none" else stacks(),
         *(column(spec.state_size) if spec.state_size else None for _ in range(2)),
     )
 

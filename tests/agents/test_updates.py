@@ -15,9 +15,10 @@ from toys import answer, flat, toy_agent, toy_batch
 from pixelrl.agents.critics import regression
 from pixelrl.agents.ppo import Minibatch
 from pixelrl.backend.compute import Compute
-from pixelrl.core import Part, RolloutBatch
-from pixelrl.parts import Parts
+from pixelrl.bundle import Bundle
+from pixelrl.core import RolloutBatch
 from pixelrl.settings.agents import AGENTS
+from pixelrl.spec import PartSpec
 
 # A Gaussian actor that answers (0, 0) has mean 0 and, between the bounds -2 and 2, deviation 1.
 SOFT = {"log_std_min": -2, "temperature": 0.5}
@@ -174,10 +175,10 @@ def test_maddpg_gives_each_member_its_own_reward_and_the_others_stored_actions()
 
 
 def test_maddpg_members_act_on_their_own_views_and_noise_resets():
-    parts = (Part("0", (16, 16, 3)), Part("1", (16, 16, 3)), Part("joints", (2,)))
+    parts = (PartSpec("0", (16, 16, 3)), PartSpec("1", (16, 16, 3)), PartSpec("joints", (2,)))
     agent = toy_agent("maddpg", actuators=2, spec={"parts": parts, "private_views": 2})
     obs = toy_batch(agent).obs[0]
-    other = Parts(obs.named | {"1": torch.zeros_like(obs["1"])})
+    other = Bundle(obs.named | {"1": torch.zeros_like(obs["1"])})
     changed = (agent.policy(obs) != agent.policy(other)).any(0)
     assert changed.tolist() == [False, True]
     agent.act(agent.spec.blank(), 0)

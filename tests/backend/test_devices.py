@@ -18,9 +18,9 @@ from pixelrl.backend.cuda_graph import EAGER_CALLS, Captured
 from pixelrl.backend.process import torch_threads
 from pixelrl.backend.recording import Replayed, Tape
 from pixelrl.build.agent import make_agent
-from pixelrl.core import Part
-from pixelrl.parts import each
+from pixelrl.bundle import each
 from pixelrl.settings.agents import AGENTS
+from pixelrl.spec import PartSpec
 from pixelrl.support.streams import Streams
 from pixelrl.training.trial import made_up_batch
 
@@ -116,7 +116,7 @@ def test_a_forked_child_trains_after_its_parent_has_used_two_threads():
     [
         *({"agent": name} for name in AGENTS),
         {"preset": "drq", "auxiliary": "curl", "agent": "sac"},
-        {"spec": {"parts": (Part("camera", (16, 16, 3)), Part("joints", (2,)))}},
+        {"spec": {"parts": (PartSpec("camera", (16, 16, 3)), PartSpec("joints", (2,)))}},
     ],
     ids=str,
 )

@@ -17,7 +17,9 @@ from pixelrl.support.files import read_rows
 
 
 def open_env(function, **settings):
-    return closing(make_env(resolve(TINY | {"task": "function:toy"} | settings), "training", source=function))
+    return closing(
+        make_env(resolve(TINY | {"task": "function:toy"} | settings).environment, "training", source=function)
+    )
 
 
 def test_a_reused_array_gives_distinct_frames():
@@ -28,7 +30,7 @@ def test_a_reused_array_gives_distinct_frames():
 
 
 def test_a_termination_is_not_a_time_limit():
-    with closing(make_env(resolve({"task": "gym:CartPole-v1", "agent": "qr-dqn"}), "training")) as env:
+    with closing(make_env(resolve({"task": "gym:CartPole-v1", "agent": "qr-dqn"}).environment, "training")) as env:
         assert env.obs.std() > 0, "it is rendered, as its observations are not images"
         while not (step := env.step(np.ones(1))).last:
             assert not step.terminated

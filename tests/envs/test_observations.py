@@ -42,7 +42,7 @@ class Showing(gymnasium.Env):
 
 def showing(space, value, **settings):
     config = resolve(TINY | {"task": "function:toy", "frame_stack": 1} | settings)
-    return closing(make_env(config, "training", source=Showing(space, value)))
+    return closing(make_env(config.environment, "training", source=Showing(space, value)))
 
 
 def ramp(low, high, shape, dtype=np.float32):
@@ -194,13 +194,13 @@ def test_a_bad_observation_in_mid_run_is_named_after_saving(change, message):
 
 
 def open_task(task, stream="training", **settings):
-    return closing(make_env(resolve({"task": task} | settings), stream))
+    return closing(make_env(resolve({"task": task} | settings).environment, stream))
 
 
 def test_a_suite_tasks_cameras_and_vectors_are_dm_controls():
     with open_task("cartpole-swingup", preset="standard", camera="lookatcart,0", vectors="velocity") as env:
         step, physics = env.step(np.ones(1)), env.simulator.physics
-        assert env.config.pixels == "84 px stock, camera lookatcart,0, with vectors velocity"
+        assert env.setup.pixels == "84 px stock, camera lookatcart,0, with vectors velocity"
         for name in ("lookatcart", "fixed"):
             assert np.array_equal(step.frame[name], physics.render(84, 84, name))
         assert step.frame["velocity"] == pytest.approx(physics.velocity())
@@ -212,13 +212,13 @@ def test_a_frame_drawn_larger_is_the_mean_of_physics_renders_pixels(task):
         step = env.step(np.ones(env.spec.action_size))
         means = env.simulator.physics.render(84, 84, 0).reshape(42, 2, 42, 2, 3).mean((1, 3))
         assert np.abs(step.frame - means).max() <= 0.5
-        assert env.config.pixels == "84 px stock"
+        assert env.setup.pixels == "84 px stock"
 
 
 def test_dmc100k_sees_physics_render_at_84_px_and_nothing_else():
     from dm_control import suite
 
-    with closing(make_env(resolve({"preset": "dmc100k", "task": "reacher-easy"}), "training")) as env:
+    with closing(make_env(resolve({"preset": "dmc100k", "task": "reacher-easy"}).environment, "training")) as env:
         env.reset(0)
         frame = env.step(np.ones(2)).frame
         stock = suite.load("reacher", "easy").physics
@@ -308,9 +308,9 @@ def test_two_environments_that_draw_their_own_observations_keep_apart():
         return gymnasium.wrappers.AddRenderObservation(drawing, render_only=False)
 
     config = resolve({"task": "function:make", "vectors": "state[:1]"})
-    with closing(make_env(config, "training", source=make)) as first:
+    with closing(make_env(config.environment, "training", source=make)) as first:
         alone = first.reset(1).frame["pixels"]
-        make_env(config.changed(seed=2), "training", source=make).close()
+        make_env(config.environment.changed(seed=2), "training", source=make).close()
         gc.collect()
         assert np.array_equal(first.reset(1).frame["pixels"], alone) and alone.any()
     with pytest.raises(pixelrl.InputError, match="Add --images render"):

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from toys import PIXELRL
 
-from pixelrl.envs.gl import candidates
 from pixelrl.envs.make import make_env
+from pixelrl.envs.render.gl import candidates
 from pixelrl.settings.resolve import resolve
 from pixelrl.settings.tasks import SUITE_TASKS
 from pixelrl.settings.visual_shifts import parse_shift
@@ -22,7 +22,7 @@ CHANGE_THEIR_MODEL = "reacher-easy finger-turn_hard fish-swim swimmer-swimmer6 m
 def open_env(task, shift="none", intensity=0.5, **settings):
     return closing(
         make_env(
-            resolve({"task": task} | settings),
+            resolve({"task": task} | settings).environment,
             "training",
             parse_shift(shift if "_" in shift else f"{shift}:{intensity}"),
         )
@@ -73,7 +73,10 @@ def test_an_episode_is_1000_real_frames_and_ends_without_terminating(task, repea
 
 def test_evaluation_does_not_start_where_training_does():
     config = resolve({"task": "reacher-easy"})
-    with closing(make_env(config, "training")) as training, closing(make_env(config, "evaluation")) as evaluation:
+    with (
+        closing(make_env(config.environment, "training")) as training,
+        closing(make_env(config.environment, "evaluation")) as evaluation,
+    ):
         assert not np.array_equal(training.obs, evaluation.obs)
 
 
@@ -220,9 +223,15 @@ def test_color_hard_changes_sky_floor_and_body_by_more_than_color_easy_and_anew_
 def test_a_training_shift_is_for_training_alone_and_is_restored():
     shifted, plain = (resolve({"task": "reacher-easy", "train_shift": each}) for each in ("colour+background", "none"))
     for stream, same in (("training", False), ("evaluation", True)):
-        with closing(make_env(shifted, stream)) as ours, closing(make_env(plain, stream)) as usual:
+        with (
+            closing(make_env(shifted.environment, stream)) as ours,
+            closing(make_env(plain.environment, stream)) as usual,
+        ):
             assert np.array_equal(ours.obs, usual.obs) == same
-    with closing(make_env(shifted, "training")) as env, closing(make_env(shifted, "training")) as twin:
+    with (
+        closing(make_env(shifted.environment, "training")) as env,
+        closing(make_env(shifted.environment, "training")) as twin,
+    ):
         env.reset(3)
         play(env, 5)
         assert twin.restore(env.position()) and np.array_equal(env.obs, twin.obs)

@@ -15,9 +15,9 @@ import torch
 from toys import CARTPOLE, TINY, for_agent, frame_shape, toy_agent, weights
 
 import pixelrl
-from pixelrl.core import Part
 from pixelrl.envs.make import make_env
 from pixelrl.imaging.sheets import enlarge
+from pixelrl.spec import PartSpec
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.support.files import read_rows
 from pixelrl.support.numbers import score_text
@@ -153,7 +153,7 @@ def test_testing_on_a_picture_that_training_showed_is_warned_of(cli, shows):
 
 
 def test_a_team_of_one_takes_its_view_in_a_list_or_in_an_array():
-    agent = toy_agent("maddpg", spec={"parts": (Part("0", (16, 16, 3)),), "private_views": 1})
+    agent = toy_agent("maddpg", spec={"parts": (PartSpec("0", (16, 16, 3)),), "private_views": 1})
     policy = pixelrl.Policy(agent.policy.requires_grad_(False), agent.spec, 1)
     views = np.random.default_rng(0).integers(256, size=(1, 16, 16, 3), dtype=np.uint8)
     assert policy.act(views) == policy.act(list(views))

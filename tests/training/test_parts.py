@@ -13,20 +13,25 @@ import pixelrl
 from pixelrl.augment.compose import augmentation_of_parts
 from pixelrl.backend.compute import choose_compute
 from pixelrl.build.trainer import make_sampler
-from pixelrl.core import EnvSpec, Part
+from pixelrl.bundle import Bundle, each
 from pixelrl.encoders.several import Standardised
 from pixelrl.imaging.reading import resized
-from pixelrl.parts import Parts, each
 from pixelrl.replay.reward_scale import RewardScale
 from pixelrl.replay.sampler import Sampler
 from pixelrl.replay.shifting import ShiftingSampler
 from pixelrl.settings.agents import AGENTS
 from pixelrl.settings.resolve import resolve
+from pixelrl.spec import EnvSpec, PartSpec
 from pixelrl.support.streams import Streams
 
 ROBOT = {"task": "gym:toys:Robot-v0", "vectors": "joints"}
 SHORT = TINY | {"frames": 40, "warmup_frames": 10, "update_every": 5, "rollout_steps": 10, "replay_capacity": 20}
-PARTS = (Part("a", (16, 16, 3)), Part("b", (2, 16, 16, 3)), Part("depth", (16, 16, 3), depth=True), Part("v", (5,)))
+PARTS = (
+    PartSpec("a", (16, 16, 3)),
+    PartSpec("b", (2, 16, 16, 3)),
+    PartSpec("depth", (16, 16, 3), depth=True),
+    PartSpec("v", (5,)),
+)
 SPEC = EnvSpec(PARTS, 2, (-1,), (1,))
 
 
@@ -88,7 +93,7 @@ def test_every_agent_resumes_exactly(settings, capsys):
 
 def test_each_camera_gets_its_own_draw_and_depth_keeps_its_levels():
     image = torch.randint(256, (8, 2, 16, 16, 3), dtype=torch.uint8)
-    stacks, rng = Parts({"a": image, "b": image, "depth": image, "v": torch.rand(8, 2, 5)}), np.random.default_rng(0)
+    stacks, rng = Bundle({"a": image, "b": image, "depth": image, "v": torch.rand(8, 2, 5)}), np.random.default_rng(0)
     moved = augmentation_of_parts("shift", SPEC)(stacks, rng)
     assert not torch.equal(moved["a"], moved["b"]) and not torch.equal(moved["depth"], image)
     assert torch.equal(moved["v"], stacks["v"])

@@ -15,7 +15,7 @@ import torch
 from toys import CARTPOLE, PIXELRL, ROOT, TINY, Spot, flags, for_agent, frame_shape, history, same_weights
 
 import pixelrl
-from pixelrl.parts import leaves, refilled
+from pixelrl.bundle import leaves, refilled
 from pixelrl.settings.agents import AGENTS
 from pixelrl.support.files import read_rows
 from pixelrl.training.loop import Trainer

@@ -11,7 +11,7 @@ from toys import CARTPOLE, TINY, Spot, events, flags, history, same_weights
 
 import pixelrl
 from pixelrl.agents.agent import Agent
-from pixelrl.envs.suite import SuiteSimulator
+from pixelrl.envs.suite.simulator import SuiteSimulator
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.support.files import read_rows
 
@@ -151,7 +151,7 @@ def test_blank_frames_are_caught_at_the_start(monkeypatch, tmp_path):
     monkeypatch.setattr(Spot, "draw", lambda env: (setattr(env, "side", 1), env.image)[1])
     with pytest.raises(pixelrl.TrainingError, match="one colour"):
         pixelrl.train(Spot, **TINY)
-    monkeypatch.setattr("pixelrl.envs.camera.Camera.render", lambda *_: Spot().image)
+    monkeypatch.setattr("pixelrl.envs.render.camera.Camera.render", lambda *_: Spot().image)
     with pytest.raises(pixelrl.TrainingError, match=r"renderer .* blank frames"):
         pixelrl.train(**TINY)
     assert not list(tmp_path.iterdir())

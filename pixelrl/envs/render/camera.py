@@ -8,8 +8,8 @@ import mujoco
 from dm_control.mujoco import Camera as SuiteCamera
 
 from pixelrl.core import Array
-from pixelrl.envs.gl import cannot_render
-from pixelrl.envs.looks import LOOKS, switch_off
+from pixelrl.envs.render.gl import cannot_render
+from pixelrl.envs.render.looks import LOOKS, switch_off
 
 
 def drop_shadow_stencil(context: Any) -> None:

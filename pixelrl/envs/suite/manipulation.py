@@ -7,9 +7,10 @@ import numpy as np
 from dm_control import manipulation
 
 from pixelrl.core import Array
-from pixelrl.envs.control import ControlSimulator, stable
-from pixelrl.envs.scene_edits import ShiftedScene
-from pixelrl.settings.config import Config
+from pixelrl.envs.render.scene_edits import ShiftedScene
+from pixelrl.envs.simulator import Held, frame_by_frame
+from pixelrl.envs.suite.control import ControlSimulator, stable
+from pixelrl.settings.environment import EnvSetup
 
 CAMERA = "front_close"
 FULL_REWARD = 0.99
@@ -21,18 +22,21 @@ def load(task: str, seed: int) -> Any:
 
 
 class ManipulationSimulator(ControlSimulator):
-    def __init__(self, config: Config, shift: ShiftedScene) -> None:
-        env = load(config.task, config.seed)
-        super().__init__(env, config, shift, env.physics.model.name2id(CAMERA, "camera"))
+    def __init__(self, setup: EnvSetup, shift: ShiftedScene) -> None:
+        env = load(setup.task, setup.seed)
+        super().__init__(env, setup, shift, env.physics.model.name2id(CAMERA, "camera"))
 
     def reset(self, seed: int) -> None:
         # A reset builds on the model that the last episode left, so only a new one follows from the seed alone.
         self.close()
-        self.env, self.frames, self.success = load(self.config.task, seed), 0, False
+        self.env, self.frames, self.success = load(self.setup.task, seed), 0, False
         with stable():
             self.latest = self.env.reset()
         self.open_cameras(self.env.physics)
         self.shift.begin(np.random.default_rng(seed), self.camera)
+
+    def hold(self, action: Array, frames: int) -> Held:
+        return frame_by_frame(self.step, action, frames)
 
     def step(self, action: Array) -> tuple[float, bool, bool]:
         with stable():

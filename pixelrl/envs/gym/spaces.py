@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from pixelrl.core import UNBOUNDED, Declared, Part
 from pixelrl.errors import InputError, unknown
 from pixelrl.imaging.reading import WHOLE, axes_of, channels_last, stored_shape
-from pixelrl.settings.config import Config
+from pixelrl.settings.environment import EnvSetup
 from pixelrl.settings.observed import ALL, GUESSED, RENDER, parse_ranges
+from pixelrl.spec import UNBOUNDED, Declared, PartSpec
 
 Space = spaces.Space[Any]
 SMALLEST_IMAGE = 8
@@ -103,12 +103,12 @@ def _is_depth(name: str, space: Any) -> bool:
     return "depth" in name.lower() or bool(_lengths(space)["c"] % 3 and not usual)
 
 
-def image_parts(space: Space, config: Config) -> list[Part]:
+def image_parts(space: Space, setup: EnvSetup) -> list[PartSpec]:
     """Those of the chosen images that are in the observation."""
-    names, side = [name for name in image_names(space, config.images) if name != RENDER], config.image_size
-    if config.images == GUESSED:
-        return [Part(name, (side, side, 3)) for name in names]
-    named, ranges = named_spaces(space), parse_ranges(config.image_range)
+    names, side = [name for name in image_names(space, setup.images) if name != RENDER], setup.image_size
+    if setup.images == GUESSED:
+        return [PartSpec(name, (side, side, 3)) for name in names]
+    named, ranges = named_spaces(space), parse_ranges(setup.image_range)
     depths = [name for name in names if _is_depth(name, named[name])]
     if "" in ranges:  # for the depth images, if there are any
         ranges = dict.fromkeys(depths or names or [RENDER], ranges.pop("")) | ranges
@@ -117,7 +117,7 @@ def image_parts(space: Space, config: Config) -> list[Part]:
             f"--image-range cannot apply to {name}, which is no observed image that is in use. Leave it out."
         )
     return [
-        Part(
+        PartSpec(
             name,
             stored_shape(named[name].shape or (), side),
             name in depths,

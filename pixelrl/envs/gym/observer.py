@@ -7,17 +7,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from gymnasium import spaces
 
-from pixelrl.core import Array, Part
-from pixelrl.envs.gym_spaces import image_names, image_parts, is_image, named_spaces, state_spaces
+from pixelrl.core import Array
+from pixelrl.envs.gym.spaces import image_names, image_parts, is_image, named_spaces, state_spaces
 from pixelrl.envs.vectors import vector_parts
 from pixelrl.errors import EnvironmentFailedError, InputError
 from pixelrl.imaging.reading import looked_up, read_part, to_frame
-from pixelrl.settings.config import Config
 from pixelrl.settings.env_args import parse_env_args
+from pixelrl.settings.environment import EnvSetup
 from pixelrl.settings.observed import DEFAULT_CAMERA, GUESSED, RENDER
+from pixelrl.spec import PartSpec
 
 if TYPE_CHECKING:
-    from pixelrl.envs.gym_camera import GymCameras
+    from pixelrl.envs.gym.camera import GymCameras
 
 
 def is_mujoco(env: Any) -> bool:
@@ -25,47 +26,47 @@ def is_mujoco(env: Any) -> bool:
 
 
 class GymObserver:
-    def __init__(self, env: Any, config: Config) -> None:
-        self.env, self.config, space = env, config, env.observation_space
-        self.state_spaces = state_spaces(space, config.images)
+    def __init__(self, env: Any, setup: EnvSetup) -> None:
+        self.env, self.setup, space = env, setup, env.observation_space
+        self.state_spaces = state_spaces(space, setup.images)
         self.cameras: GymCameras | None = None
         self.filming: GymCameras | None = None
-        self.observed: list[Part] = []
-        self.drawn: list[Part] = []
-        self.parts: tuple[Part, ...] = ()
-        if config.obs == "state":
+        self.observed: list[PartSpec] = []
+        self.drawn: list[PartSpec] = []
+        self.parts: tuple[PartSpec, ...] = ()
+        if setup.obs == "state":
             return
-        renders = RENDER in image_names(space, config.images)
+        renders = RENDER in image_names(space, setup.images)
         if renders and env.render_mode != "rgb_array":
             raise InputError('This environment has no images. Give it render_mode="rgb_array", or use --obs state.')
-        images = image_parts(space, config)
+        images = image_parts(space, setup)
         sizes = {
             name: math.prod(each.shape)
             for name, each in named_spaces(space).items()
             if each.shape is not None and not is_image(each)
         }
-        vectors = vector_parts(config.vectors, sizes)
-        if config.images != GUESSED:  # such a run saw the environment's own picture, whatever its settings said
+        vectors = vector_parts(setup.vectors, sizes)
+        if setup.images != GUESSED:  # such a run saw the environment's own picture, whatever its settings said
             self._choose_cameras(renders)
-        names = list(self.cameras.indices) if self.cameras and config.camera != -1 else [RENDER] * renders
-        self.drawn = [Part(name, (config.image_size, config.image_size, 3)) for name in names]
+        names = list(self.cameras.indices) if self.cameras and setup.camera != -1 else [RENDER] * renders
+        self.drawn = [PartSpec(name, (setup.image_size, setup.image_size, 3)) for name in names]
         self.observed, self.parts = images + vectors, (*images, *self.drawn, *vectors)
         if len({part.name for part in self.parts}) < len(self.parts):
             raise InputError("One name is chosen twice, in --images, --camera and --vectors. Keep one.")
 
     def _choose_cameras(self, renders: bool) -> None:
-        config = self.config
+        setup = self.setup
         if renders and is_mujoco(self.env):
-            own_size = {"width", "height"} & parse_env_args(config.env_args).keys()
-            self.cameras = self._opened(config.cameras, config.look, None if own_size else config.image_size)
-        elif config.camera != -1 or config.render not in ("stock", "auto"):
-            asked = f"--camera {config.camera}" if config.camera != -1 else f"--render {config.render}"
+            own_size = {"width", "height"} & parse_env_args(setup.env_args).keys()
+            self.cameras = self._opened(setup.cameras, setup.look, None if own_size else setup.image_size)
+        elif setup.camera != -1 or setup.render not in ("stock", "auto"):
+            asked = f"--camera {setup.camera}" if setup.camera != -1 else f"--render {setup.render}"
             if is_mujoco(self.env):
                 raise InputError(f"{asked} cannot reach the images in the observation. Add --images {RENDER}.")
             raise InputError(f"{asked} needs one of Gymnasium's MuJoCo environments, and this is none. Leave it out.")
 
     def _opened(self, asked: list[str], look: str, size: int | None) -> "GymCameras":
-        from pixelrl.envs.gym_camera import GymCameras
+        from pixelrl.envs.gym.camera import GymCameras
 
         # A free camera looks at where things are when it opens, which must be the same for training and evaluation.
         self.env.reset(seed=0)
@@ -99,10 +100,10 @@ class GymObserver:
 
     def begin_filming(self, size: int) -> None:
         """Before the episode, as it may reset the environment."""
-        if self.config.obs == "state" and self.env.render_mode != "rgb_array":
+        if self.setup.obs == "state" and self.env.render_mode != "rgb_array":
             raise InputError('This environment cannot be filmed. Give it render_mode="rgb_array".')
         if is_mujoco(self.env) and self.env.render_mode == "rgb_array":
-            self.filming = self._opened(self.config.cameras[:1] if self.cameras else [DEFAULT_CAMERA], "stock", size)
+            self.filming = self._opened(self.setup.cameras[:1] if self.cameras else [DEFAULT_CAMERA], "stock", size)
 
     def large_picture(self, observation: Any, size: int) -> Array:
         if self.filming:

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 from dm_control.rl.control import PhysicsError
 
-from pixelrl.core import UNBOUNDED, Array, Part
-from pixelrl.envs.camera import Camera
-from pixelrl.envs.looks import chosen_cameras
-from pixelrl.envs.scene_edits import ShiftedScene
+from pixelrl.core import Array
+from pixelrl.envs.render.camera import Camera
+from pixelrl.envs.render.looks import chosen_cameras
+from pixelrl.envs.render.scene_edits import ShiftedScene
 from pixelrl.envs.vectors import vector_parts
 from pixelrl.errors import SimulationError
 from pixelrl.imaging.reading import read_part, resized
-from pixelrl.settings.config import Config
+from pixelrl.settings.environment import EnvSetup
+from pixelrl.spec import UNBOUNDED, PartSpec
 
 # Loading cheetah warns of a deprecation, and a diverged simulation is reported by the loop.
 logging.getLogger("absl").setLevel(logging.ERROR)
@@ -35,20 +36,20 @@ class ControlSimulator(ABC):
     success: bool | None = None
     member_sizes: tuple[int, ...] = ()
 
-    def __init__(self, env: Any, config: Config, shift: ShiftedScene, default_camera: int) -> None:
-        self.env, self.config, self.shift = env, config, shift
+    def __init__(self, env: Any, setup: EnvSetup, shift: ShiftedScene, default_camera: int) -> None:
+        self.env, self.setup, self.shift = env, setup, shift
         self.frames = 0
         bounds = env.action_spec()
         self.low = np.where(bounds.minimum < -UNBOUNDED, -1.0, bounds.minimum)
         self.high = np.where(bounds.maximum > UNBOUNDED, 1.0, bounds.maximum)
-        self.indices = chosen_cameras(env.physics.model.ptr, config.cameras, default_camera)
+        self.indices = chosen_cameras(env.physics.model.ptr, setup.cameras, default_camera)
         sizes = {name: int(np.prod(each.shape)) for name, each in env.observation_spec().items()}
-        self.vectors = vector_parts(config.vectors, sizes)
-        side = config.image_size
-        self.parts = (*(Part(name, (side, side, 3)) for name in self.indices), *self.vectors)
+        self.vectors = vector_parts(setup.vectors, sizes)
+        side = setup.image_size
+        self.parts = (*(PartSpec(name, (side, side, 3)) for name in self.indices), *self.vectors)
 
     def open_cameras(self, physics: Any) -> None:
-        size, look = self.config.drawn_size, self.config.look
+        size, look = self.setup.drawn_size, self.setup.look
         self.cameras = {name: Camera(physics, index, size, look) for name, index in self.indices.items()}
         self.camera = next(iter(self.cameras.values()))
         """The first. They share one context, and so their textures."""
@@ -58,8 +59,8 @@ class ControlSimulator(ABC):
 
     def observe(self) -> dict[str, Array]:
         seen = {name: self.shift.render(camera, self.frames) for name, camera in self.cameras.items()}
-        if self.config.render_size:
-            seen = {name: resized(image, self.config.image_size) for name, image in seen.items()}
+        if self.setup.render_size:
+            seen = {name: resized(image, self.setup.image_size) for name, image in seen.items()}
         values = self.observations() if self.vectors else {}
         return seen | {part.name: read_part(values[part.name], part) for part in self.vectors}
 

@@ -9,10 +9,11 @@ import numpy as np
 from gymnasium import spaces
 
 from pixelrl.core import Array
-from pixelrl.envs.gym_observer import GymObserver
-from pixelrl.envs.gym_spaces import image_names
+from pixelrl.envs.gym.observer import GymObserver
+from pixelrl.envs.gym.spaces import image_names
+from pixelrl.envs.simulator import Held, frame_by_frame
 from pixelrl.errors import EnvironmentFailedError, InputError, shorten
-from pixelrl.settings.config import Config
+from pixelrl.settings.environment import EnvSetup
 from pixelrl.settings.observed import RENDER
 from pixelrl.support.plugins import import_module
 
@@ -81,7 +82,7 @@ class GymSimulator:
     """A team's environment has a Tuple of Boxes as its action space, and may have a Tuple of images as
     its observation and each member's reward in `info["rewards"]`."""
 
-    def __init__(self, env: GymEnv, config: Config, borrowed: bool = False) -> None:
+    def __init__(self, env: GymEnv, setup: EnvSetup, borrowed: bool = False) -> None:
         """A `borrowed` environment is the user's own, and stays open."""
         self.env, self.borrowed = env, borrowed
         self.success: bool | None = None
@@ -98,7 +99,7 @@ class GymSimulator:
         else:
             raise InputError(f"The action space is {space}. Wrap it so that it is Discrete or a bounded Box.")
         with failing_as("start"):
-            self.observer = GymObserver(env, config)
+            self.observer = GymObserver(env, setup)
         self.parts = self.observer.parts
 
     def reset(self, seed: int) -> None:
@@ -107,6 +108,9 @@ class GymSimulator:
             result = self.env.reset(seed=seed)
         with_info = isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], Mapping | None)
         self.observation, self.success = result[0] if with_info else result, None
+
+    def hold(self, action: Array, frames: int) -> Held:
+        return frame_by_frame(self.step, action, frames)
 
     def step(self, action: Array) -> tuple[float | Array, bool, bool]:
         command = int(action[0]) if self.discrete else spaces.unflatten(self.space, action)
@@ -137,7 +141,7 @@ class GymSimulator:
             return self.observer.state(self.observation)
 
     def renderer(self) -> str:
-        return f"gymnasium, {self.observer.config.look}" if self.observer.cameras else "gymnasium"
+        return f"gymnasium, {self.observer.setup.look}" if self.observer.cameras else "gymnasium"
 
     def close(self) -> None:
         self.observer.close()

@@ -6,9 +6,10 @@ import numpy as np
 from dm_control import suite
 
 from pixelrl.core import Array
-from pixelrl.envs.control import ControlSimulator, stable
-from pixelrl.envs.scene_edits import ShiftedScene
-from pixelrl.settings.config import Config
+from pixelrl.envs.render.scene_edits import ShiftedScene
+from pixelrl.envs.simulator import Held, frame_by_frame
+from pixelrl.envs.suite.control import ControlSimulator, stable
+from pixelrl.settings.environment import EnvSetup
 from pixelrl.settings.tasks import EPISODE_FRAMES
 
 # Camera 0 is fixed far away for the quadruped, and follows the ball in dog-fetch.
@@ -16,11 +17,11 @@ CAMERAS = {"quadruped": 2, "dog-fetch": 2}
 
 
 class SuiteSimulator(ControlSimulator):
-    def __init__(self, config: Config, shift: ShiftedScene) -> None:
-        domain, name = config.task.split("-")
+    def __init__(self, setup: EnvSetup, shift: ShiftedScene) -> None:
+        domain, name = setup.task.split("-")
         # lqr draws its dynamics here, so training and evaluation must load with the same seed.
-        env = suite.load(domain, name, task_kwargs={"random": config.seed})
-        super().__init__(env, config, shift, CAMERAS.get(config.task, CAMERAS.get(domain, 0)))
+        env = suite.load(domain, name, task_kwargs={"random": setup.seed})
+        super().__init__(env, setup, shift, CAMERAS.get(setup.task, CAMERAS.get(domain, 0)))
         self.task, self.physics = env.task, env.physics
         self.substeps = round(env.control_timestep() / self.physics.timestep())
         self.open_cameras(self.physics)
@@ -31,6 +32,9 @@ class SuiteSimulator(ControlSimulator):
         self.shift.begin(np.random.default_rng(seed), self.camera)
         with stable():
             self.env.reset()
+
+    def hold(self, action: Array, frames: int) -> Held:
+        return frame_by_frame(self.step, action, frames)
 
     def step(self, action: Array) -> tuple[float, bool, bool]:
         # As `env.step`, without building the state observation that pixels have no use for.

@@ -7,11 +7,11 @@ import mujoco
 import numpy as np
 
 from pixelrl.core import Array
-from pixelrl.envs.camera import Camera
-from pixelrl.envs.looks import switch_off
+from pixelrl.envs.render.camera import Camera
+from pixelrl.envs.render.looks import switch_off
 from pixelrl.errors import InputError
 from pixelrl.imaging.clips import procedural_clip, read_clips
-from pixelrl.settings.visual_shifts import PALETTES, WITH_PICTURES, Change, Shift
+from pixelrl.settings.visual_shifts import PALETTES, WITH_PICTURES, Change, VisualShift
 
 GROUND = (mujoco.mjtGeom.mjGEOM_PLANE, mujoco.mjtGeom.mjGEOM_HFIELD)
 FRAMES_PER_PICTURE = 4
@@ -147,7 +147,7 @@ EDITS = {"colour": ColourShift, "camera": CameraShift, "light": LightShift} | di
 
 
 class ShiftedScene:
-    def __init__(self, shift: Shift, size: int, backgrounds: str, action_repeat: int) -> None:
+    def __init__(self, shift: VisualShift, size: int, backgrounds: str, action_repeat: int) -> None:
         self.edits: list[SceneEdit] = []
         self.backdrop = None
         for change in shift.changes:

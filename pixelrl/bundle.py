@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 
-class Parts:
+class Bundle:
     """Named arrays or tensors that share their leading axes. What is done to those axes is done to each."""
 
     def __init__(self, named: Mapping[str, Any]) -> None:
@@ -44,11 +44,11 @@ class Parts:
 
 def packed(named: Mapping[str, Any]) -> Any:
     """A part that is alone stays a plain array or tensor."""
-    return Parts(named) if len(named) > 1 else next(iter(named.values()))
+    return Bundle(named) if len(named) > 1 else next(iter(named.values()))
 
 
 def leaves(whole: Any) -> list[Any]:
-    return list(whole.named.values()) if isinstance(whole, Parts) else [whole]
+    return list(whole.named.values()) if isinstance(whole, Bundle) else [whole]
 
 
 def first(whole: Any) -> Any:
@@ -57,9 +57,9 @@ def first(whole: Any) -> Any:
 
 def each(function: Callable[..., Any], *wholes: Any) -> Any:
     """`function` of the wholes' matching parts."""
-    if not isinstance(wholes[0], Parts):
+    if not isinstance(wholes[0], Bundle):
         return function(*wholes)
-    return Parts({name: function(*[whole.named[name] for whole in wholes]) for name in wholes[0].named})
+    return Bundle({name: function(*[whole.named[name] for whole in wholes]) for name in wholes[0].named})
 
 
 def refilled(like: Sequence[Any], parts: Iterable[Any]) -> list[Any]:

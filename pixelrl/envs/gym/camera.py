@@ -4,7 +4,7 @@ import copy
 from typing import Any
 
 from pixelrl.core import Array
-from pixelrl.envs.looks import LOOKS, chosen_cameras, switch_off
+from pixelrl.envs.render.looks import LOOKS, chosen_cameras, switch_off
 
 
 class GymCameras:

@@ -15,18 +15,18 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from pixelrl.core import Step
 from pixelrl.envs.base import BaseEnv, Request
-from pixelrl.envs.gl import ALREADY_TRIED, choose_backend
 from pixelrl.envs.make import EnvSource, is_the_only_one, make_env
-from pixelrl.envs.worker import Report
+from pixelrl.envs.render.gl import ALREADY_TRIED, choose_backend
+from pixelrl.envs.workers.worker import Report
 from pixelrl.errors import EnvironmentFailedError, InputError, TrainingError
-from pixelrl.settings.config import Config
+from pixelrl.settings.environment import EnvSetup
 from pixelrl.settings.tasks import GYM_PREFIX
-from pixelrl.settings.visual_shifts import Shift
+from pixelrl.settings.visual_shifts import VisualShift
+from pixelrl.spec import Step
 
 # Not multiprocessing's own start, which would run the user's script again.
-SERVE = "import sys; sys.path[:] = sys.argv[2:]; from pixelrl.envs.worker import serve; serve(int(sys.argv[1]))"
+SERVE = "import sys; sys.path[:] = sys.argv[2:]; from pixelrl.envs.workers.worker import serve; serve(int(sys.argv[1]))"
 START_SECONDS = 300
 STOP_SECONDS = 2
 STEPS_PLAYED_AGAIN_IN_A_TIMEOUT = 50
@@ -82,10 +82,10 @@ class Worker:
 class RemoteEnv(BaseEnv):
     """It keeps all that a checkpoint needs on this side, so a worker's death loses nothing."""
 
-    def __init__(self, worker: Worker, key: Hashable, config: Config) -> None:
+    def __init__(self, worker: Worker, key: Hashable, setup: EnvSetup) -> None:
         """The worker has been told to open it."""
-        super().__init__(config.frame_stack)
-        self.worker, self.key, self.timeout = worker, key, config.env_timeout
+        super().__init__(setup.frame_stack)
+        self.worker, self.key, self.timeout = worker, key, setup.env_timeout
         self.spec, self.renderer = self._result(max(self.timeout, START_SECONDS))
 
     def _result(self, seconds: float) -> Any:
@@ -119,12 +119,12 @@ class RemoteEnv(BaseEnv):
         return self._checksum
 
 
-def _pickled(config: Config, *arguments: Any) -> bytes:
+def _pickled(setup: EnvSetup, *arguments: Any) -> bytes:
     """With the task's registration, which the user's script may have made."""
     gymnasium = sys.modules.get("gymnasium")
-    registration = gymnasium and gymnasium.registry.get(config.task.removeprefix(GYM_PREFIX))
+    registration = gymnasium and gymnasium.registry.get(setup.task.removeprefix(GYM_PREFIX))
     try:
-        return bytes(cloudpickle.dumps((config, *arguments, registration)))
+        return bytes(cloudpickle.dumps((setup, *arguments, registration)))
     except Exception as error:
         raise InputError(
             f"The task's function cannot be sent to a worker: {error}. Make what it needs inside it."
@@ -132,23 +132,27 @@ def _pickled(config: Config, *arguments: Any) -> bytes:
 
 
 def open_envs(
-    config: Config, kinds: Sequence[tuple[str, Shift]], source: EnvSource, cuda_index: int | None, cleanup: ExitStack
+    setup: EnvSetup,
+    kinds: Sequence[tuple[str, VisualShift]],
+    source: EnvSource,
+    cuda_index: int | None,
+    cleanup: ExitStack,
 ) -> list[list[BaseEnv]]:
     """For each stream and shift, an environment in each worker. `--envs 1` needs none."""
-    if config.envs == 1:
-        return [[cleanup.enter_context(closing(make_env(config, *kind, source, cuda_index)))] for kind in kinds]
+    if setup.envs == 1:
+        return [[cleanup.enter_context(closing(make_env(setup, *kind, source, cuda_index)))] for kind in kinds]
     if is_the_only_one(source):
-        raise InputError(f"envs={config.envs} needs that many environments. Pass a function that makes one.")
+        raise InputError(f"envs={setup.envs} needs that many environments. Pass a function that makes one.")
     if sys.platform == "win32":
         raise InputError("--envs needs Linux or macOS. Leave it out.")
-    messages = [_pickled(config, *kind, source, cuda_index) for kind in kinds]
+    messages = [_pickled(setup, *kind, source, cuda_index) for kind in kinds]
     backend = ""
     with suppress(TrainingError):  # a worker that needs one will say so
         backend = choose_backend(cuda_index)
-    workers = [cleanup.enter_context(closing(Worker(number + 1, backend))) for number in range(config.envs)]
+    workers = [cleanup.enter_context(closing(Worker(number + 1, backend))) for number in range(setup.envs)]
     opened: list[list[BaseEnv]] = []
     for key, message in enumerate(messages):
         for worker in workers:
             worker.send(key, "open", message)
-        opened.append([RemoteEnv(worker, key, config) for worker in workers])
+        opened.append([RemoteEnv(worker, key, setup) for worker in workers])
     return opened

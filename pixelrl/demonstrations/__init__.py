@@ -1,0 +1,1 @@
+"""Recorded episodes: reading Minari's and LeRobot's, and writing Minari's."""

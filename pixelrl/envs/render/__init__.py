@@ -1,0 +1,1 @@
+"""Drawing MuJoCo scenes: the OpenGL backend, the cameras, and the visual shifts."""

@@ -1,0 +1,137 @@
+"""The settings of an environment: the task, what the agent sees of it, and how long an episode is."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator
+
+from pixelrl.errors import InputError
+from pixelrl.settings.env_args import canonical_env_args
+from pixelrl.settings.fields import BILLION, Count, Lower, Settings, setting
+from pixelrl.settings.observed import (
+    ALL,
+    DEFAULT_CAMERA,
+    GUESSED,
+    canonical_cameras,
+    canonical_images,
+    canonical_ranges,
+    canonical_vectors,
+)
+from pixelrl.settings.tasks import Task, canonical_task, parse_task
+from pixelrl.settings.visual_shifts import WITH_PICTURES, parse_shift
+
+
+class EnvSettings(Settings):
+    task: Annotated[str, AfterValidator(canonical_task)] = setting(
+        "cartpole-swingup", "A task of dm_control's, or gym:[MODULE:]ID."
+    )
+    env_args: Annotated[str, AfterValidator(canonical_env_args)] = setting(
+        "", "For a Gymnasium task's constructor, such as camera_name=corner2,width=64."
+    )
+    obs: Annotated[Literal["pixels", "state"], Lower] = setting(
+        "pixels", "What the agent sees. From state is another benchmark."
+    )
+    images: Annotated[str, AfterValidator(canonical_images)] = setting(
+        GUESSED, "Which of a Gymnasium observation's images to see: all, or names. render takes render()."
+    )
+    image_range: Annotated[str, AfterValidator(canonical_ranges)] = setting(
+        "", "The values that become black and white, in place of a space's bounds: 0:5, or depth=0:5."
+    )
+    vectors: Annotated[str, AfterValidator(canonical_vectors)] = setting(
+        "", "Observations to see beside the images, such as joints,goal[0:3]. This is another benchmark."
+    )
+    render: Annotated[Literal["lean", "coarse", "stock", "auto"], Lower] = setting(
+        "stock", "stock equals physics.render; coarse nearly does; lean has no shadows or sky; auto is lean if it can."
+    )
+    image_size: Count = setting(84, "The side of a stored frame, in pixels.", 16, 512)
+    render_size: Count = setting(
+        0, "Draw a task of dm_control's at this side, and shrink it to --image-size; 0 draws at that size.", 0, 1024
+    )
+    camera: Annotated[Any, AfterValidator(canonical_cameras)] = setting(
+        -1, "MuJoCo's cameras, by name or number, such as 0,1. -1 or default is the task's own."
+    )
+    train_shift: Annotated[str, AfterValidator(lambda text: str(parse_shift(text)))] = setting(
+        "none", "A visual shift to train under, such as colour+camera:0.2."
+    )
+    train_backgrounds: str = setting("", "Images or videos for that shift; procedural if empty.")
+    frame_stack: Count = setting(3, "Frames in an observation.", 1, 16)
+    action_repeat: Count = setting(2, "Frames that an action is held for.", 1, 1000)
+    envs: Count = setting(1, "Environments that take turns. Above 1, each runs in a worker process.", 1, 256)
+    max_episode_frames: Count = setting(30_000, "Cuts episodes that have no earlier limit of their own.", 1, BILLION)
+    episode_starts: Count = setting(
+        1, "Resets in each training episode of a suite task, evenly spaced. Evaluation's have one.", 1, 100
+    )
+
+    @property
+    def parsed_task(self) -> Task:
+        return parse_task(self.task)
+
+    @property
+    def cameras(self) -> list[str]:
+        return [DEFAULT_CAMERA] if self.camera == -1 else str(self.camera).split(",")
+
+    @property
+    def look(self) -> str:
+        """How a MuJoCo scene is drawn."""
+        return "lean" if self.render == "auto" else self.render
+
+    @property
+    def drawn_size(self) -> int:
+        return self.render_size or self.image_size
+
+    @property
+    def pixels(self) -> str:
+        """The benchmark that a score belongs to. Scores under different labels are not comparable.
+
+        It names the size that is drawn: shrinking that is the agent's own choice, as a strided convolution is.
+        """
+        if self.obs == "state":
+            return "state"
+        # Only the environment could tell whether these two have any effect on it.
+        unsaid = self.parsed_task.is_gymnasium and (self.render == "auto" or self.images == GUESSED)
+        return (
+            f"{self.drawn_size} px"
+            + f" {self.look}" * (not unsaid)
+            + f", images {self.images}" * (self.images not in (ALL, GUESSED))
+            + f", camera {self.camera}" * (self.camera != -1)
+            + f", with vectors {self.vectors}" * bool(self.vectors)
+        )
+
+    def check_environment(self) -> None:
+        """Refuse what does not go together."""
+        if self.episode_starts > 1 and self.parsed_task.kind != "suite":
+            raise InputError(f"--episode-starts divides a Control Suite episode. Leave it out for {self.task}.")
+        if self.env_args and not self.parsed_task.is_gymnasium:
+            raise InputError(f"--env-args is for Gymnasium tasks, and {self.task} takes none. Leave it out.")
+        if self.images not in (ALL, GUESSED) and (not self.parsed_task.is_gymnasium or self.obs == "state"):
+            raise InputError("--images is for a Gymnasium task's pixels. Leave it out; --camera chooses dm_control's.")
+        if self.render_size and self.parsed_task.is_gymnasium:
+            raise InputError(f"--render-size is for dm_control's tasks. Leave it out for {self.task}.")
+        if self.drawn_size < self.image_size:
+            raise InputError(
+                f"--render-size {self.render_size} is less than --image-size {self.image_size}, and frames only shrink."
+                " Raise it, or give --render-size 0."
+            )
+        if self.image_range and not self.parsed_task.is_gymnasium:
+            raise InputError(f"--image-range is for Gymnasium tasks, and {self.task} needs none. Leave it out.")
+        if self.parsed_task.is_gymnasium and self.images == GUESSED and (self.vectors or self.image_range):
+            raise InputError(f"--vectors and --image-range do not go with --images {GUESSED}. Give --images {ALL}.")
+        if self.train_backgrounds and not parse_shift(self.train_shift).has(WITH_PICTURES):
+            raise InputError(f"--train-backgrounds needs a --train-shift that shows them: {', '.join(WITH_PICTURES)}.")
+
+
+class EnvSetup(EnvSettings):
+    """All that an environment is made from: its own settings, and the few facts that it needs about the run."""
+
+    seed: int
+    backgrounds: str
+    env_timeout: float
+    agent: str
+    """Its name, for messages."""
+    agent_is_discrete: bool
+    members: int | None
+    """None unless the agent is a team. 0 leaves their number to the environment."""
+    state_critic: bool
+
+    def changed(self, **changes: Any) -> Self:
+        """A copy, unchecked."""
+        return self.model_copy(update=changes)
