@@ -9,19 +9,18 @@ import yaml
 from pixelrl.errors import InputError, shorten
 from pixelrl.settings.config import Config
 from pixelrl.settings.conversion import key_name
-from pixelrl.settings.resolve import PLAIN, as_stored
 
-FORMAT_VERSION = 2
-TURNED_ON_SINCE_FORMAT_1 = ("images", "scale_rewards", "episode_starts", "noise_hold")
+FORMAT_VERSION = 3
 MAX_BYTES = 100_000
 MAX_VALUES = 20_000
 MAX_DEPTH = 12
 NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()  # comes with text pasted from a page
 
 
-def check_version(version: object, source: Path) -> None:
+def check_version(version: object, source: Path) -> int:
+    """The format of a stored file as a number, if it is one that can be read."""
     if str(version) in map(str, range(1, FORMAT_VERSION + 1)):
-        return
+        return int(str(version))
     if str(version).isdecimal() and len(str(version)) < 9 and int(str(version)) > FORMAT_VERSION:
         raise InputError(f"{source} has format {version}, newer than this pixelrl's {FORMAT_VERSION}. Upgrade pixelrl.")
     raise InputError(
@@ -86,7 +85,8 @@ def _too_big(path: Path) -> InputError:
     )
 
 
-def read_mapping(path: Path) -> dict[str, Any]:
+def read_mapping(path: Path) -> tuple[dict[str, Any], int]:
+    """What the file holds, and its format. A file that names no format is in today's."""
     try:
         with path.expanduser().open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -109,18 +109,8 @@ def read_mapping(path: Path) -> dict[str, Any]:
     mapping = _Unpacker(path).unpack(root)
     if not isinstance(mapping, dict):
         raise InputError(f"{path} must hold lines of `name: value`, with a space after the colon.")
-    check_version(version := mapping.pop("format_version", FORMAT_VERSION), path)
-    if version == "1" and "preset" in mapping:  # a run's own config, which must repeat that run
-        named = set(map(key_name, mapping))
-        mapping |= {name: str(PLAIN[name]) for name in TURNED_ON_SINCE_FORMAT_1 if name not in named}
-    return mapping
-
-
-def read_config(path: Path) -> Config:
-    try:
-        return as_stored(read_mapping(path))
-    except InputError as error:
-        raise error if str(path) in str(error) else InputError(f"{path}: {error}") from None
+    version = check_version(mapping.pop("format_version", FORMAT_VERSION), path)
+    return mapping, version
 
 
 def config_text(config: Config) -> str:

@@ -3,7 +3,6 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from safetensors.torch import load_file, save
@@ -40,19 +39,10 @@ def save_policy(path: Path, policy: nn.Module, config: Config, spec: EnvSpec, fr
     write_atomically(path, save(weights, metadata={POLICY_KEY: json.dumps(header)}))
 
 
-def _with_parts(spec: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 has one shape: a state's, an image's, or that of all a team's views."""
-    if (shape := spec.get("frame_shape")) is None:
-        return spec
-    views = shape[0] if len(shape) == 4 else 0
-    names = map(str, range(views)) if views else ["state" if len(shape) == 1 else "observation"]
-    return spec | {"parts": [{"name": name, "shape": shape[-3:]} for name in names], "private_views": views}
-
-
 def read_policy(path: Path) -> StoredPolicy:
     header = policy_header(path)
     try:
-        spec = TypeAdapter(EnvSpec).validate_python(_with_parts(header["spec"]))
+        spec = TypeAdapter(EnvSpec).validate_python(header["spec"])
         return StoredPolicy(as_stored(header["config"]), spec, header["input_size"], header["frames"], load_file(path))
     except (KeyError, ValidationError, AttributeError) as error:
         raise InputError(f"{path} is damaged ({error!r}). Copy it again.") from None

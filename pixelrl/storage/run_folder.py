@@ -11,24 +11,35 @@ from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 
 from pixelrl.errors import InputError
+from pixelrl.migrate.policies import migrated_header
+from pixelrl.migrate.settings import migrated
 from pixelrl.settings.config import Config
-from pixelrl.settings.files import check_version, read_config
+from pixelrl.settings.files import check_version, read_mapping
+from pixelrl.settings.resolve import as_stored
 from pixelrl.support.files import read_rows
 
 POLICY_KEY = "pixelrl"
 EPISODE_COLUMNS = ("frames", "shift", "episode", "return")
 
 
+def read_config(path: Path) -> Config:
+    """A run's config.yaml, or a study's job.yaml."""
+    stored, version = read_mapping(path)
+    try:
+        return as_stored(migrated(stored, version))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
 def policy_header(path: Path) -> dict[str, Any]:
     try:
         with safe_open(path, framework="np") as file:
-            header: dict[str, Any] = json.loads(file.metadata()[POLICY_KEY])
-        check_version(header["format_version"], path)
+            header = json.loads(file.metadata()[POLICY_KEY])
+        return migrated_header(header, check_version(header["format_version"], path))
     except FileNotFoundError:
         raise InputError(f"There is no policy at {path}. Give the folder of a run that has saved one.") from None
     except (SafetensorError, OSError, KeyError, TypeError, json.JSONDecodeError) as error:
         raise InputError(f"{path} is damaged, or is not a pixelrl policy ({error}). Copy it again.") from None
-    return header
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from pixelrl.errors import InputError
+from pixelrl.migrate.settings import migrated
 from pixelrl.settings.agents import FIELDS
 from pixelrl.settings.config import Config
 from pixelrl.settings.conversion import explain, key_name, typed
@@ -24,13 +25,13 @@ class Placement(BaseModel):
 
 def read_file(path: Path) -> tuple[dict[str, Any], str | None, bool]:
     """A config file's settings, and its `out` and `resume`, which belong to the command."""
-    mapping = read_mapping(path)
+    mapping, version = read_mapping(path)
     command = {key_name(key): mapping.pop(key) for key in list(mapping) if key_name(key) in ("out", "resume")}
     try:
         place = Placement(**command)
     except ValidationError as error:
         raise InputError(f"{path}: {explain(error)}") from None
-    return typed(mapping), place.out, place.resume
+    return typed(migrated({key_name(key): value for key, value in mapping.items()}, version)), place.out, place.resume
 
 
 def settle(given: Mapping[str, Any], folder: RunFolder, resume: bool, allow_imports: bool) -> Config:

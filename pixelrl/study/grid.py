@@ -173,7 +173,8 @@ def _cells(
 
 def read_grid(path: Path, presets: Mapping[str, Preset] = PRESETS) -> Grid:
     sections: dict[str, Any] = {name: kind() for name, kind in SECTIONS.items()}
-    for key, value in read_mapping(path).items():
+    written, _ = read_mapping(path)
+    for key, value in written.items():
         if (name := key_name(key)) not in SECTIONS:
             raise unknown(f"section in {path.name}:", key, SECTIONS)
         if value:

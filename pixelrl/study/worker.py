@@ -9,8 +9,7 @@ from pathlib import Path
 
 from pixelrl.launch import train
 from pixelrl.settings.config import SCORING
-from pixelrl.settings.files import read_config
-from pixelrl.storage.run_folder import RunFolder
+from pixelrl.storage.run_folder import RunFolder, read_config
 from pixelrl.study.jobs import LOG, SETTINGS, Job
 from pixelrl.support.exiting import exit_status
 

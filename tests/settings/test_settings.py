@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 from pixelrl.errors import InputError
 from pixelrl.settings.agents import AGENTS, FIELDS
 from pixelrl.settings.conversion import typed
-from pixelrl.settings.files import config_text, read_config, read_mapping
+from pixelrl.settings.files import config_text, read_mapping
 from pixelrl.settings.presets import PRESETS
 from pixelrl.settings.resolve import resolve
 from pixelrl.settings.tasks import BUILT_IN_TASKS, SIX_TASKS, SUITE_TASKS
+from pixelrl.storage.run_folder import read_config
 from pixelrl.training import memory
 
 NUMBERS = [name for name, field in FIELDS.items() if field.annotation in (int, float)]
@@ -23,7 +24,7 @@ def read(tmp_path_factory):
 
     def read(data):
         path.write_bytes(data.encode() if isinstance(data, str) else data)
-        return typed(read_mapping(path))
+        return typed(read_mapping(path)[0])
 
     return read
 
@@ -74,7 +75,7 @@ def test_every_preset_takes_every_kind_of_task(preset, task):
 def test_a_written_config_reads_back_and_resolves_to_itself(tmp_path, preset, agent):
     config = resolve({"preset": preset, "agent": agent, "aug": "oneof(cutout, overlay(folder='a, b'))"})
     (path := tmp_path / "config.yaml").write_text(config_text(config))
-    assert read_config(path) == config == resolve(read_mapping(path))
+    assert read_config(path) == config == resolve(read_mapping(path)[0])
 
 
 def test_the_tables_name_only_real_settings():
@@ -142,7 +143,7 @@ BOMB = "a0: &a0 [x, x, x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n
         ("a: 1\n\tb: 2", "line 2"),
         ("frames: 100.000", "decimal or thousands"),
         ("frames: 2.5", "whole number"),
-        ("format_version: 3", "Upgrade pixelrl"),
+        ("format_version: 4", "Upgrade pixelrl"),
         ("seed: !!python/object/apply:os.getpid []", "one value"),
         (b"backgrounds: caf\xe9", "UTF-8"),
         (BOMB, "past the limits"),

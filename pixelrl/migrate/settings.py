@@ -1,0 +1,45 @@
+"""A run's stored settings, from any format to today's.
+
+A setting that is added gets a line here if its declared default is not what earlier runs did.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pixelrl.settings.tasks import parse_task
+
+# What runs of format 1 did, in the settings that format 2 added. These values are frozen, whatever the defaults become.
+# Only some agents have some of them, so each group is listed under an older setting that the same agents have.
+LACKED_BY_FORMAT_1: dict[str, dict[str, Any]] = {
+    "preset": {
+        "env_args": "",
+        "images": "guessed",
+        "image_range": "",
+        "vectors": "",
+        "render_size": 0,
+        "train_shift": "none",
+        "train_backgrounds": "",
+        "envs": 1,
+        "env_timeout": 120.0,
+        "episode_starts": 1,
+        "scale_rewards": False,
+    },
+    "replay_capacity": {"recency": 1.0, "auxiliary": "prediction", "latent_weight": 0.3},
+    "critics": {"noise_hold": 1},
+}
+
+
+def migrated(stored: Mapping[str, Any], version: int) -> dict[str, Any]:
+    """The same run's settings in today's format. Values may be text, as a file gives them, or converted already."""
+    settings = dict(stored)
+    if version == 1:
+        for older_setting, lacked in LACKED_BY_FORMAT_1.items():
+            if older_setting in stored:
+                settings = lacked | settings
+    if version <= 2 and settings.get("images") == "guessed" and not _sees_gymnasium_pixels(settings):
+        settings["images"] = "all"  # there was nothing to guess
+    return settings
+
+
+def _sees_gymnasium_pixels(settings: Mapping[str, Any]) -> bool:
+    return parse_task(str(settings.get("task", ""))).is_gymnasium and settings.get("obs") != "state"
