@@ -73,6 +73,8 @@ class EnvSpec:
     """For a team, how many of the actuators each member drives."""
     private_views: int = 0
     """The number of images, where each is one member's alone."""
+    whole_numbers: tuple[bool, ...] = ()
+    """Which continuous actuators take whole numbers alone. Empty if none does."""
 
     @property
     def images(self) -> list[PartSpec]:
@@ -105,7 +107,8 @@ class EnvSpec:
 
     @cached_property
     def reach(self) -> Array:
-        return np.subtract(self.high, self.low) / 2
+        """From the centre to an agent's 1. Half a unit more gives each whole number an equal share of [-1, 1]."""
+        return np.asarray((np.subtract(self.high, self.low) + (self.whole_numbers or 0)) / 2)
 
     @cached_property
     def choices(self) -> Array:
@@ -115,9 +118,21 @@ class EnvSpec:
         return np.arange(int(self.low[0]), int(self.high[0]) + 1)[:, None]
 
     def to_env_units(self, action: Array) -> Array:
-        if self.actions == "continuous":
-            return np.asarray(self.centre + self.reach * action.clip(-1, 1))
-        return np.asarray(self.choices[int(action[0])])
+        if self.actions != "continuous":
+            return np.asarray(self.choices[int(action[0])])
+        command: Array = self.centre + self.reach * np.minimum(np.maximum(action, -1), 1)  # quicker than `clip`
+        if not self.whole_numbers:
+            return command
+        command = np.where(self.whole_numbers, command.round().clip(self.low, self.high), command)
+        return command.astype(np.int64) if all(self.whole_numbers) else command
+
+    def to_agent_units(self, action: Array) -> Array:
+        """The inverse of `to_env_units`, for one action. One that the agent cannot give becomes the nearest."""
+        action = np.ravel(action)
+        if self.actions != "continuous":
+            return np.array([np.abs(self.choices - action).sum(1).argmin()], np.float32)
+        offset = action.clip(self.low, self.high) - self.centre
+        return np.asarray(offset / np.where(self.reach > 0, self.reach, 1), np.float32)
 
     def random_action(self, rng: np.random.Generator) -> Array:
         if self.actions == "continuous":

@@ -25,6 +25,8 @@ class BaseEnv(ABC):
     spec: EnvSpec
     renderer: str
     success: bool | None = None
+    is_only_one = False
+    """No second one can be made, as of a real robot. Training and evaluation then take turns in it."""
 
     def __init__(self, frame_stack: int) -> None:
         self.stack: deque[Observed] = deque(maxlen=frame_stack)

@@ -60,6 +60,12 @@ class EnvSettings(Settings):
     episode_starts: Count = setting(
         1, "Resets in each training episode of a suite task, evenly spaced. Evaluation's have one.", 1, 100
     )
+    real_time: float = setting(
+        0.0,
+        "Act this many times a second by the clock, and learn in between; 0 for as fast as the environment steps.",
+        0,
+        1000,
+    )
 
     @property
     def parsed_task(self) -> Task:
@@ -115,6 +121,10 @@ class EnvSettings(Settings):
             raise InputError(f"--image-range is for Gymnasium tasks, and {self.task} needs none. Leave it out.")
         if self.parsed_task.is_gymnasium and self.images == GUESSED and (self.vectors or self.image_range):
             raise InputError(f"--vectors and --image-range do not go with --images {GUESSED}. Give --images {ALL}.")
+        if self.real_time and not self.parsed_task.is_gymnasium:
+            raise InputError(f"--real-time is for Gymnasium tasks, and {self.task} is none. Leave it out.")
+        if self.real_time and self.envs > 1:
+            raise InputError(f"--real-time drives one environment. Leave out it, or --envs {self.envs}.")
         if self.train_backgrounds and not parse_shift(self.train_shift).has(WITH_PICTURES):
             raise InputError(f"--train-backgrounds needs a --train-shift that shows them: {', '.join(WITH_PICTURES)}.")
 
