@@ -62,7 +62,7 @@ class Chain:
 
 
 class OneOf:
-    """Each sample takes one of the branches with probability `p`, and otherwise stays as acting sees it."""
+    """Each sample takes one of the branches with probability `p`, and is otherwise only fitted to their size."""
 
     def __init__(self, branches: list[Augment], p: float) -> None:
         self.branches = branches
@@ -91,7 +91,7 @@ class OneOf:
 
 
 def output_size(augment: Augment, side: int) -> int:
-    """The side of its results. Trying it also finds a bad folder or a broken class before training does."""
+    """The side of the images that `augment` returns. Calling it here also finds its faults before training does."""
     stacks = torch.zeros(2, 3, side, side, 3, dtype=torch.uint8)
     contract = "An augmentation takes (stacks, rng), and returns square uint8 [batch, frames, height, width, 3]."
     try:
@@ -115,8 +115,8 @@ def _instance(name: str, settings: dict[str, object]) -> Augment:
             raise InputError(f"Cannot make {name}: {error}. Check its arguments.") from error
         return instance
     fields = {} if name in ("none", "oneof") else builtin(name).model_fields
-    for key in settings.keys() - fields.keys():
-        raise unknown(f"argument of {name}", key, ["p", *fields])
+    if unknown_keys := settings.keys() - fields.keys():
+        raise unknown(f"argument of {name}", min(unknown_keys), ["p", *fields])
     try:
         return Chain([]) if name in ("none", "oneof") else builtin(name)(**settings)
     except ValidationError as error:
@@ -153,12 +153,15 @@ def augmentation(expression: str) -> Augment:
 
 
 def _changes_colours(augment: Augment) -> bool:
-    inner = augment.steps if isinstance(augment, Chain) else augment.branches if isinstance(augment, OneOf) else ()
-    return getattr(augment, "changes_colours", False) or any(map(_changes_colours, inner))
+    if isinstance(augment, Chain):
+        return any(map(_changes_colours, augment.steps))
+    if isinstance(augment, OneOf):
+        return any(map(_changes_colours, augment.branches))
+    return getattr(augment, "changes_colours", False)
 
 
 def augmentation_of_parts(expression: str, spec: EnvSpec) -> Augment:
-    """Each image gets a draw of its own, and a vector none."""
+    """Augments each image of an observation with a draw of its own, and leaves its vectors as they are."""
     calls = parse(expression)
     if all(part.depth for part in spec.images) and _changes_colours(augmentation(expression)):
         raise InputError(f"{shorten(expression)} changes colours, and this agent sees only depth. Leave those out.")

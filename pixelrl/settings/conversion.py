@@ -8,15 +8,13 @@ from typing import Annotated, Any, get_args
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from pixelrl.errors import InputError, shorten, unknown
-from pixelrl.settings.agents import (
-    AGENTS,
-    FIELDS,
-)
+from pixelrl.settings.agents import AGENTS, FIELDS
 from pixelrl.settings.env_args import env_args_text
-from pixelrl.settings.fields import could_be_several, names_a_class
+from pixelrl.settings.fields import names_a_class
 from pixelrl.settings.presets import PRESETS, Values
 
 LISTS = ("eval_shifts", "images", "vectors", "camera", "image_range")
+NUMBERS = {name for name, field in FIELDS.items() if field.annotation in (int, float)}
 
 
 def flag(name: str) -> str:
@@ -64,8 +62,11 @@ def _converter(name: str) -> TypeAdapter[Any]:
 def _converted(name: str, text: str) -> Any:
     if name == "preset" or (name == "agent" and not names_a_class(text)):
         return _choose(name, text, AGENTS if name == "agent" else PRESETS)
-    if name == "seed" and could_be_several(text):
-        raise InputError(f"seed takes one value, and got {shorten(text)}. To compare several, use `pixelrl ablate`.")
+    if name in NUMBERS and "," in text:
+        raise InputError(
+            f"{name} cannot be {shorten(text)}: a number has no comma. Write one value, such as 64000, 64k or 0.5."
+            " To compare several, list them in [brackets] in a grid for `pixelrl ablate`."
+        )
     choices = get_args(FIELDS[name].annotation)
     if choices and text.lower() not in choices:
         raise unknown(f"value of {name}", text, choices)

@@ -8,14 +8,19 @@ argument = key "=" value | chain
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from pixelrl.errors import InputError, shorten
+
+if TYPE_CHECKING:
+    from pyparsing import ParserElement
 
 MAX_LENGTH = 1000
 MAX_DEPTH = 8
 
 NAME = re.compile(r"[^\W\d][\w.-]*(:[^\W\d]\w*)?")
-KEY = re.compile(r"([^\W\d][\w-]*)\s*=")
+KEY = re.compile(r"[^\W\d][\w-]*")
 VALUE = re.compile(r"""("[^"]*"|'[^']*'|[^\s,()"'=]+)""")
 
 Value = bool | int | float | str
@@ -39,62 +44,54 @@ def _value(text: str) -> Value:
     return {"true": True, "false": False}.get(text.lower(), text)
 
 
-class _Parser:
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.rest = text.strip()
+@cache
+def _grammar() -> "ParserElement":
+    """A call becomes a list of its name and its arguments. A setting is [key, value], and a chain a list of calls.
 
-    def error(self, problem: str) -> InputError:
-        place = f"at {shorten(self.rest, 20)}" if self.rest else "at its end"
-        return InputError(
-            f"Cannot read the augmentation {shorten(self.text)}: {problem} {place}."
-            " Write it like shift(pad=2)+oneof(cutout, conv)."
-        )
+    `a - b` is pyparsing's `a + b` where b must follow, so that an error names what is missing there.
+    """
+    from pyparsing import FollowedBy, Forward, Group, Opt, Regex, StringEnd, Suppress
 
-    def take(self, pattern: str | re.Pattern[str]) -> re.Match[str] | None:
-        if match := re.match(pattern, self.rest):
-            self.rest = self.rest[match.end() :].lstrip()
-        return match
+    chain = Forward()
+    setting = Group(Regex(KEY) + Suppress("=") - Regex(VALUE).set_name("a value"))
+    argument = (setting | Group(chain)).set_name("a name")
+    separator = (Suppress(",") | FollowedBy(")")).set_name("',' or ')'")
+    arguments = Suppress("(") - (~FollowedBy(")") - argument - separator)[...] - Suppress(")")
+    call = Group(Regex(NAME).set_name("a name") + Opt(arguments))
+    chain <<= call + (Suppress("+") - call)[...]
+    return (chain + StringEnd().set_name("'+'")).parse_with_tabs()
 
-    def expect(self, pattern: str | re.Pattern[str], what: str) -> str:
-        if not (match := self.take(pattern)):
-            raise self.error(f"expected {what}")
-        return match[0]
 
-    def chain(self, depth: int) -> list[Call]:
-        if depth > MAX_DEPTH:
-            raise self.error(f"it is nested more than {MAX_DEPTH} deep")
-        calls = [self.call(depth)]
-        while self.take(r"\+"):
-            calls.append(self.call(depth))
-        return calls
-
-    def call(self, depth: int) -> Call:
-        name = self.expect(NAME, "a name")
-        call = Call(name if ":" in name else name.lower().replace("-", "_"))
-        if self.take(r"\("):
-            while not self.take(r"\)"):
-                self.argument(call, depth)
-                self.expect(r",|(?=\))", "',' or ')'")
-        return call
-
-    def argument(self, call: Call, depth: int) -> None:
-        if not (match := self.take(KEY)):
-            call.branches.append(self.chain(depth + 1))
-            return
-        key = match[1].replace("-", "_")
-        if key in call.settings:
-            raise self.error(f"{key} is given twice")
-        call.settings[key] = _value(self.expect(VALUE, "a value"))
+def _call(parsed: list[Any], depth: int) -> Call:
+    if depth > MAX_DEPTH:
+        raise RecursionError
+    name, *arguments = parsed
+    call = Call(name if ":" in name else name.lower().replace("-", "_"))
+    for argument in arguments:
+        if isinstance(argument[0], list):
+            call.branches.append([_call(each, depth + 1) for each in argument])
+        elif (key := argument[0].replace("-", "_")) in call.settings:
+            raise InputError(f"In {call.name}, {key} is given twice. Keep one.")
+        else:
+            call.settings[key] = _value(argument[1])
+    return call
 
 
 def parse(text: str) -> list[Call]:
+    from pyparsing import ParseBaseException  # here, so that help need not wait for it
+
     if len(text) > MAX_LENGTH:
         raise InputError(f"An augmentation may have {MAX_LENGTH} characters, and this has {len(text)}. Shorten it.")
-    parser = _Parser(text)
-    calls = parser.chain(0)
-    parser.expect(r"\Z", "'+'")
-    return calls
+    try:
+        return [_call(each, depth=0) for each in _grammar().parse_string(text).as_list()]
+    except RecursionError:
+        problem = f"it is nested more than {MAX_DEPTH} deep"
+    except ParseBaseException as error:
+        rest = text[error.loc :].strip()
+        problem = f"{error.msg.lower()} at {shorten(rest, 20) if rest else 'its end'}"
+    raise InputError(
+        f"Cannot read the augmentation {shorten(text)}: {problem}. Write it like shift(pad=2)+oneof(cutout, conv)."
+    )
 
 
 def walk(calls: list[Call]) -> Iterator[Call]:

@@ -10,26 +10,18 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pixelrl.settings.expression import canonical
 
 COUNT = re.compile(r"([-+]?[\d_]*\.?\d+(?:e[-+]?\d{1,2})?) ?([km]?)")
-THOUSANDS = re.compile(r"[1-9]\d{0,2}([, \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]\d{3})+")
-
-
-def could_be_several(text: str) -> bool:
-    """64,128 is one number with its thousands marked, or two. No list would hold the 000 of 64,000."""
-    return bool(THOUSANDS.fullmatch(text := text.strip())) and not re.search(r"\D0", text)
 
 
 def read_count(value: Any) -> Any:
-    """Whole numbers as people type them: 1e5, 100_000, 100,000, 100k, 0.1M."""
+    """A whole number as people type it: 100000, 100_000, 1e5, 100k or 0.1M."""
     text = str(value).strip().lower()
-    if THOUSANDS.fullmatch(text):
-        text = re.sub(r"\D", "", text)
     if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text):
         raise ValueError("it could be a decimal or thousands, so leave the point out")
     if match := COUNT.fullmatch(text[:40]):
         number = Decimal(match[1].replace("_", "")) * {"": 1, "k": 1000, "m": 1_000_000}[match[2]]
         if number == number.to_integral_value():
             return int(number)
-    raise ValueError("it must be a whole number, such as 100, 1e5 or 100k")
+    raise ValueError("it must be one whole number, without commas or spaces, such as 100000, 1e5 or 100k")
 
 
 def names_a_class(text: str) -> bool:

@@ -1,6 +1,5 @@
 """Reading and writing the YAML files that hold settings."""
 
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +11,6 @@ from pixelrl.settings.conversion import key_name
 
 FORMAT_VERSION = 3
 MAX_BYTES = 100_000
-MAX_VALUES = 20_000
-MAX_DEPTH = 12
 NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()  # comes with text pasted from a page
 
 
@@ -28,61 +25,30 @@ def check_version(version: object, source: Path) -> int:
     )
 
 
-class AfterBareComma(str):
-    """An item of a list that follows its comma without a space, as the 500 of [2,500] does."""
-
-
-class _Unpacker:
+class _TextLoader(yaml.BaseLoader):
     """Leaves every value as text, for a setting's own type to convert: YAML would read `no` as false."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.values = 0
+    size = 0
 
-    def refuse_split_values(self, node: yaml.Node) -> None:
-        """Between braces a comma ends a value, and YAML takes what follows for a name without one."""
-        for (name, value), (rest, nothing) in pairwise(node.value):
-            scalars = all(isinstance(each, yaml.ScalarNode) for each in (name, value, rest, nothing))
-            if scalars and value.value and nothing.end_mark.index == rest.end_mark.index:
-                raise InputError(
-                    f"{self.path}, line {rest.start_mark.line + 1}: between braces, a comma ends the value of"
-                    f" {name.value} at {shorten(value.value)}. Put the whole value in quotes, or a list in [brackets]."
-                )
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        """Measures an alias each time that it is used, since a few lines of them can stand for gigabytes."""
+        self.size += 1 + len(node.value)
+        if self.size > 2 * MAX_BYTES:
+            raise OverflowError
+        self.constructed_objects.pop(node, None)
+        return super().construct_object(node, deep)
 
-    def unpack(self, node: yaml.Node, depth: int = 0) -> Any:
-        self.values += 1
-        if self.values > MAX_VALUES or depth > MAX_DEPTH:
-            raise _too_big(self.path)
-        if isinstance(node, yaml.ScalarNode):
-            return node.value
-        if isinstance(node, yaml.SequenceNode):
-            items = [self.unpack(item, depth + 1) for item in node.value]
-            for index, (before, item) in enumerate(pairwise(node.value), 1):
-                if isinstance(items[index], str) and item.start_mark.index == before.end_mark.index + 1:
-                    items[index] = AfterBareComma(items[index])
-            return items
-        self.refuse_split_values(node)
-        mapping: dict[str, Any] = {}
-        inherited: dict[str, Any] = {}
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """Refuses a repeated key, and lets `<<: *name` bring in another mapping's values."""
+        mapping = super().construct_mapping(node, deep)
         lines: dict[str, int] = {}
-        for key_node, value_node in node.value:
-            key, value = str(self.unpack(key_node, depth + 1)), self.unpack(value_node, depth + 1)
-            name, line = key_name(key), key_node.start_mark.line + 1
+        for key, _ in node.value:
+            name, line = key_name(key.value), key.start_mark.line + 1
             if name in lines:
-                raise InputError(f"{self.path} has {shorten(key)} twice, on lines {lines[name]} and {line}. Keep one.")
+                raise InputError(f"{shorten(key.value)} is there twice, on lines {lines[name]} and {line}. Keep one.")
             lines[name] = line
-            if key == "<<" and isinstance(value, dict):
-                inherited = value
-            else:
-                mapping[key] = value
+        inherited = mapping.pop("<<") if isinstance(mapping.get("<<"), dict) else {}
         return {key: value for key, value in inherited.items() if key_name(key) not in lines} | mapping
-
-
-def _too_big(path: Path) -> InputError:
-    return InputError(
-        f"{path} is past the limits of {MAX_BYTES:,} bytes, {MAX_VALUES:,} values with aliases expanded,"
-        f" and {MAX_DEPTH} levels. Make it smaller."
-    )
 
 
 def read_mapping(path: Path) -> tuple[dict[str, Any], int]:
@@ -91,12 +57,16 @@ def read_mapping(path: Path) -> tuple[dict[str, Any], int]:
         with path.expanduser().open("rb") as file:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
-            raise _too_big(path)
-        root = yaml.compose(data.replace(NO_BREAK_SPACE, b" "), Loader=yaml.BaseLoader)
+            raise OverflowError
+        mapping = yaml.load(data.replace(NO_BREAK_SPACE, b" "), _TextLoader)
+    except InputError as error:
+        raise InputError(f"In {path}, {error}") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except RecursionError:
-        raise _too_big(path) from None
+    except (OverflowError, RecursionError):
+        raise InputError(
+            f"{path} is nested too deep, or is over {MAX_BYTES:,} bytes with its aliases written out. Make it smaller."
+        ) from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
         raise InputError(
@@ -104,9 +74,8 @@ def read_mapping(path: Path) -> tuple[dict[str, Any], int]:
         ) from None
     except yaml.YAMLError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    if root is None:
+    if mapping is None:
         raise InputError(f"{path} is empty. It should hold lines of `name: value`.")
-    mapping = _Unpacker(path).unpack(root)
     if not isinstance(mapping, dict):
         raise InputError(f"{path} must hold lines of `name: value`, with a space after the colon.")
     version = check_version(mapping.pop("format_version", FORMAT_VERSION), path)

@@ -11,9 +11,8 @@ from typing import Any
 from pixelrl.errors import InputError, shorten, unknown
 from pixelrl.settings.agents import FIELDS
 from pixelrl.settings.config import Config
-from pixelrl.settings.conversion import key_name, typed
-from pixelrl.settings.fields import BILLION, THOUSANDS, could_be_several
-from pixelrl.settings.files import AfterBareComma, read_mapping
+from pixelrl.settings.conversion import NUMBERS, key_name, typed
+from pixelrl.settings.files import read_mapping
 from pixelrl.settings.presets import IMPLIED, PRESETS, Preset, Values
 from pixelrl.settings.resolve import OPERATIONAL, PLAIN, resolve, setting_names, settled
 from pixelrl.settings.tasks import canonical_task
@@ -21,9 +20,7 @@ from pixelrl.settings.tasks import canonical_task
 SECTIONS = {"base": dict, "grid": dict, "arms": dict, "tasks": dict, "exclude": list}
 MAX_RUNS = 10_000
 SELF_EXPLAINING = ("aug", "agent", "preset")
-NUMBERS = {name for name, field in FIELDS.items() if field.annotation in (int, float)}
-COUNTS = {name for name in NUMBERS if FIELDS[name].annotation is int}
-LARGE_COUNTS = {name for name in COUNTS if any(getattr(rule, "le", 0) == BILLION for rule in FIELDS[name].metadata)}
+ZERO_PADDED = re.compile(r"0\d+")
 
 
 @dataclass(frozen=True)
@@ -54,27 +51,23 @@ def _mapping(value: Any, where: str) -> dict[str, Any]:
     return value or {}
 
 
-def _settings(value: Any, where: str, listed: bool = False) -> Values:
+def _settings(value: Any, where: str) -> Values:
     mapping = _mapping(value, where)
+    for (key, start), (rest, nothing) in pairwise(mapping.items()):
+        # YAML reads {frames: 100,000} as frames: 100, and a key 000 without a value.
+        if nothing == "" and not key_name(rest).isidentifier():
+            raise InputError(
+                f"In {where}: between braces, a comma ends the value of {key} at {shorten(start)}."
+                " Write a number without commas, and put any other value that has one in quotes."
+            )
     try:
-        for key, text in mapping.items():
-            # Only a list may stand for several values, so elsewhere a count of frames is read as one.
-            if (
-                key_name(key) in COUNTS
-                and could_be_several(str(text))
-                and (listed or key_name(key) not in LARGE_COUNTS)
-            ):
-                groups = re.findall(r"\d+", text)
-                raise InputError(
-                    f"{key}: {text} is ambiguous. Write {''.join(groups)}, or under grid [{', '.join(groups)}]."
-                )
         return typed(mapping)
     except InputError as error:
         raise InputError(f"In {where}: {error}") from None
 
 
 def _rejoined(values: list[Any]) -> list[Any]:
-    """In [a, oneof(b, c)] YAML also splits at the comma inside the brackets."""
+    """YAML splits [a, oneof(b, c)] at both commas. This joins the pieces of an expression again."""
     joined: list[Any] = []
     for value in values:
         if joined and isinstance(value, str) and str(joined[-1]).count("(") > str(joined[-1]).count(")"):
@@ -88,24 +81,14 @@ def _axis(key: str, values: Any, where: str) -> list[Any]:
     listed = _rejoined(values) if isinstance(values, list) else [values]
     if not listed:
         raise InputError(f"In {where}: {key} lists nothing. Give it a value, or leave it out.")
-    for before, item in pairwise(listed):
-        thousands = (
-            key_name(key) in LARGE_COUNTS
-            and isinstance(item, AfterBareComma)
-            and THOUSANDS.fullmatch(f"{before},{item}")
-        )
-        if thousands or (
-            key_name(key) in NUMBERS
-            and re.fullmatch(r"0\d+", str(item))
-            and (isinstance(item, AfterBareComma) or not int(item))
-        ):
+    for before, item in pairwise(map(str, listed)):
+        # YAML reads [4,000] as 4 and 000.
+        if key_name(key) in NUMBERS and ZERO_PADDED.fullmatch(item) and not ZERO_PADDED.fullmatch(before):
             raise InputError(
                 f"In {where}: {before},{item} in the list of {key} could be one number or two."
-                " Write numbers without commas, such as 4000, 4k or 0.05, and a space after each comma of the list."
+                " Write numbers without commas or leading zeros, such as 4000, 4k or 0.05."
             )
-    if key_name(key) in NUMBERS and isinstance(values, str) and re.fullmatch(r"[^,]+(, [^,]+)+", values):
-        raise InputError(f"In {where}: a list needs brackets. Write {key}: [{values}].")
-    return [_settings({key: value}, where, listed=True)[key_name(key)] for value in listed]
+    return [_settings({key: value}, where)[key_name(key)] for value in listed]
 
 
 def _exclusion(rule: Any, arms: list[str]) -> dict[str, list[Any]]:

@@ -91,9 +91,7 @@ def test_every_number_has_a_range(name, value):
         resolve({name: value})
 
 
-@pytest.mark.parametrize(
-    "text", ["100000", "1e5", "1E+05", "100_000", "100k", "100K", "0.1M", "100,000", "100000.0", "'100 000'"]
-)
+@pytest.mark.parametrize("text", ["100000", "1e5", "1E+05", "100_000", "100k", "100K", "0.1M", "100000.0"])
 def test_counts_as_people_type_them(read, text):
     assert read(f"frames: {text}") == {"frames": 100_000}
 
@@ -136,20 +134,25 @@ BOMB = "a0: &a0 [x, x, x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("eval-every: 1\nseed: 2\neval_every: 3", "'eval_every' twice, on lines 1 and 3"),
+        ("eval-every: 1\nseed: 2\neval_every: 3", "'eval_every' is there twice, on lines 1 and 3"),
         ("seed: [1, 2]", "pixelrl ablate"),
         ("", "is empty"),
         ("seed:1", "space after the colon"),
         ("a: 1\n\tb: 2", "line 2"),
         ("frames: 100.000", "decimal or thousands"),
+        ('replay_capacity: "100,200"', "a number has no comma"),
+        ("frames: 100,000", "a number has no comma"),
+        ("lr: 0,001", "a number has no comma"),
+        ("frames: 100 000", "without commas or spaces"),
         ("frames: 2.5", "whole number"),
         ("format_version: 4", "Upgrade pixelrl"),
         ("seed: !!python/object/apply:os.getpid []", "one value"),
         (b"backgrounds: caf\xe9", "UTF-8"),
-        (BOMB, "past the limits"),
-        ("a: &a [*a]", "past the limits"),
-        ("a: " + "[" * 600, "past the limits"),
-        ("#" * 200_000, "past the limits"),
+        (BOMB, "aliases written out"),
+        (f"a: &a {'x' * 50_000}\nb: [{'*a, ' * 5000}]", "aliases written out"),
+        ("a: &a [*a]", "recursive"),
+        ("a: " + "[" * 600, "nested too deep"),
+        ("#" * 200_000, "over 100,000 bytes"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -187,6 +190,7 @@ def test_bad_files(read, text, message):
         ("train --encoder-from nothing", "no policy"),
         ("train --frames 1e9 --replay-capacity 1e9 --image-size 512", "would fit: --replay-capacity"),
         ("train --seed 42,123,456", "one value"),
+        ("train --batch-size 64,128", "a number has no comma"),
         ("train cheetah-run", "--task"),
         ("trian", "'train'"),
         ("eval nothing", "no policy"),

@@ -53,17 +53,17 @@ def test_arms_axes_overrides_and_exclusions():
         ("tasks: {cheetah-run: {frames: 5}}", "does not run"),
         (f"grid: {{seed: {list(range(200))}, frames: {list(range(1, 200))}}}", "limit is 10,000"),
         ("# nothing", "is empty"),
-        ("grid:\n  seed: 42,123,456", "Write 42123456, or under grid [42, 123, 456]"),
-        ("grid: {seed: [100 200 300]}", "ambiguous"),
-        ("grid:\n  batch-size: 64,128", "ambiguous"),
-        ("base:\n  batch-size: 64,128", "ambiguous"),
-        ("grid:\n  frames: 250,500", "ambiguous"),
-        ("grid:\n  seed: 1, 2, 3", "needs brackets"),
+        ("grid:\n  seed: 42,123,456", "a number has no comma"),
+        ("grid: {seed: [100 200 300]}", "without commas or spaces"),
+        ("grid:\n  batch-size: 64,128", "a number has no comma"),
+        ("base:\n  batch-size: 64,128", "a number has no comma"),
+        ("grid:\n  frames: 250,500", "a number has no comma"),
+        ("grid:\n  seed: 1, 2, 3", "list them in [brackets]"),
         ("grid: {warmup-frames: [4,000]}", "4,000 in the list of warmup-frames could be one number or two"),
-        ("grid: {warmup-frames: [2,500, 4k]}", "one number or two"),
+        ("grid: {warmup-frames: [2k, 1,000,000]}", "one number or two"),
         ("grid: {lr: [0,001]}", "one number or two"),
-        ("base: {aug: oneof(cutout, conv)}", "Put the whole value in quotes"),
-        ("base: {frames: 100,000}", "Put the whole value in quotes"),
+        ("base: {aug: oneof(cutout, conv)}", "in quotes"),
+        ("base: {frames: 100,000}", "a comma ends the value of frames"),
         ("grid: {seed: [1]}\nexclude: [{sed: 2}]", "Did you mean 'seed'"),
         ("base: {device: cpu, replay-capacity: 1e9, frames: 1e9, image-size: 512}", "would fit"),
     ],
@@ -87,17 +87,17 @@ def test_a_fast_run_in_a_study_takes_one_core_unless_told(base, threads):
 
 
 def test_a_grid_with_a_repeated_key_names_it():
-    with pytest.raises(InputError, match="'seed' twice"):
+    with pytest.raises(InputError, match="'seed' is there twice"):
         read_grid(grid_file("grid: {seed: [1], seed: [2]}"))
 
 
 def test_what_is_not_ambiguous_is_read():
     text = """
         base:
-          frames: 262,144
+          frames: 262_144
         grid:
           batch-size: [64,128]
-          warmup-frames: 4,000
+          warmup-frames: 4k
           seed: [01, 02]
         arms: {a, b: {n-step: 1}}
     """
