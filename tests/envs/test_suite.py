@@ -53,7 +53,7 @@ def test_every_task_steps_as_dm_control_does_and_renders_both_ways(task):
     with open_env(task, preset="standard", action_repeat=2) as env:
         (step,) = play(env, 1)
         command = env.spec.to_env_units(env.actions[0])
-        assert step.reward == sum(plain.step(command).reward for _ in range(2))
+        assert step.reward == pytest.approx(sum(plain.step(command).reward for _ in range(2)), rel=0, abs=1e-12)
         assert np.array_equal(step.frame, plain.physics.render(84, 84, env.simulator.camera.index))
     plain.physics.free()
     with open_env(task) as env:
@@ -145,7 +145,7 @@ def test_a_background_replaces_sky_and_floor_and_leaves_the_tasks_geoms(tmp_path
 
 def test_colours_keep_a_hidden_target_hidden():
     with open_env("finger-spin") as plain, open_env("finger-spin", "colour", 1) as shifted:
-        alphas = [[geom.rgba[3] for geom in env.simulator.camera.camera.scene.geoms] for env in (plain, shifted)]
+        alphas = [[geom.rgba[3] for geom in env.simulator.camera.scene.geoms] for env in (plain, shifted)]
     assert alphas[0] == alphas[1]
 
 

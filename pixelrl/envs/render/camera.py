@@ -1,23 +1,24 @@
-"""Rendering a scene of dm_control's."""
+"""Rendering a scene of dm_control's. Import this only after `gl.choose_backend`."""
 
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import mujoco
+import numpy as np
 from dm_control.mujoco import Camera as SuiteCamera
+from OpenGL import GL
 
 from pixelrl.core import Array
 from pixelrl.envs.render.gl import cannot_render
 from pixelrl.envs.render.looks import LOOKS, switch_off
+from pixelrl.envs.render.scenery import Scenery, view_is_fixed
 
 
 def drop_shadow_stencil(context: Any) -> None:
-    """MuJoCo's shadow map has a stencil that it never uses. To keep it, Mesa's software renderer clears the map pixel
-    by pixel. The depths have 24 bits either way, so no frame changes."""
-    from OpenGL import GL
-
-    if not context.shadowTex or b"llvmpipe" not in GL.glGetString(GL.GL_RENDERER):
+    """MuJoCo's shadow map has a stencil that it never uses. Mesa's software renderer preserves it by clearing the map
+    pixel by pixel, which is slow. The depths have 24 bits with or without it, so no frame changes."""
+    if not context.shadowTex:
         return
     flat, size = GL.GL_TEXTURE_2D, context.shadowSize
     before = GL.glGetIntegerv(GL.GL_TEXTURE_BINDING_2D)
@@ -29,39 +30,57 @@ def drop_shadow_stencil(context: Any) -> None:
 
 class Camera:
     def __init__(self, physics: Any, index: int, size: int, look: str) -> None:
-        lean = look == "lean"
-        # These fields are read once, when the context is made.
+        self.model, self.index, self.lean = physics.model, index, look == "lean"
+        # MuJoCo reads these fields once, when the context is made.
         visual = physics.model.vis
         visual.global_.offwidth = visual.global_.offheight = size
         for name, value in LOOKS[look].quality.items():
             setattr(visual.quality, name, value)
-        if lean:  # the sky is never drawn, and uploading its texture is a third of an environment's start
+        if self.lean:  # the sky is never drawn, and uploading its texture is a third of an environment's start
             sky = physics.model.tex_type == mujoco.mjtTexture.mjTEXTURE_SKYBOX
             physics.model.tex_width[sky] = physics.model.tex_height[sky] = 1
-        self.index = index
-        self.physics, self.model, self.lean = physics, physics.model, lean
-        self.edits: Sequence[Callable[[Any], None]] = ()
         try:
-            self.gl = physics.contexts.gl
+            self.gl, self.context = physics.contexts
         except Exception as error:
             raise cannot_render(error) from error
-        with self.gl.make_current() as context:
-            context.call(drop_shadow_stencil, physics.contexts.mujoco.ptr)
-        self.camera = SuiteCamera(physics, size, size, index, scene_callback=self._on_scene)
-        switch_off(self.camera.scene, LOOKS[look].without)
+        self.camera = SuiteCamera(physics, size, size, index)
+        self.scene = self.camera.scene
+        switch_off(self.scene, LOOKS[look].without)
+        self.viewport, self.pixels = mujoco.MjrRect(0, 0, size, size), np.empty((size, size, 3), np.uint8)
+        self.scenery: Scenery | None = None
+        self.in_software = "llvmpipe" in self.describe()
+        if self.in_software:
+            self._in_context(drop_shadow_stencil, self.context.ptr)
 
-    def _on_scene(self, physics: Any, scene: Any) -> None:
-        for edit in self.edits:
-            edit(scene)
+    def _in_context(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Each environment has an OpenGL context of its own."""
+        with self.gl.make_current() as context:
+            return context.call(function, *arguments)
+
+    def keep_scenery(self) -> None:
+        """Call this after each reset, if only a reset changes the model."""
+        if self.scenery:
+            self.scenery.geoms = None
+        elif self.lean and self.in_software and view_is_fixed(self.model, self.index):
+            self.scenery = self._in_context(Scenery, self.context.ptr)
 
     def render(self, edits: Sequence[Callable[[Any], None]] = ()) -> Array:
         """`edits` change the scene as drawn, which is rebuilt for each frame: the model never sees it."""
-        self.edits = edits
-        flags = self.camera.scene.flags
-        usual = flags.copy()
-        image: Array = self.camera.render().copy()  # the camera reuses its buffer
-        flags[:] = usual
+        self.camera.update()
+        if self.scenery and not edits:
+            return self._in_context(self.scenery.draw, self.scene, self._draw)
+        usual_flags = self.scene.flags.copy()
+        for edit in edits:
+            edit(self.scene)
+        image = self._in_context(self._draw)
+        self.scene.flags[:] = usual_flags
         return image
+
+    def _draw(self) -> Array:
+        context = self.context.ptr
+        mujoco.mjr_render(self.viewport, self.scene, context)
+        mujoco.mjr_readPixels(self.pixels, None, self.viewport, context)
+        return self.pixels[::-1].copy()  # OpenGL gives the bottom row first
 
     def texture(self, name: str) -> Array | None:
         """The model's own levels, if it has a texture of this name."""
@@ -71,11 +90,7 @@ class Camera:
     def replace_texture(self, name: str, levels: Array) -> None:
         texture = self.model.ptr.texture(name)
         texture.data[:] = levels
-        with self.gl.make_current() as context:
-            context.call(mujoco.mjr_uploadTexture, self.model.ptr, self.physics.contexts.mujoco.ptr, texture.id)
+        self._in_context(mujoco.mjr_uploadTexture, self.model.ptr, self.context.ptr, texture.id)
 
     def describe(self) -> str:
-        from OpenGL import GL
-
-        with self.gl.make_current() as context:
-            return f"{os.environ['MUJOCO_GL']}: {context.call(GL.glGetString, GL.GL_RENDERER).decode()}"
+        return f"{os.environ['MUJOCO_GL']}: {self._in_context(GL.glGetString, GL.GL_RENDERER).decode()}"
