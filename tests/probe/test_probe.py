@@ -8,6 +8,7 @@ from toys import TINY, Spot, flags
 
 import pixelrl
 from pixelrl.envs.make import make_env
+from pixelrl.probe.probes import by_part
 from pixelrl.probe.regression import shares_explained
 from pixelrl.probe.samples import play
 from pixelrl.runs.policy import open_policy
@@ -55,12 +56,12 @@ def test_a_blind_encoder_explains_nothing(cli, toy_run, monkeypatch):
 
 
 def test_own_play_takes_the_policys_action_four_times_in_five():
-    policy = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(16 * 16 * 3, 1))
+    policy = torch.nn.Linear(1, 1)
     policy.forward = lambda stacks: torch.full((1, 1), 0.5)
     with closing(make_env(resolve(TOY).environment, "evaluation")) as env:
-        column = list(env.simulator.observer.state_spaces).index("action")
         samples = play(env, policy, 500, np.random.default_rng(0))
-    assert (samples.states[:, column] == 0.5).float().mean() == pytest.approx(0.8, abs=0.05)
+        actions = by_part(samples.states.numpy().T, env)["action"]
+    assert (actions == 0.5).mean() == pytest.approx(0.8, abs=0.05)
     assert samples.held_out.tolist() == ([True] * 10 + [False] * 40) * 10
 
 
