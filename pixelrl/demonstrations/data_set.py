@@ -20,6 +20,8 @@ class Facts(BaseModel):
     """The frames that one row lasts."""
     look: str | None = None
     """How MuJoCo drew the pictures, if pixelrl asked it to."""
+    resized: list[str] = []
+    """The images that are stored at an agent's size, in place of their own."""
     converted: dict[str, list[Any]] = {}
     """The parts that are stored as the agent saw them, each with its `conversion`."""
     state: list[str] | None = None

@@ -48,6 +48,11 @@ def _name_in(data: DataSet, part: PartSpec, spec: EnvSpec) -> str:
 def _as_stored(data: DataSet, name: str, part: PartSpec) -> PartSpec:
     """The part, changed to say how the data holds it."""
     space: Any = data.observations[name]
+    if name in data.facts.resized and (side := space.shape[-2]) < part.shape[-2]:
+        raise InputError(
+            f"{name} was stored at {side} px, so it would be more blurred than live frames of {part.shape[-2]} px."
+            f" Use --image-size {side}, or record it again at the larger size."
+        )
     if name in data.facts.converted:
         if data.facts.converted[name] != conversion(part):
             raise InputError(f"{name} was recorded with another --image-range or --vectors. Use the recorded run's.")

@@ -45,12 +45,9 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._simulator, self._observer = simulator, simulator.observer
         named = named_spaces(env.observation_space)
         self._observed = {name: space for name, space in named.items() if space.shape is not None}
-        self._writer = MinariWriter(
-            Path(path).expanduser(),
-            self._observed | {part.name: space_of(part) for part in self._observer.drawn},
-            action_space_of(simulator),
-            Facts(frames_per_second=frames_per_second, look=look_if_drawn(simulator, setup)),
-        )
+        drawn = {part.name: space_of(part) for part in self._observer.drawn}
+        facts = Facts(frames_per_second=frames_per_second, look=look_if_drawn(simulator, setup), resized=list(drawn))
+        self._writer = MinariWriter(Path(path).expanduser(), self._observed | drawn, action_space_of(simulator), facts)
         self._rows: list[Row] = []
 
     def _copied(self, observation: Any) -> dict[str, Any]:

@@ -46,6 +46,7 @@ def write_steps(path: Path, env: Env, steps: Iterable[Step]) -> list[float]:
         frames_per_second=env.setup.real_time * env.setup.action_repeat or None,
         action_repeat=env.setup.action_repeat,
         look=look_if_drawn(env.simulator, env.setup),
+        resized=[part.name for part in env.spec.images],
         converted={part.name: conversion(part) for part in parts if conversion(part)},
         state=[STATE] if state_size else [],
     )

@@ -168,12 +168,13 @@ def test_a_recorder_refuses_slips_before_it_loses_anything():
 
 
 def test_frames_that_were_stored_as_seen_are_not_read_in_another_way():
-    env = live(Robot, vectors="joints[0:1]")
+    env = live(Robot, vectors="joints[0:1]", image_size=24)
     write_steps(Path("out"), env, random_episode(env, []))
-    assert read("out", live(Robot, image_size=24))[0][0][1].frame["wrist"].shape == (24, 24, 3)
+    assert read("out", live(Robot))[0][0][1].frame["wrist"].shape == (16, 16, 3)
     for settings, message in [
         ({"vectors": "joints[1:2]"}, "joints was recorded with another"),
         ({"image_range": "wrist=0:1"}, "wrist was recorded with another"),
+        ({"image_size": 32}, "stored at 24 px"),
         ({"action_repeat": 3}, "Use --action-repeat 2"),
     ]:
         with pytest.raises(InputError, match=message):
