@@ -1,9 +1,12 @@
-"""Choosing the OpenGL backend. dm_control fixes it at import, so this comes first."""
+"""Choosing the OpenGL backend. dm_control reads the choice when it is imported, so make it before that."""
 
+import ctypes
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 from pixelrl.errors import InputError, TrainingError
@@ -20,13 +23,31 @@ def candidates(platform: str) -> tuple[str, ...]:
 
 @cache
 def _probe(backend: str, cuda_index: int | None) -> subprocess.CompletedProcess[str]:
-    """In a child, as a broken backend can abort."""
+    """Try the backend in a child process, since a broken one can abort whichever process loads it."""
     command = [sys.executable, "-P", str(Path(__file__).with_name("gl_probe.py")), str(cuda_index)]
     return subprocess.run(command, env=os.environ | {"MUJOCO_GL": backend}, capture_output=True, text=True)
 
 
+@cache
+def load_triton_first() -> None:
+    """PyPI's Linux torch loads Triton when it first needs it. Triton and Mesa's software renderer each have an LLVM
+    of their own, and if Mesa's is already loaded, Triton calls into it and crashes."""
+    if sys.platform != "linux":
+        return
+    usual_flags = sys.getdlopenflags()
+    if hasattr(ctypes.CDLL(None), "LLVMContextCreate"):  # the user's script has loaded Mesa before us
+        # Triton then prefers its own functions. We do not always ask that, as it bypasses a preloaded malloc.
+        sys.setdlopenflags(usual_flags | os.RTLD_DEEPBIND)
+    try:
+        with suppress(ImportError):
+            import_module("triton")
+    finally:
+        sys.setdlopenflags(usual_flags)
+
+
 def choose_backend(cuda_index: int | None = None) -> str:
     """Set MUJOCO_GL, unless the user has."""
+    load_triton_first()
     os.environ.setdefault("DISABLE_RENDER_THREAD_OFFLOADING", "1")
     asked = os.environ.get("MUJOCO_GL")
     if asked and asked not in BACKENDS:
