@@ -31,10 +31,11 @@ def setting(text):
     return name.replace("_", "-"), value
 
 
-def run_study(folder, settings, workers):
+def run_study(folder, shared, change, workers):
     """`pixelrl ablate` does only the runs that are left, so the default's are trained once for all changes."""
     grid = yaml.safe_load(GRID.read_text())
-    grid["base"] |= settings
+    grid["base"] |= dict(shared)
+    grid["arms"] = {folder.name: dict(change)}
     grid_file = folder.with_name(f"{folder.name}.yaml")
     if grid_file.exists() and folder.exists() and yaml.safe_load(grid_file.read_text()) != grid:
         sys.exit(f"{folder} was run with other settings, which {grid_file} has. Choose another name or --out.")
@@ -112,8 +113,8 @@ def main():
 
     # The change goes first, so that a mistyped setting is refused at once.
     if changed != default:
-        run_study(changed, dict(options.both + options.change), options.workers)
-    run_study(default, dict(options.both), options.workers)
+        run_study(changed, options.both, options.change, options.workers)
+    run_study(default, options.both, [], options.workers)
     if changed != default:
         judge(read_curves(default), read_curves(changed))
 
