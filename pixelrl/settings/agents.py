@@ -60,10 +60,14 @@ AGENTS = {
     ),
 }
 GROUPS: list[type[Settings]] = [Config, *(kind.settings for kind in AGENTS.values()), *AUXILIARIES.values()]
-DECLARED_IN: dict[str, type[Settings]] = {name: group for group in GROUPS for name in group.model_fields}
+# A stored config has these beside its settings. pixelrl writes them, and they are not flags.
+RECORDS = ("follows_budget", "earlier_budgets")
+DECLARED_IN = {name: group for group in GROUPS for name in group.model_fields if name not in RECORDS}
 FIELDS: dict[str, FieldInfo] = {name: group.model_fields[name] for name, group in DECLARED_IN.items()}
+PLAIN: dict[str, Any] = {name: declared.default for name, declared in FIELDS.items()}
+"""The declared defaults, before any preset."""
 OPTIONS = FIELDS.keys() - Config.model_fields.keys()
-COMMAND_FLAGS = ("out", "config", "resume", "allow_imports", "help", "arm", "format_version")
+RESERVED_NAMES = ("out", "config", "resume", "allow_imports", "help", "arm", "format_version", *RECORDS)
 
 
 def _own_settings(path: str, base: type[Settings], kind: str) -> type[Settings]:
@@ -78,7 +82,7 @@ def _own_settings(path: str, base: type[Settings], kind: str) -> type[Settings]:
 @cache
 def _with_names_checked(group: type[Settings], path: str) -> type[Settings]:
     for name, declared in group.model_fields.items():
-        if name in COMMAND_FLAGS or hasattr(Config, name) or repr(declared) != repr(FIELDS.get(name, declared)):
+        if name in RESERVED_NAMES or hasattr(Config, name) or repr(declared) != repr(FIELDS.get(name, declared)):
             raise InputError(f"{path} declares the setting {name}, which pixelrl has too. Give it another name.")
         if name != name.lower() or not isinstance(declared.default, bool | int | float | str):
             raise InputError(

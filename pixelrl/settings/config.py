@@ -32,6 +32,8 @@ class Config(MachineSettings, EvaluationSettings, ScheduleSettings, Experiment):
 
     model_config = ConfigDict(extra="allow")
 
+    follows_budget: str = ""  # the schedules that were not given: see budget.py
+
     @property
     def options(self) -> dict[str, Any]:
         return self.model_extra or {}

@@ -1,9 +1,9 @@
 """The settings that name a user's code. Opening a run imports none of it unasked."""
 
 from pixelrl.errors import InputError, shorten
+from pixelrl.settings.agents import PLAIN
 from pixelrl.settings.config import Config
 from pixelrl.settings.expression import parse, walk
-from pixelrl.settings.resolve import PLAIN
 
 CLASS_SETTINGS = ("agent", "auxiliary", "encoder")
 

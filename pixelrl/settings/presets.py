@@ -1,5 +1,6 @@
 """Presets are data: settings for all, then for some tasks (shell patterns), then for some agents."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,8 +16,14 @@ class Preset:
     agents: dict[str, Values] = field(default_factory=dict)
     tasks: dict[str, Values] = field(default_factory=dict)
     frames_per_update: int = 0
-    """If set, another --action-repeat on a suite task keeps this pace, and not the updates for each step."""
+    """If set, --action-repeat on a task of dm_control's changes the updates for each step, so as to keep this pace."""
+    follows_budget: list[str] = field(default_factory=list)
+    """The schedules that are fitted to the budget unless they are given. The preset's values are their limits."""
 
+
+# The papers' learning rates are constant. In our own presets the rate decays over the whole budget.
+WARMUP_AND_EVALUATION = ["warmup_frames", "eval_every"]
+WITH_DECAY = [*WARMUP_AND_EVALUATION, "lr_decay_frames"]
 
 FAST_FRAMES_PER_UPDATE = 14
 
@@ -27,7 +34,6 @@ def _pace(action_repeat: int, frames: int) -> Values:
         "action_repeat": action_repeat,
         "updates_per_step": action_repeat / FAST_FRAMES_PER_UPDATE,
         "frames": frames,
-        "lr_decay_frames": frames,
     }
 
 
@@ -41,7 +47,6 @@ FAST_FOREIGN = FOREIGN | {
     "noise_hold": 1,
     "updates_per_step": 4 / 6,
     "frames": 300_000,
-    "lr_decay_frames": 300_000,
     "lr": 1.5e-3,
     "discount": 0.95,
     "n_step": 2,
@@ -113,15 +118,16 @@ FAST = Preset(
         **dict.fromkeys(FOREIGN_TASKS, FAST_FOREIGN),
     },
     frames_per_update=FAST_FRAMES_PER_UPDATE,
+    follows_budget=WITH_DECAY,
 )
 
 
 def _a_quarter_longer(values: Values) -> Values:
-    return values | {name: values[name] * 5 // 4 for name in ("frames", "lr_decay_frames") if name in values}
+    return values | {"frames": values["frames"] * 5 // 4} if "frames" in values else values
 
 
-# Half of the strong views get another backdrop, and half other colours. The time that a second weak view would take
-# goes to a wider encoder.
+# Half of the strong views get another backdrop, and half other colours. There is one weak view in place of two,
+# and the time that this saves pays for a wider encoder.
 STRONG = {"strong_aug": "oneof(chroma_key,tint)", "strong_on": "actor+critic", "views": 1, "encoder_channels": 64}
 # Only the suite's scenes are orange on blue, as chroma_key needs.
 UNKEYED = {task: {"strong_aug": "oneof(overlay,tint)"} for task in (*MANIPULATION_TASKS, *FOREIGN_TASKS)}
@@ -131,6 +137,7 @@ ROBUST = Preset(
     FAST.agents,
     {task: _a_quarter_longer(values) | UNKEYED.get(task, {}) for task, values in FAST.tasks.items()},
     FAST.frames_per_update,
+    WITH_DECAY,
 )
 
 # PlaNet's action repeats, which DrQ's table of the six tasks uses. The other two tasks have 2.
@@ -157,7 +164,6 @@ DMC100K = Preset(
     | {
         **_held_for(2),
         "frames": 100_000,
-        "lr_decay_frames": 100_000,
         "render": "stock",
         "render_size": 84,
         "image_size": 38,
@@ -175,11 +181,12 @@ DMC100K = Preset(
     FAST.agents,
     {
         **{task: _held_for(repeat) for task, repeat in LONGER_REPEATS.items()},
-        # Treated like the others, the finger settles for a slower spin.
+        # With the other tasks' values, the agent learns a slower spin.
         "finger-spin": {"target_entropy": -2.0, "n_step": 1, "noise_hold": 1},
         **dict.fromkeys(FOREIGN_TASKS, FOREIGN | {"render_size": 0}),
     },
     DMC100K_FRAMES_PER_UPDATE,
+    WITH_DECAY,
 )
 
 USUAL = {
@@ -196,6 +203,7 @@ STANDARD = Preset(
     USUAL | {"temperature_lr": 1e-3},
     agents={"ppo": {"lr": 3e-4}},
     tasks=PLANET_REPEATS,
+    follows_budget=WARMUP_AND_EVALUATION,
 )
 
 # From config.yaml of github.com/denisyarats/drq, at the batch size that it names for the paper.
@@ -213,6 +221,7 @@ DRQ = Preset(
         "warmup_frames": 2000,
     },
     tasks={task: each | {"warmup_frames": 1000 * each["action_repeat"]} for task, each in PLANET_REPEATS.items()},
+    follows_budget=WARMUP_AND_EVALUATION,
 )
 
 # From cfgs/ of github.com/facebookresearch/drqv2. Its noise schedules count agent steps: these are doubled.
@@ -249,12 +258,13 @@ DRQV2 = Preset(
         "humanoid-*": {"explore_frames": 4_000_000, "frames": 30_100_000, "lr": 8e-5, "trunk_size": 100},
         **{pattern: {"scale_rewards": True} for pattern in FOREIGN_TASKS},
     },
+    follows_budget=WARMUP_AND_EVALUATION,
 )
 
 PRESETS = {"fast": FAST, "robust": ROBUST, "dmc100k": DMC100K, "standard": STANDARD, "drq": DRQ, "drqv2": DRQV2}
 NO_PRESET = Preset("for a stored run, whose config holds what its preset once said", {})
 
-# Applied after the preset, where the setting on the left has that value.
+# Where the setting in a key has that value, the settings under it must have these, whatever the preset says.
 IMPLIED: dict[tuple[str, Any], Values] = {
     ("obs", "state"): {
         "aug": "none",
@@ -275,3 +285,10 @@ IMPLIED: dict[tuple[str, Any], Values] = {
     ("state_critic", True): {"prediction_weight": 0.0, "strong_aug": "none", "freeze_encoder": False},
     ("strong_aug", "none"): {"strong_on": "critic"},
 }
+
+
+def implied_by(values: Values) -> Iterator[tuple[str, Values]]:
+    """Each setting whose value decides others, with those. One can lead to the next, if `values` takes each in turn."""
+    for (cause, trigger), implied in IMPLIED.items():
+        if values[cause] == trigger:
+            yield cause, implied

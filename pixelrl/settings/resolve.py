@@ -1,6 +1,6 @@
 """From what the user gave to a whole, checked Config."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, KeysView, Mapping
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
@@ -8,157 +8,142 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from pixelrl.errors import InputError, unknown
+from pixelrl.errors import InputError
+from pixelrl.settings import combinations
 from pixelrl.settings.agents import (
     AGENTS,
     FIELDS,
+    PLAIN,
+    RECORDS,
     agent_settings,
     auxiliary_names,
     auxiliary_settings,
     built_in_relative,
-    owners,
 )
+from pixelrl.settings.budget import fitted_to_budget, limits_in
 from pixelrl.settings.config import Config, Experiment
-from pixelrl.settings.conversion import explain, flag, typed
+from pixelrl.settings.conversion import explain, typed
 from pixelrl.settings.fields import Settings
 from pixelrl.settings.options import AUXILIARIES, MOST_UPDATES_PER_STEP, OffPolicySettings
-from pixelrl.settings.presets import IMPLIED, PRESETS, Preset, Values
+from pixelrl.settings.presets import PRESETS, Preset, Values, implied_by
 from pixelrl.settings.tasks import parse_task
 
-PLAIN: Values = {name: field.default for name, field in FIELDS.items()}
 OPERATIONAL = Config.model_fields.keys() - Experiment.model_fields.keys()
 
 
-def _groups(values: Values) -> list[type[Settings]]:
-    """The classes that declare this run's options. This imports a user's."""
+def resolve(given: Mapping[str, Any], presets: Mapping[str, Preset] = PRESETS) -> Config:
+    """Convert what was given, fill in the rest, and refuse what does not go together. This imports a user's classes."""
+    given = typed(given)
+    values = with_defaults(given, presets)
+    names = setting_names(values)
+    combinations.refuse_unknown(given, names)
+    combinations.refuse_unused(given, names, values["agent"])
+    combinations.refuse_contradictions(values)
+    config = _config(values | _options_of_own_classes(values), names)
+    combinations.check_together(config)
+    combinations.refuse_preset_without_its_strong_view(config, presets[config.preset], given)
+    return config
+
+
+def with_defaults(given: Values, presets: Mapping[str, Preset] = PRESETS) -> Values:
+    """A value for every built-in setting: the given one, or else what the given ones imply, or else the preset's."""
+    preset = presets[given.get("preset", PLAIN["preset"])]
+    values = _preset_values(preset, given) | given
+    if "prediction" in auxiliary_names(given.get("auxiliary", "")) and "prediction_weight" not in given:
+        values["prediction_weight"] = values["prediction_weight"] or 1.0  # asked for, under a preset that has it off
+    keeps_pace = preset.frames_per_update and not parse_task(values["task"]).is_gymnasium
+    if keeps_pace and "action_repeat" in given and "updates_per_step" not in given:
+        values["updates_per_step"] = min(given["action_repeat"] / preset.frames_per_update, MOST_UPDATES_PER_STEP)
+    for _, implied in implied_by(values):
+        values |= implied | given
+    return values | _schedules(preset, values, given)
+
+
+def _preset_values(preset: Preset, given: Values) -> Values:
+    """Later wins: the declared default, the agent's, the preset's, the preset's for the task, and for the agent."""
+    asked = PLAIN | preset.settings | given
+    agent = built_in_relative(asked["agent"])
+    values = PLAIN | (AGENTS[agent].defaults if agent else {}) | preset.settings
+    for pattern, settings in preset.tasks.items():
+        if fnmatchcase(asked["task"], pattern):
+            values |= settings
+    return values | preset.agents.get(agent, {})
+
+
+def _schedules(preset: Preset, values: Values, given: Values) -> Values:
+    """The schedules that were not given, fitted to the budget. A stored run brings its own limits for them."""
+    limits = {name: values[name] for name in preset.follows_budget} | limits_in(given)
+    names = setting_names(values)
+    following = {name: limit for name, limit in limits.items() if name in names and name not in given}
+    return fitted_to_budget(following, values["frames"])
+
+
+def _option_groups(values: Values) -> list[type[Settings]]:
+    """The classes that declare the options of this run's agent and auxiliary losses. This imports a user's."""
     groups = [agent_settings(str(values.get("agent", PLAIN["agent"])))]
     if issubclass(groups[0], OffPolicySettings):
         groups += map(auxiliary_settings, auxiliary_names(str(values.get("auxiliary", PLAIN["auxiliary"]))))
     return groups
 
 
+def setting_names(values: Values) -> KeysView[str]:
+    """The settings of a run with this agent and these auxiliary losses, in the order of their declarations."""
+    return _declared_by(Config, *_option_groups(values))
+
+
 @cache
-def _names(*groups: type[Settings]) -> dict[str, None]:
-    return {name: None for fields in (Config.model_fields, *(g.model_fields for g in groups)) for name in fields}
+def _declared_by(*groups: type[Settings]) -> KeysView[str]:
+    return dict.fromkeys(name for group in groups for name in group.model_fields).keys()
 
 
-def setting_names(values: Values) -> set[str]:
-    """The settings of a run with this agent and these auxiliary losses."""
-    return set(_names(*_groups(values)))
+def _options_of_own_classes(values: Values) -> Values:
+    """The settings that a user's classes add. Each is checked by its class, and kept as text in one spelling."""
+    options: Values = {}
+    for group in _option_groups(values):
+        if own := [name for name in group.model_fields if name not in FIELDS]:
+            try:
+                checked = group.model_validate({name: values[name] for name in group.model_fields if name in values})
+            except ValidationError as error:
+                raise InputError(explain(error)) from None
+            options |= {name: str(getattr(checked, name)) for name in own}
+    return options
 
 
-def _own_values(group: type[Settings], values: Values) -> Values:
-    """The settings that a user's class adds, checked, and then as text in one spelling."""
-    if not (names := [name for name in group.model_fields if name not in FIELDS]):
-        return {}
-    try:
-        checked = group.model_validate({name: values[name] for name in group.model_fields if name in values})
-    except ValidationError as error:
-        raise InputError(explain(error)) from None
-    return {name: str(getattr(checked, name)) for name in names}
-
-
-def _refuse_foreign(given: Values, values: Values, names: set[str]) -> None:
-    for name in given.keys() - names:
-        if name not in FIELDS:
-            raise unknown("setting", name, [*FIELDS, *names])
-        if given[name] == PLAIN[name]:
-            continue  # which does nothing, and asks for nothing
-        if "auxiliary" in names and (losses := [k for k, group in AUXILIARIES.items() if name in group.model_fields]):
-            raise InputError(f"{flag(name)} needs --auxiliary {losses[0]}. To have several, join them with +.")
-        raise InputError(
-            f"{flag(name)} is not an option of {values['agent']}."
-            f" Leave it out, or choose one of: {', '.join(owners(name))}."
-        )
-
-
-def _config(values: Values, groups: list[type[Settings]]) -> Config:
-    return Config.model_construct(**{name: values[name] for name in _names(*groups)})
-
-
-def with_defaults(given: Values, presets: Mapping[str, Preset] = PRESETS) -> Values:
-    """Later wins: the agent, the preset, the preset for the task, the preset for the agent, `given`."""
-    asked = PLAIN | given
-    preset = presets[asked["preset"]]
-    relative = built_in_relative((PLAIN | preset.settings | given)["agent"])
-    values = PLAIN | (AGENTS[relative].defaults if relative else {}) | preset.settings
-    for pattern, settings in preset.tasks.items():
-        if fnmatchcase(asked["task"], pattern):
-            values |= settings
-    values |= preset.agents.get(relative, {})
-    if "prediction" in auxiliary_names(given.get("auxiliary", "")):
-        values["prediction_weight"] = values["prediction_weight"] or 1.0  # asked for, under a preset that has it off
-    if "action_repeat" in given and preset.frames_per_update and not parse_task(asked["task"]).is_gymnasium:
-        values["updates_per_step"] = min(given["action_repeat"] / preset.frames_per_update, MOST_UPDATES_PER_STEP)
-    values |= given
-    for (cause, trigger), implied in IMPLIED.items():
-        if values[cause] == trigger:
-            values |= {name: value for name, value in implied.items() if name not in given}
-    return values
+def _config(values: Values, names: Iterable[str]) -> Config:
+    return Config.model_construct(**{name: values[name] for name in (*names, *RECORDS) if name in values})
 
 
 def settled(given: Values, presets: Mapping[str, Preset] = PRESETS) -> Values:
-    """The values that such a run would have, whether or not they go together. An option that it lacks does nothing."""
-    values = with_defaults(given, presets)
-    names = setting_names(values)
-    own = {name: text for group in _groups(values) for name, text in _own_values(group, values).items()}
-    return PLAIN | given | {name: values[name] for name in names if name in values} | own
+    """The values that such a run would have, whether or not they go together.
 
-
-def resolve(given: Mapping[str, Any], presets: Mapping[str, Preset] = PRESETS) -> Config:
-    given = typed(given)
+    An option that the run lacks has the value that was given, or else its declared default.
+    """
     values = with_defaults(given, presets)
-    groups = _groups(values)
-    _refuse_foreign(given, values, setting_names(values))
-    for (cause, trigger), implied in IMPLIED.items():
-        for name, value in implied.items() if values[cause] == trigger else ():
-            if values[name] != value:
-                raise InputError(f"{flag(name)} {given[name]} does not go with {flag(cause)} {trigger}. Change one.")
-    for group in groups:
-        values |= _own_values(group, values)
-    config = _config(values, groups)
-    _check_together(config)
-    wanted = "strong_aug" in presets[config.preset].settings and "strong_aug" not in given
-    if wanted and config.strong_view == "none":
-        raise InputError(
-            f"--preset {config.preset} adds a strong view, which needs a replay and a critic that sees pixels."
-            " Use --preset fast, or leave out --agent, --obs and --state-critic."
-        )
-    return config
+    values |= _options_of_own_classes(values)
+    return PLAIN | given | {name: values[name] for name in setting_names(values)}
 
 
 def as_stored(stored: Mapping[str, Any]) -> Config:
     """A stored config, as it was resolved then: today's presets have no say. This imports nothing."""
     given = typed(stored)
     values = PLAIN | given
-    if any(":" in values[name] for name in ("agent", "auxiliary")):
-        return Config.model_construct(**given)  # which classes it has cannot be known, so it has what it lists
-    _refuse_foreign({name: value for name, value in given.items() if name not in FIELDS}, values, set(FIELDS))
-    return _config(values, _groups(values))
-
-
-def _check_together(config: Config) -> None:
-    values = PLAIN | config.options
-    if values["drop_quantiles"] >= values["quantiles"]:
-        raise InputError(
-            f"--drop-quantiles {values['drop_quantiles']} must be less than --quantiles {values['quantiles']}."
-        )
-    for name in ("eval_shifts", "train_shift"):
-        if config.parsed_task.is_gymnasium and getattr(config, name) != "none":
-            raise InputError(f"Visual shifts change a Control Suite scene. Leave out {flag(name)} for this task.")
-    config.check_environment()
-    if config.envs == 1 and config.env_timeout != PLAIN["env_timeout"]:
-        raise InputError("--env-timeout is for worker processes. Add --envs 2, or leave it out.")
-    if (config.obs == "state" or values["state_critic"]) and values["auxiliary"] not in ("prediction", "none"):
-        raise InputError(
-            f"--auxiliary {values['auxiliary']} needs a critic that sees pixels."
-            " Leave out it, or --obs and --state-critic."
-        )
-    if "curl" in auxiliary_names(values["auxiliary"]) and config.views < 2:
-        raise InputError("--auxiliary curl compares two views of each observation. Give --views 2.")
+    agent, losses = values["agent"], auxiliary_names(values["auxiliary"])
+    if agent in AGENTS and set(losses) <= AUXILIARIES.keys():
+        combinations.refuse_unknown(given, RECORDS)
+        return _config(values, setting_names(values))
+    # Only importing the user's classes could say which options they have. So the run has those that it lists, and
+    # those that it must have, which pixelrl may have added since.
+    groups = [AGENTS[agent].settings if agent in AGENTS else OffPolicySettings]
+    groups += [AUXILIARIES[name] for name in losses if name in AUXILIARIES]
+    return _config(values, [*_declared_by(Config, *groups), *given])
 
 
 def refuse_changes(old: Mapping[str, Any], new: Mapping[str, Any], run: Path) -> None:
-    shared = (name for name in old if name in new and name not in OPERATIONAL)
-    if changes := "".join(f"  {name}: {old[name]} -> {new[name]}\n" for name in shared if old[name] != new[name]):
-        raise InputError(f"{run} was started with other settings:\n{changes}Restore them, or use a new --out.")
+    """A run may go on with other operational settings, and with a new budget also the schedules that follow it."""
+    free = {*OPERATIONAL, *RECORDS}
+    if new.get("frames", old["frames"]) != old["frames"]:
+        free |= limits_in(old).keys()
+    changed = [name for name in old if name in new and name not in free and old[name] != new[name]]
+    if changed:
+        lines = "".join(f"  {name}: {old[name]} -> {new[name]}\n" for name in changed)
+        raise InputError(f"{run} was started with other settings:\n{lines}Restore them, or use a new --out.")

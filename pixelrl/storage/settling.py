@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 from pixelrl.errors import InputError
 from pixelrl.migrate.settings import migrated
 from pixelrl.settings.agents import FIELDS
+from pixelrl.settings.budget import limits_in, refuse_budget_without_update, without_fitted
 from pixelrl.settings.config import Config
 from pixelrl.settings.conversion import explain, key_name, typed
 from pixelrl.settings.files import read_mapping
@@ -31,19 +32,37 @@ def read_file(path: Path) -> tuple[dict[str, Any], str | None, bool]:
         place = Placement(**command)
     except ValidationError as error:
         raise InputError(f"{path}: {explain(error)}") from None
-    return typed(migrated({key_name(key): value for key, value in mapping.items()}, version)), place.out, place.resume
+    settings = typed(migrated({key_name(key): value for key, value in mapping.items()}, version))
+    settings.pop("earlier_budgets", None)  # the history of the run that wrote the file
+    return without_fitted(settings), place.out, place.resume
 
 
 def settle(given: Mapping[str, Any], folder: RunFolder, resume: bool, allow_imports: bool) -> Config:
     """The config to run. On a resume that is the stored one, with the operational settings given now."""
-    if not folder.holds_run():
-        return resolve(given)
-    if not resume:
+    if folder.holds_run() and not resume:
         raise InputError(f"{folder.path} already holds a run. Add --resume to go on with it, or choose another --out.")
+    config = _resumed(dict(given), folder, allow_imports) if folder.holds_run() else resolve(given)
+    refuse_budget_without_update(config)
+    return config
+
+
+def _resumed(given: dict[str, Any], folder: RunFolder, allow_imports: bool) -> Config:
     stored = folder.config()
-    refuse_changes(stored.model_dump(), {name: given[name] for name in given if name in FIELDS}, folder.path)
+    before = stored.model_dump()
+    # The options of a user's class are compared later, once importing it has given them one spelling.
+    refuse_changes(before, {name: given[name] for name in given if name in FIELDS}, folder.path)
     if not allow_imports:
         refuse_imports(stored, *(imports(stored).keys() - given.keys()))
-    config = resolve(stored.model_dump() | dict(given), presets={stored.preset: NO_PRESET})
-    refuse_changes(stored.model_dump(), config.model_dump(), folder.path)  # now a user's settings have one spelling
-    return config
+
+    # A config file may leave a schedule to the budget, where the run had been given a value.
+    left_to_budget = limits_in(given)
+    kept = {name: value for name, value in without_fitted(before).items() if name not in left_to_budget}
+    earlier_budgets = kept.pop("earlier_budgets", "")
+    config = resolve(kept | given, presets={stored.preset: NO_PRESET})
+    refuse_changes(before, config.model_dump(), folder.path)
+
+    # A run whose schedules moved on the way is unlike one that had them from its start, so its config must differ.
+    moved = any(before.get(name, value) != value for name, value in config.experiment().items())
+    if moved and folder.saved_frames():
+        earlier_budgets = f"{earlier_budgets} {stored.frames}".strip()
+    return config.model_copy(update={"earlier_budgets": earlier_budgets}) if earlier_budgets else config

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from pixelrl.errors import InputError, shorten, unknown
-from pixelrl.settings.agents import FIELDS
+from pixelrl.settings.agents import FIELDS, PLAIN
+from pixelrl.settings.budget import refuse_budget_without_update
 from pixelrl.settings.config import Config
 from pixelrl.settings.conversion import NUMBERS, key_name, typed
 from pixelrl.settings.files import read_mapping
 from pixelrl.settings.presets import IMPLIED, PRESETS, Preset, Values
-from pixelrl.settings.resolve import OPERATIONAL, PLAIN, resolve, setting_names, settled
+from pixelrl.settings.resolve import OPERATIONAL, resolve, setting_names, settled
 from pixelrl.settings.tasks import canonical_task
 
 SECTIONS = {"base": dict, "grid": dict, "arms": dict, "tasks": dict, "exclude": list}
@@ -36,7 +37,11 @@ class Grid:
     """The operational settings that the grid varies."""
 
     def identity(self, config: Config) -> tuple[Any, ...]:
-        """What tells runs apart."""
+        """What tells runs apart. A stored run with a cell's identity is that cell's run, and goes on to its budget.
+
+        Schedules count by their values. If a larger budget moves the warm-up or the decay, the stored run would end
+        unlike a new seed that had those from its start. So it has another identity, and a new run starts beside it.
+        """
         return (*sorted(config.experiment().items()), *(getattr(config, name) for name in self.varied))
 
 
@@ -105,13 +110,14 @@ def _exclusion(rule: Any, arms: list[str]) -> dict[str, list[Any]]:
 
 
 def _for_a_study(given: Values, presets: Mapping[str, Preset]) -> Config:
-    """A preset's second thread speeds up one run by less than a second run beside it would."""
     config = resolve(given, presets)
+    refuse_budget_without_update(config)
+    # A study gains more from a second run beside this one than from the second thread that a preset gives it.
     return config if "threads" in given else config.model_copy(update={"threads": min(config.threads, 1)})
 
 
 def _excludes(rule: dict[str, list[Any]], arm: str, given: Values, presets: Mapping[str, Preset]) -> bool:
-    """By the values that the run would have, from its preset too."""
+    """Whether a rule matches the values that the run would have, including those that come from its preset."""
     facts = settled(given, presets) | {"arm": arm}
 
     def spelt_alike(name: str, value: Any) -> Any:
@@ -121,7 +127,7 @@ def _excludes(rule: dict[str, list[Any]], arm: str, given: Values, presets: Mapp
 
 
 def _without_pixels(shared: Values) -> Values:
-    """An arm from state takes no part in what the study says about pixels, or about losses for their encoder."""
+    """For an arm that sees the state: the shared settings, less those of pixels and of their encoder's losses."""
     of_losses = setting_names(shared) - setting_names(shared | {"auxiliary": "none"}) | {"auxiliary"}
     return {key: value for key, value in shared.items() if key not in IMPLIED["obs", "state"] and key not in of_losses}
 
@@ -148,9 +154,10 @@ def _cells(
             raise InputError(f"In the arm {shorten(label)} on {task}: {error}") from None
     if unused:
         raise InputError(f"tasks overrides {min(unused)}, which the grid does not run. Add it to `task` under grid.")
-    for number in unmatched:
-        for name in exclusions[number].keys() - {*FIELDS, *base, *axes, *chain(*arms.values()), "arm"}:
-            raise unknown("setting in exclude", name, FIELDS)
+    if unmatched:
+        number = min(unmatched)
+        if misspelt := exclusions[number].keys() - {*FIELDS, *base, *axes, *chain(*arms.values()), "arm"}:
+            raise unknown("setting in exclude", min(misspelt), FIELDS)
         raise InputError(f"Entry {number + 1} of exclude matches no run. Correct or remove it.")
 
 
@@ -160,10 +167,10 @@ def read_grid(path: Path, presets: Mapping[str, Preset] = PRESETS) -> Grid:
     for key, value in written.items():
         if (name := key_name(key)) not in SECTIONS:
             raise unknown(f"section in {path.name}:", key, SECTIONS)
-        if value:
-            sections[name] = (
-                _mapping(value, name) if SECTIONS[name] is dict else value if isinstance(value, list) else [value]
-            )
+        if value and SECTIONS[name] is dict:
+            sections[name] = _mapping(value, name)
+        elif value:
+            sections[name] = value if isinstance(value, list) else [value]
     if not any(sections.values()):
         raise InputError(f"{path} is empty. Write, for example: grid: {{aug: [none, shift], seed: [1, 2, 3]}}")
 

@@ -6,13 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pixelrl.errors import InputError
-from pixelrl.settings.agents import AGENTS, FIELDS
+from pixelrl.settings.agents import AGENTS, FIELDS, RECORDS
 from pixelrl.settings.conversion import typed
 from pixelrl.settings.files import config_text, read_mapping
 from pixelrl.settings.presets import PRESETS
 from pixelrl.settings.resolve import resolve
 from pixelrl.settings.tasks import BUILT_IN_TASKS, SIX_TASKS, SUITE_TASKS
 from pixelrl.storage.run_folder import read_config
+from pixelrl.storage.settling import read_file
 from pixelrl.training import memory
 
 NUMBERS = [name for name, field in FIELDS.items() if field.annotation in (int, float)]
@@ -35,10 +36,6 @@ def test_later_wins():
     assert resolve({"agent": "ppo"}).lr != resolve({}).lr, "the preset for the agent"
     assert resolve({"preset": "drqv2", "task": "walker-walk"}).n_step == 1, "the preset for the task"
     assert resolve({"preset": "drqv2", "task": "walker-walk", "n_step": 5}).n_step == 5
-
-
-def test_no_experiment_setting_depends_on_the_budget():
-    assert resolve({"frames": 7}).model_dump(exclude={"frames"}) == resolve({}).model_dump(exclude={"frames"})
 
 
 @pytest.mark.parametrize(("task", "frames"), [("walker-walk", 750_000), ("fish-swim", 625_000)])
@@ -75,7 +72,7 @@ def test_every_preset_takes_every_kind_of_task(preset, task):
 def test_a_written_config_reads_back_and_resolves_to_itself(tmp_path, preset, agent):
     config = resolve({"preset": preset, "agent": agent, "aug": "oneof(cutout, overlay(folder='a, b'))"})
     (path := tmp_path / "config.yaml").write_text(config_text(config))
-    assert read_config(path) == config == resolve(read_mapping(path)[0])
+    assert read_config(path) == config == resolve(read_file(path)[0])
 
 
 def test_the_tables_name_only_real_settings():
@@ -119,7 +116,7 @@ def test_files_as_people_save_them(read, frames, lr, encoding, newline, joiner, 
 @given(st.binary(max_size=30) | st.text("seed:-[]{}&*!|>? \n\t1a,<'", max_size=30))
 def test_any_file_is_read_or_refused(read, data):
     try:
-        assert resolve(read(data)).model_dump().keys() <= FIELDS.keys()
+        assert resolve(read(data)).model_dump().keys() <= {*FIELDS, *RECORDS}
     except InputError as error:
         assert str(error)
 
