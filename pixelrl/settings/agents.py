@@ -106,7 +106,7 @@ def auxiliary_settings(name: str) -> type[Settings]:
 
 
 def built_in_relative(agent: str) -> str:
-    """The agent whose defaults and presets apply: for a subclass of TQC that is `tqc`. Empty if there is none."""
+    """The built-in agent whose defaults this one takes: `tqc` for a subclass of TQC. Empty if there is none."""
     if agent in AGENTS:
         return agent
     return next((name for name, kind in AGENTS.items() if issubclass(agent_settings(agent), kind.settings)), "")

@@ -278,6 +278,7 @@ IMPLIED: dict[tuple[str, Any], Values] = {
         "train_shift": "none",
         "train_backgrounds": "",
         "encoder_from": "",
+        "images": "all",
         "vectors": "",
         "image_range": "",
         "render_size": 0,

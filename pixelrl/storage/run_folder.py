@@ -72,7 +72,7 @@ class RunFolder:
         return meta
 
     def latest(self, table: str, column: str) -> float | None:
-        """From the last row of a CSV file, if there is one that can be read."""
+        """A value in the last row of one of the run's CSV files. None if that row is missing or half written."""
         try:
             return float(read_rows(self.path / table)[-1][column])
         except (IndexError, KeyError, ValueError, TypeError):
@@ -82,7 +82,7 @@ class RunFolder:
         return int(policy_header(self.policy)["frames"]) if self.policy.exists() else 0
 
     def finished(self, budget: int) -> bool:
-        """Trained this far, evaluated and saved."""
+        """Whether the run has trained for this budget, and has been evaluated and saved."""
         header = policy_header(self.policy) if self.policy.exists() else {}
         return bool(header and header["evaluated"] and header["frames"] >= budget)
 
@@ -92,7 +92,7 @@ class RunFolder:
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        """The system lets go of it when the process dies, however that happens."""
+        """Keeps other processes out of the folder. The system frees the lock when this one dies, however it does."""
         lock = FileLock(self.path / ".lock")
         try:
             self.path.mkdir(parents=True, exist_ok=True)
