@@ -5,7 +5,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 TORCH := $(shell grep '^torch==' requirements.lock)
 
-.PHONY: train test lint pytest figures shift-figures dmc100k-figures
+.PHONY: train test lint pytest gpu-check figures shift-figures dmc100k-figures
 
 train: .venv/installed
 	@sh scripts/system_packages.sh g++ libegl1 libgl1-mesa-dri libopengl0
@@ -22,6 +22,10 @@ lint: .venv/installed-dev
 pytest: .venv/installed-dev
 	@sh scripts/system_packages.sh g++ libegl1 libgl1-mesa-dri libopengl0 libosmesa6
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+gpu-check: .venv/installed-dev
+	@sh scripts/system_packages.sh g++ libegl1 libgl1-mesa-dri libopengl0
+	@PATH="$(abspath $(BIN)):$$PATH" bash scripts/check_gpu.sh
 
 figures: .venv/installed-dev
 	$(BIN)/pixelrl bench --out experiments/bench.json

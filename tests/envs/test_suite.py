@@ -174,6 +174,33 @@ def test_the_process_exits_without_noise_in_either_order_of_imports(backend, fir
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere GLFW always has a display")
+def test_a_script_without_a_display_may_import_dm_control_first():
+    script = """
+import dm_control.suite
+from pixelrl.envs.make import make_env
+from pixelrl.settings.resolve import resolve
+env = make_env(resolve({}).environment, "training")
+assert env.renderer.startswith("egl: ") and env.reset(1).frame.std() > 3
+"""
+    done = subprocess.run([sys.executable, "-c", script], env=without_backend(), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_suite_task_and_a_gymnasium_task_each_keep_to_their_own_context():
+    with open_env("quadruped-escape") as escape:
+        expected = escape.reset(1).frame
+        escape.reset(2)
+        with open_env("gym:InvertedPendulum-v5") as pendulum:
+            own = pendulum.reset(1).frame
+            assert np.array_equal(escape.reset(1).frame, expected)
+            pendulum.reset(1)
+            assert np.array_equal(*escape.simulator.observe().values(), expected)
+            pendulum.reset(1)
+            escape.close()
+            assert np.array_equal(pendulum.reset(1).frame, own)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere GLFW always has a display")
 def test_a_backend_that_cannot_render_gives_the_line_that_installs_one():
     done = subprocess.run([*PIXELRL, "doctor"], env=without_backend(MUJOCO_GL="glfw"), capture_output=True, text=True)
     assert done.returncode == 1

@@ -53,9 +53,14 @@ class Camera:
             self._in_context(drop_shadow_stencil, self.context.ptr)
 
     def _in_context(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Each environment has an OpenGL context of its own."""
         with self.gl.make_current() as context:
+            # dm_control switches context only if its own records say so, and they miss a switch made by Gymnasium.
+            context.call(self.gl._platform_make_current)
             return context.call(function, *arguments)
+
+    def make_current(self) -> None:
+        """Call this before dm_control uploads or frees anything, or it could do so in another environment's context."""
+        self._in_context(lambda: None)
 
     def keep_scenery(self) -> None:
         """Call this after each reset, if only a reset changes the model."""

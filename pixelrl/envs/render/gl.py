@@ -6,7 +6,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from functools import cache
-from importlib import import_module
+from importlib import import_module, reload
 from pathlib import Path
 
 from pixelrl.errors import InputError, TrainingError
@@ -54,13 +54,19 @@ def choose_backend(cuda_index: int | None = None) -> str:
         raise InputError(f"MUJOCO_GL is {asked!r}. Unset it, or choose from: {', '.join(BACKENDS)}.")
     if asked and asked == os.environ.get(ALREADY_TRIED):
         return asked
-    options = (asked,) if asked else candidates(sys.platform)
+    # If the user's script has imported dm_control, it has already chosen: GLFW, even where there is no display.
+    dm_render = sys.modules.get("dm_control._render")
+    options = [asked] if asked else list(candidates(sys.platform))
+    if dm_render:
+        options.sort(key=lambda backend: backend != dm_render.BACKEND)
     for backend in options:
         trial = _probe(backend, cuda_index)
         if trial.returncode == 0:
             os.environ["MUJOCO_GL"] = backend
             if trial.stdout.strip().isdecimal():
                 os.environ.setdefault("MUJOCO_EGL_DEVICE_ID", trial.stdout.strip())
+            if dm_render and backend != dm_render.BACKEND:
+                reload(dm_render)
             return backend
     raise cannot_render(f"no OpenGL backend works (tried {', '.join(options)})")
 

@@ -31,7 +31,7 @@ def switch_off(scene: Any, effects: tuple[str, ...]) -> None:
 
 
 def chosen_cameras(model: Any, asked: list[str], default: int) -> dict[str, int]:
-    """Their indices, by the names that the model gives them."""
+    """The index of each camera that was asked for, under the name that the model gives it."""
     names = [model.camera(index).name or f"camera{index}" for index in range(model.ncam)]
     known = {name: index for index, own in enumerate(names) for name in (own, str(index))} | {DEFAULT_CAMERA: default}
     for name in asked:

@@ -1,4 +1,4 @@
-"""Visual shifts. They edit the drawn scene or a texture, so they cannot touch the physics. One draw an episode."""
+"""Visual shifts. Each is sampled once an episode, and edits the drawn scene or a texture, never the physics."""
 
 from typing import Any
 
@@ -107,7 +107,7 @@ class PaletteShift(SceneEdit):
 
 
 class Backdrop:
-    """A picture behind the scene: `background`, or one of DMControl-GB's videos, which move a picture each action."""
+    """A picture behind the scene: `background`, or one of DMControl-GB's videos, which advance with each action."""
 
     def __init__(self, change: Change, size: int, source: str, action_repeat: int) -> None:
         self.kind, self.size, self.action_repeat = change.kind, size, action_repeat
@@ -126,7 +126,7 @@ class Backdrop:
             self.clip = procedural_clip(rng, self.size, PROCEDURAL_LENGTH)
 
     def whiten(self, scene: Any) -> None:
-        """Draw what stays in front white on black, which gives its share of each pixel."""
+        """Make the foreground white and all else black. A pixel's level then says how much of it is covered."""
         switch_off(scene, ("SKYBOX", "HAZE", "FOG", "SHADOW", "REFLECTION"))
         for geom in scene.geoms:
             geom.matid = geom.texid = -1

@@ -19,7 +19,7 @@ from pixelrl.imaging.reading import read_part, resized
 from pixelrl.settings.environment import EnvSetup
 from pixelrl.spec import UNBOUNDED, PartSpec
 
-# Loading cheetah warns of a deprecation, and a diverged simulation is reported by the loop.
+# dm_control logs a deprecation when it loads cheetah, and logs each diverged simulation, which we report ourselves.
 logging.getLogger("absl").setLevel(logging.ERROR)
 
 
@@ -39,6 +39,7 @@ class ControlSimulator(ABC):
     def __init__(self, env: Any, setup: EnvSetup, shift: ShiftedScene, default_camera: int) -> None:
         self.env, self.setup, self.shift = env, setup, shift
         self.frames = 0
+        self.cameras: dict[str, Camera] = {}
         bounds = env.action_spec()
         self.low = np.where(bounds.minimum < -UNBOUNDED, -1.0, bounds.minimum)
         self.high = np.where(bounds.maximum > UNBOUNDED, 1.0, bounds.maximum)
@@ -52,7 +53,7 @@ class ControlSimulator(ABC):
         size, look = self.setup.drawn_size, self.setup.look
         self.cameras = {name: Camera(physics, index, size, look) for name, index in self.indices.items()}
         self.camera = next(iter(self.cameras.values()))
-        """The first. They share one context, and so their textures."""
+        """The first. All share one OpenGL context, so a texture that is replaced through it changes for all."""
 
     @abstractmethod
     def observations(self) -> Mapping[str, Array]: ...
@@ -71,4 +72,7 @@ class ControlSimulator(ABC):
         return self.camera.describe()
 
     def close(self) -> None:
+        if self.cameras:
+            self.camera.make_current()
+        self.cameras = {}
         self.env.physics.free()

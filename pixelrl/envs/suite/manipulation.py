@@ -17,7 +17,7 @@ FULL_REWARD = 0.99
 
 
 def load(task: str, seed: int) -> Any:
-    """The `_vision` twin has the same scene, and would draw a stock frame of its own at every step."""
+    """The task's `_vision` variant has the same scene, but would draw a frame that we do not use at every step."""
     return manipulation.load(f"{task}_features", seed=seed)
 
 
@@ -27,7 +27,8 @@ class ManipulationSimulator(ControlSimulator):
         super().__init__(env, setup, shift, env.physics.model.name2id(CAMERA, "camera"))
 
     def reset(self, seed: int) -> None:
-        # A reset builds on the model that the last episode left, so only a new one follows from the seed alone.
+        # dm_control's reset builds on the model that the last episode left. We load the task anew, so that an
+        # episode depends on its seed alone.
         self.close()
         self.env, self.frames, self.success = load(self.setup.task, seed), 0, False
         with stable():

@@ -52,6 +52,7 @@ class SuiteSimulator(ControlSimulator):
         self.frames = 0
         self.task.random.seed(seed)
         self.shift.begin(np.random.default_rng(seed), self.camera)
+        self.camera.make_current()  # quadruped-escape uploads new terrain
         with stable():
             if self.setup.task in WALKING_QUADRUPEDS:
                 place_quadruped(self.physics, self.task.random)
