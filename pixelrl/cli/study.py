@@ -1,5 +1,6 @@
 """`pixelrl ablate` and `pixelrl report`."""
 
+import math
 from argparse import Namespace
 from pathlib import Path
 
@@ -14,16 +15,20 @@ def ablate(options: Namespace) -> int:
 
     if not 0 <= options.gpus <= 64:
         raise InputError(f"--gpus cannot be {options.gpus}: it should be from 0 to 64.")
+    if options.until_decided != (options.hours is not None):
+        raise InputError("--until-decided and --hours go together. Give both, such as --until-decided --hours 10.")
+    if options.until_decided and not 0 < options.hours < math.inf:
+        raise InputError(f"--hours cannot be {options.hours}: it should be more than 0.")
     resources = Resources(*(getattr(options, name) for name in Resources._fields))
     out = options.out or Path("runs") / options.grid.stem
-    return ablate(options.grid, out, resources, options.dry_run, options.drop_replay)
+    return ablate(options.grid, out, resources, options.dry_run, options.drop_replay, options.hours)
 
 
 def report(options: Namespace) -> None:
     """Build a study's page, figures and tables."""
     from pixelrl.study.report import report
 
-    print(report(options.study, options.baseline, options.intervals))
+    print(report(options.study, options.baseline, options.intervals, options.reference))
 
 
 def add_commands(command: AddCommand) -> None:
@@ -32,17 +37,23 @@ def add_commands(command: AddCommand) -> None:
     grid.add_argument("--out", type=path, metavar="DIR", help="By default runs/ and the grid's name.")
     grid.add_argument("--dry-run", action="store_true", help="Check the grid, and list its runs with time and disk.")
     grid.add_argument("--drop-replay", action="store_true", help="Delete the checkpoint of each finished run.")
+    grid.add_argument("--until-decided", action="store_true", help="Add seeds to the comparisons that are still open.")
+    grid.add_argument("--hours", type=float, metavar="H", help="With --until-decided: when to stop at the latest.")
     grid.add_argument("--executor", choices=("local", "slurm", "ray"), default="local")
     grid.add_argument("--workers", type=positive, metavar="N", help="Runs at once; by default what fits.")
     grid.add_argument("--gpus", type=float, default=0, metavar="N", help="Slurm and Ray: GPUs for each run.")
     grid.add_argument("--address", default="auto", help="Ray: the cluster's head.")
     grid.add_argument("--partition", help="Slurm: the partition.")
     grid.add_argument("--minutes", type=positive, default=240, metavar="N", help="Slurm: time until a requeue.")
-    grid.add_argument("--memory-gb", type=positive, metavar="N", help="Slurm: by default what the replay needs.")
+    grid.add_argument("--memory-gb", type=positive, metavar="N", help="Slurm and Ray: by default what a run needs.")
 
     page = command("report", report)
     page.add_argument("study", type=path, metavar="DIR", help="A study, or any folder of runs.")
     page.add_argument("--baseline", metavar="ARM", help="The arm to compare with; by default the first.")
+    page.add_argument("--reference", type=path, metavar="FILE", help="A CSV file of published scores to show too.")
     page.add_argument(
-        "--intervals", choices=("t", "bootstrap"), default="t", help="Student's, or rliable's, which needs many seeds."
+        "--intervals",
+        choices=("t", "bootstrap"),
+        default="t",
+        help="Of each arm's own scores: Student's, or rliable's, which needs many seeds.",
     )

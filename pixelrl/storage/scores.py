@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
+from pixelrl.migrate.studies import migrated_episode
 from pixelrl.settings.visual_shifts import WITH_PICTURES
 from pixelrl.storage.run_folder import EPISODE_COLUMNS, RunFolder
 from pixelrl.support.files import csv_text, read_rows, write_atomically
@@ -35,20 +36,18 @@ def scene(shift: object, backgrounds: str, render: str = "") -> Scene:
     return Scene(str(shift), os.path.normpath(os.path.expanduser(backgrounds)) if shown else "", render)
 
 
-def _later(folder: RunFolder, backgrounds: str) -> dict[tuple[int, Scene, int], float]:
-    """A file of format 1 does not name its backgrounds, so they count as the run's own."""
-    return {
-        (
-            int(row["frames"]),
-            scene(row["shift"], row.get("backgrounds", backgrounds), row.get("render", "")),
-            int(row["episode"]),
-        ): float(row["return"])
-        for row in read_rows(folder / LATER)
-    }
+def _later(folder: RunFolder, own_backgrounds: str) -> dict[tuple[int, Scene, int], float]:
+    """The returns of `pixelrl eval`, by the policy's frames, the scene and the episode's number."""
+    returns = {}
+    for stored in read_rows(folder / LATER):
+        row = migrated_episode(stored, own_backgrounds)
+        shown = scene(row["shift"], row["backgrounds"], row["render"])
+        returns[int(row["frames"]), shown, int(row["episode"])] = float(row["return"])
+    return returns
 
 
 def remember(folder: RunFolder, frames: int, shown: Scene, returns: Sequence[float], own_backgrounds: str) -> None:
-    """They are not in eval.csv, whose last row is the run's score."""
+    """Keep the returns of a later evaluation. They stay out of eval.csv, whose last row is the run's score."""
     with FileLock(folder / ".later.lock"):
         episodes = _later(folder, own_backgrounds) | {(frames, shown, i): value for i, value in enumerate(returns)}
         rows = [

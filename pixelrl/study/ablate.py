@@ -1,35 +1,36 @@
 """Running a grid: check all of it, do what is left, and report."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
+from dataclasses import dataclass
 from pathlib import Path
 
 from pixelrl.errors import InputError
-from pixelrl.settings.presets import PRESETS
-from pixelrl.storage import sources
+from pixelrl.settings.presets import PRESETS, Preset
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.study.checks import check_jobs, environment_kept
 from pixelrl.study.dry_run import list_runs
 from pixelrl.study.executors import EXECUTORS, Resources, local_workers
-from pixelrl.study.grid import read_grid
+from pixelrl.study.grid import Grid, read_grid
 from pixelrl.study.jobs import Job, plan
 from pixelrl.study.manifest import read_manifest, write_manifest
+from pixelrl.study.more_seeds import next_round, refuse_undecidable, with_added_seeds
 from pixelrl.study.watching import Watch
 from pixelrl.support.terminal import note, progress_bar
 
 POLL_SECONDS = 1.0
 
 
-def execute(jobs: Sequence[Job], resources: Resources, out: Path, drop_replay: bool) -> int:
-    """Returns how many failed."""
+def execute(jobs: Sequence[Job], resources: Resources, out: Path, drop_replay: bool, deadline: float) -> list[Job]:
+    """Returns those that failed. At the deadline, on the monotonic clock, the ones that still run are stopped."""
     for job in jobs:
         job.prepare()
-    failures = 0
+    failed = []
     with EXECUTORS[resources.executor](jobs, resources, out) as handles, progress_bar() as bar:
         running, watch = dict(enumerate(jobs)), Watch(jobs, bar)
-        while running:
+        while running and time.monotonic() < deadline:
             time.sleep(POLL_SECONDS)
             for index in [index for index in running if handles[index].done()]:
                 job, handle = running.pop(index), handles[index]
@@ -39,34 +40,86 @@ def execute(jobs: Sequence[Job], resources: Resources, out: Path, drop_replay: b
                     if drop_replay:
                         job.drop_replay()
                 else:
-                    failures += 1
+                    failed.append(job)
                     note(f"{count} FAILED {job}: {job.mark_failed(handle.exception() or 'stopped')} See {job.log}")
             watch.show(list(running.values()))
-    return failures
+    return failed
 
 
-def find_stale(jobs: Sequence[Job]) -> list[str]:
-    """Each job's reason, which is empty for most."""
-    checksums = cache(sources.checksums)
-    reasons = [
-        job.stale(checksums(sources.source_names(job.config))) if job.folder.policy.exists() else "" for job in jobs
-    ]
-    for (arm, reason), count in Counter(
-        (job.arm, reason) for job, reason in zip(jobs, reasons, strict=True) if reason
-    ).items():
-        note(f"Stale: {count} of the runs of {arm}, as {reason}. To train one again, delete its folder.")
-    return reasons
+@dataclass
+class Study:
+    grid: Grid
+    out: Path
+    presets: dict[str, Preset]
+    resources: Resources
+    drop_replay: bool
+    deadline: float
+
+    def jobs(self, added_seeds: dict[str, int]) -> list[Job]:
+        with environment_kept():  # it imports the user's modules
+            return plan(with_added_seeds(self.grid, added_seeds), self.out)
+
+    def run(self, jobs: Sequence[Job], left: Sequence[Job], added_seeds: dict[str, int]) -> list[Job]:
+        """Returns the jobs that failed."""
+        write_manifest(self.out, jobs, self.presets, added_seeds)
+        only_scored = sum(job.trained for job in left)
+        remark = f" {only_scored} need only be evaluated." if only_scored else ""
+        note(f"{len(left)} of {len(jobs)} runs to do.{remark}")
+        for job in jobs:
+            if self.drop_replay and job.trained:
+                job.drop_replay()
+        return execute(left, self.resources, self.out, self.drop_replay, self.deadline) if left else []
+
+    def add_seeds(self, jobs: Sequence[Job], added_seeds: dict[str, int], failed: list[Job]) -> list[Job]:
+        """Run rounds of more seeds while a comparison is open and there is time. Returns all the jobs that failed."""
+        local = self.resources.executor == "local"
+        workers = local_workers(jobs, self.resources) if local else self.resources.workers or 1
+        while time.monotonic() < self.deadline:
+            if not (grown := next_round(self.out, added_seeds, workers)):
+                note("No comparison is left that more seeds could decide.")
+                return failed
+            note(f"More seeds for: {', '.join(arm for arm in grown if grown[arm] > added_seeds.get(arm, 0))}.")
+            planned = {(job.arm, job.config.task, job.config.seed): job for job in jobs}
+            # A run that was planned before keeps its folder, even if the user has edited their code since.
+            more = [planned.get((job.arm, job.config.task, job.config.seed), job) for job in self.jobs(grown)]
+            left = [job for job in more if job not in failed and not job.finished]
+            failed_now = self.run(more, left, grown)
+            failed = failed + failed_now
+            if not failed_now and not all(job.finished for job in left):
+                # The runs that end first are no fair sample, so a round that was cut short does not count at all.
+                write_manifest(self.out, jobs, self.presets, added_seeds)
+                break
+            jobs, added_seeds = more, grown
+        note("The time is up. The same command goes on from here.")
+        return failed
 
 
-def ablate(grid_file: Path, out: Path, resources: Resources, dry_run: bool, drop_replay: bool) -> int:
+def _say_what_differs_from_the_grid(jobs: Sequence[Job]) -> None:
+    for (arm, reason), count in Counter((job.arm, job.replaces_stale) for job in jobs if job.replaces_stale).items():
+        note(f"Stale: {count} of the runs of {arm}, as {reason}. They stay on disk, and new runs take their place.")
+    for (arm, reason), count in Counter((job.arm, job.other_logging()) for job in jobs).items():
+        if reason:
+            note(f"Logged otherwise, and still counted: {count} of the runs of {arm}, as {reason}.")
+
+
+def ablate(
+    grid_file: Path, out: Path, resources: Resources, dry_run: bool, drop_replay: bool, hours: float | None = None
+) -> int:
+    """With `hours`, it adds seeds until every comparison is decided or that time is up."""
+    deadline = time.monotonic() + 3600 * (hours or math.inf)
     out, local = out.absolute(), resources.executor == "local"
     if RunFolder(out).holds_run():
         raise InputError(f"{out} holds a single run. Choose another --out for the study.")
-    stored = read_manifest(out)["presets"]
-    jobs = plan(read_grid(grid_file, PRESETS | stored), out)
-    used = {job.config.preset: PRESETS[job.config.preset] for job in jobs}
-    for name in (name for name, preset in used.items() if stored.get(name, preset) != preset):
+    stored = read_manifest(out)
+    grid, added_seeds = read_grid(grid_file, PRESETS | stored.presets), stored.added_seeds
+    if hours:
+        refuse_undecidable(grid)
+        added_seeds = {cell.arm: 0 for cell in grid.cells} | added_seeds
+    used = {cell.config.preset: PRESETS[cell.config.preset] for cell in grid.cells}
+    for name in (name for name, preset in used.items() if stored.presets.get(name, preset) != preset):
         note(f"The preset {name} has changed, and this study keeps the values that it began with.")
+    study = Study(grid, out, used | stored.presets, resources, drop_replay, deadline)
+    jobs = study.jobs(added_seeds)
     left = [job for job in jobs if not job.finished]
     for job in left:
         if job.folder.policy.exists() and not job.trained and not (job.folder / "checkpoint").exists():
@@ -75,7 +128,7 @@ def ablate(grid_file: Path, out: Path, resources: Resources, dry_run: bool, drop
             )
     with environment_kept():
         check_jobs(left, local)
-        stale = find_stale(jobs)
+        _say_what_differs_from_the_grid(jobs)
         if dry_run:
             workers = local_workers(left, resources) if left and local else resources.workers
             list_runs(jobs, left, workers or max(len(left), 1), local)
@@ -84,14 +137,10 @@ def ablate(grid_file: Path, out: Path, resources: Resources, dry_run: bool, drop
     from pixelrl.study.report import report  # a dry run need not wait for matplotlib
 
     with RunFolder(out).lock():
-        write_manifest(out, jobs, stale, used | stored)
-        only_scored = sum(job.trained for job in left)
-        note(f"{len(left)} of {len(jobs)} runs to do." + f" {only_scored} need only be evaluated." * bool(only_scored))
-        for job in jobs:
-            if drop_replay and job.trained:
-                job.drop_replay()
-        failures = execute(left, resources, out, drop_replay) if left else 0
+        failed = study.run(jobs, left, added_seeds)
+        if hours:
+            failed = study.add_seeds(jobs, added_seeds, failed)
         print(report(out))
-    if failures:
-        note(f"{failures} of {len(jobs)} runs failed. The same command tries them again.")
-    return 1 if failures else 0
+    if failed:
+        note(f"{len(failed)} of the runs failed. The same command tries them again.")
+    return 1 if failed else 0

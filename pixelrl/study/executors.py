@@ -4,10 +4,11 @@ import logging
 import math
 import os
 import queue
+import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -18,12 +19,15 @@ import torch
 from pixelrl.backend.process import usable_cores
 from pixelrl.errors import InputError, TrainingError
 from pixelrl.study.jobs import Job
+from pixelrl.study.slurm import JOB_NAME, Queue, Requeued, SlurmHandle
 from pixelrl.study.worker import run_here
 from pixelrl.support.plugins import require_extra
+from pixelrl.support.terminal import note
 from pixelrl.training.memory import PROCESS_BYTES, memory_limit, replay_bytes
 
 WORKER_BYTES = 4 * 10**8
 BYTES_ON_CARD = 3 * 10**9  # for CUDA itself, and an update at 84 px
+THREADS_ON_A_CLUSTER = 4
 RAY_RETRIES = 5
 SLURM_REQUEUES = 100
 
@@ -97,16 +101,13 @@ def local(jobs: Sequence[Job], resources: Resources, out: Path) -> Iterator[Sequ
         pool.shutdown()
 
 
-class Requeued:
-    """submitit asks `checkpoint` what to requeue. By then the loop has saved, so it is the same call."""
+def cluster_threads(job: Job, cores_of_a_node: int = THREADS_ON_A_CLUSTER) -> int:
+    """`threads: 0` means all that a run may use. A run shares its node, so it must ask for a number and keep to it."""
+    return job.config.threads or min(THREADS_ON_A_CLUSTER, cores_of_a_node)
 
-    def __call__(self, folder: Path) -> None:
-        run_here(folder)
 
-    def checkpoint(self, folder: Path) -> Any:
-        from submitit.helpers import DelayedSubmission
-
-        return DelayedSubmission(self, folder)
+def cluster_gigabytes(jobs: Sequence[Job], resources: Resources) -> int:
+    return resources.memory_gb or math.ceil(memory(jobs) / 1e9) + 1
 
 
 @contextmanager
@@ -114,40 +115,51 @@ def slurm(jobs: Sequence[Job], resources: Resources, out: Path) -> Iterator[Sequ
     require_extra("slurm", "submitit")
     import submitit
 
-    try:
-        # A new folder each time: submitit unpickles the results that it finds there.
-        executor = submitit.SlurmExecutor(out / "slurm" / str(time.time_ns()), max_num_timeout=SLURM_REQUEUES)
-    except RuntimeError:
-        raise InputError("Slurm's commands are not on this machine. Use a login node, or --executor local.") from None
+    if not all(map(shutil.which, ("srun", "sbatch", "squeue", "scancel"))):
+        raise InputError("Slurm's commands are not on this machine. Use a login node, or --executor local.")
+    # A new folder each time: submitit unpickles the results that it finds there.
+    executor = submitit.SlurmExecutor(out / "slurm" / str(time.time_ns()), max_num_timeout=SLURM_REQUEUES)
+    own_threads = [cluster_threads(job) for job in jobs]
     executor.update_parameters(
-        job_name="pixelrl",
+        job_name=JOB_NAME,
         partition=resources.partition,
         time=resources.minutes,
-        mem=f"{resources.memory_gb or math.ceil(memory(jobs) / 1e9) + 1}G",
-        cpus_per_task=threads(jobs),
+        mem=f"{cluster_gigabytes(jobs, resources)}G",
+        cpus_per_task=max(threads(jobs), *own_threads),
         gpus_per_node=math.ceil(resources.gpus) or None,
         array_parallelism=resources.workers or len(jobs),
     )
     try:
-        handles = executor.map_array(Requeued(), [job.folder.path for job in jobs])
+        submitted = executor.map_array(Requeued(), [job.folder.path for job in jobs], own_threads)
     except submitit.core.utils.FailedJobError as error:
-        raise InputError(f"Slurm refused the jobs. Check --partition, --minutes and --memory-gb. {error}") from None
+        raise InputError(
+            f"Slurm refused the jobs. Check --partition, --minutes, --memory-gb and the grid's threads. {error}"
+        ) from None
+    slurm_queue = Queue()
+    handles = [SlurmHandle(each, slurm_queue) for each in submitted]
     try:
         yield handles
     finally:
         for handle in handles:
-            if not handle.done():
-                handle.cancel(check=False)
+            handle.cancel()
 
 
-def _run_from(directory: str, folder: Path, device: str) -> None:
+def _run_from(directory: str, folder: Path, device: str, own_threads: int) -> None:
     os.chdir(directory)  # where the grid's relative paths and the user's modules are
-    run_here(folder, device=device)
+    run_here(folder, device=device, threads=str(own_threads))
 
 
 def ray_device(job: Job, resources: Resources) -> str:
     """Ray shows a task all of a node's GPUs, even if it has asked for none."""
     return "cpu" if job.config.device == "auto" and not resources.gpus else job.config.device
+
+
+def ray_needs(job: Job, resources: Resources, nodes: Sequence[Mapping[str, float]]) -> tuple[int, dict[str, float]]:
+    """The run's threads, and what to reserve for it, under Ray's names. `nodes` has what each node offers."""
+    most_cores = int(max(node.get("CPU", 0) for node in nodes))
+    own_threads = cluster_threads(job, most_cores or THREADS_ON_A_CLUSTER)
+    gigabytes = cluster_gigabytes([job], resources)
+    return own_threads, {"CPU": max(own_threads, job.config.envs), "GPU": resources.gpus, "memory": gigabytes * 10**9}
 
 
 @contextmanager
@@ -161,13 +173,21 @@ def ray(jobs: Sequence[Job], resources: Resources, out: Path) -> Iterator[Sequen
         raise InputError(
             f"No Ray cluster answers at {resources.address}. Run `ray start --head`, or give --address."
         ) from None
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     # A fresh worker for each run; one that dies is replaced, and resumes.
-    task: Any = ray.remote(max_calls=1, max_retries=RAY_RETRIES, num_cpus=threads(jobs), num_gpus=resources.gpus)
+    task: Any = ray.remote(max_calls=1, max_retries=RAY_RETRIES)
     run = task(_run_from)
     references: list[Any] = []
 
     def submit(job: Job) -> None:
-        references.append(reference := run.remote(os.getcwd(), job.folder.path, ray_device(job, resources)))
+        own_threads, needs = ray_needs(job, resources, nodes)
+        if not any(all(node.get(name, 0) >= amount for name, amount in needs.items()) for node in nodes):
+            wanted = f"{needs['CPU']} CPUs, {needs['GPU']:g} GPUs and {needs['memory'] / 1e9:g} GB"
+            note(f"{job} waits until a node with {wanted} joins. Or lower the grid's threads, --gpus or --memory-gb.")
+        reserved = run.options(num_cpus=needs["CPU"], num_gpus=needs["GPU"], memory=needs["memory"])
+        references.append(
+            reference := reserved.remote(os.getcwd(), job.folder.path, ray_device(job, resources), own_threads)
+        )
         ray.get(reference)
 
     pool = ThreadPoolExecutor(resources.workers or len(jobs))

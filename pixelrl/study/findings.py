@@ -1,31 +1,65 @@
 """What a study shows, in words."""
 
 import math
+from collections import Counter
 
-from pixelrl.study import statistics
-from pixelrl.study.summary import Summary
-
-
-def finding(summary: Summary, arm: str, shift: str) -> str:
-    ours, theirs = summary.label(arm), summary.label(summary.baseline)
-    if isinstance(differences := summary.differences(arm, shift), str):
-        return f"{ours} and {theirs}: {differences}."
-    estimate = statistics.mean(differences, summary.intervals)
-    if math.isnan(estimate.low):
-        return f"Not shown: {ours} differs from {theirs} by {estimate.text()}, but on one seed. Run three or more."
-    if estimate.low > 0 or estimate.high < 0:
-        direction = "more" if estimate.value > 0 else "less"
-        return f"Shown: {ours} scores {direction} than {theirs}. The difference is {estimate.text()}."
-    needed = statistics.seeds_to_settle(differences)
-    advice = (
-        f"If that is its size, about {needed - min(map(len, differences))} more seeds of each task would show it."
-        if needed
-        else f"Even {statistics.MOST_SEEDS} seeds would hardly show one so small."
-    )
-    return f"Not shown: a difference between {ours} and {theirs}. It is {estimate.text()}. {advice}"
+from pixelrl.study.comparisons import Comparison, Comparisons
+from pixelrl.study.differences import FEWEST_SEEDS, MOST_SEEDS
+from pixelrl.study.summary import AREA, Summary
+from pixelrl.support.numbers import decimals
 
 
-def findings(summary: Summary) -> dict[str, list[str]]:
-    """For each shift, each arm against the baseline."""
-    others = [arm for arm in summary.scored_arms if arm != summary.baseline]
-    return {shift: [finding(summary, arm, shift) for arm in others] for shift in summary.shifts if others}
+def _rounded_up(bound: float) -> str:
+    places = decimals(bound)
+    return f"{math.ceil(bound * 10**places) / 10**places:.{places}f}"
+
+
+def _advice(comparison: Comparison) -> str:
+    if comparison.seeds < FEWEST_SEEDS:
+        return f"A verdict needs {FEWEST_SEEDS} seeds or more."
+    if comparison.seeds_needed is None:
+        return f"Even {MOST_SEEDS} seeds would hardly show one so small."
+    return f"If that is its size, about {comparison.seeds_needed - comparison.seeds} more seeds would show it."
+
+
+def finding(summary: Summary, arm: str, measure: str, comparison: Comparison) -> str:
+    ours, theirs, estimate = summary.label(arm), summary.label(summary.baseline), comparison.estimate
+    when = " over the learning curve" if measure == AREA else ""
+    if comparison.verdict == "refused":
+        return f"Not compared: {ours} and {theirs}{when}, as {comparison.obstacle}."
+    unit = f", in {summary.difference_scale.unit}" if summary.difference_scale.unit else ""
+    size = estimate.text() + unit
+    if comparison.verdict == "open":
+        return f"Not shown: a difference between {ours} and {theirs}{when}. It is {size}. {_advice(comparison)}"
+    if comparison.verdict == "negligible":
+        bound = _rounded_up(max(-estimate.low, estimate.high))
+        return f"No difference larger than {bound} between {ours} and {theirs}{when}. It is {size}."
+
+    direction = "more" if estimate.value > 0 else "less"
+    sentences = [f"Shown: {ours} scores {direction} than {theirs}{when}.", f"The difference is {size}."]
+    if comparison.contrary_tasks:
+        sentences.append(f"On {', '.join(comparison.contrary_tasks)} the means go the other way.")
+    if len(settings := summary.differing_settings(arm)) > 1:
+        sentences.append(f"They differ in {len(settings)} settings, and any may be the cause: {', '.join(settings)}.")
+    return " ".join(sentences)
+
+
+def findings(summary: Summary, comparisons: Comparisons) -> dict[str, list[str]]:
+    """For each measure, a sentence or two about each arm."""
+    return {
+        measure: [finding(summary, arm, measure, comparison) for arm, comparison in by_arm.items()]
+        for measure, by_arm in comparisons.items()
+    }
+
+
+def cautions(summary: Summary) -> list[str]:
+    """What a reader must know before any finding."""
+    lines = []
+    if unscored := Counter(run.status for run in summary.runs if not run.scores):
+        counts = ", ".join(f"{count} {status}" for status, count in unscored.items())
+        lines.append(f"Warning: {unscored.total()} of {len(summary.runs)} runs have no score ({counts}).")
+    for reason, count in Counter(run.stale for run in summary.runs if run.status == "stale").items():
+        lines.append(f"Stale, and not counted: {count} of the runs, as {reason}.")
+    if summary.shared_tasks and (left_out := [task for task in summary.tasks if task not in summary.shared_tasks]):
+        lines.append(f"Aggregates and differences leave out {', '.join(left_out)}, where some arm has no score.")
+    return lines

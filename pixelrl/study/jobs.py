@@ -4,9 +4,12 @@ import hashlib
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cache
+from itertools import chain, count
 from pathlib import Path
+from typing import Any
 
 from pixelrl.settings.config import Config
 from pixelrl.settings.conversion import flag
@@ -15,11 +18,11 @@ from pixelrl.settings.visual_shifts import UNSHIFTED, VisualShift, parse_shifts
 from pixelrl.storage import sources
 from pixelrl.storage.run_folder import RunFolder, find_runs
 from pixelrl.storage.scores import last_returns, scene
-from pixelrl.study.grid import Grid
+from pixelrl.study.grid import Cell, Grid
 from pixelrl.support.files import write_atomically
 
 SETTINGS, LOG, FAILED = "job.yaml", "log.txt", "failed.txt"
-ONLY_IN_TRAINING = ("precision", "eval_every", "snapshot_every", "log_images")
+LOGGING = ("eval_every", "snapshot_every", "log_images")
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Job:
     arm: str
     config: Config
     folder: RunFolder
+    replaces_stale: str = ""
+    """If it is a new run beside one with the same settings, why that one cannot count."""
 
     def __str__(self) -> str:
         return f"{self.config.task}, {self.arm}, seed {self.config.seed}"
@@ -47,15 +52,12 @@ class Job:
             shift for shift in wanted if len(played.get(scene(shift, config.backgrounds), ())) < config.eval_episodes
         ]
 
-    def stale(self, sources_now: Mapping[str, str]) -> str:
-        """What differs from the grid, and only training it again could mend. Empty if nothing does."""
-        reasons = [f"{name} has changed" for name in sources.changed(sources.recorded(self.folder.meta()), sources_now)]
-        if self.trained:
-            then, now = self.folder.config().model_dump(), self.config.model_dump()
-            reasons += [
-                f"it ran with {flag(name)} {then[name]}" for name in ONLY_IN_TRAINING if then[name] != now[name]
-            ]
-        return "; ".join(reasons)
+    def other_logging(self) -> str:
+        """How a trained run's logs differ from what the grid now asks for. Its weights are the same either way."""
+        if not self.trained:
+            return ""
+        then, now = self.folder.config().model_dump(), self.config.model_dump()
+        return "; ".join(f"it ran with {flag(name)} {then[name]}" for name in LOGGING if then[name] != now[name])
 
     @property
     def log(self) -> Path:
@@ -63,7 +65,7 @@ class Job:
 
     @property
     def begun(self) -> bool:
-        """A worker has written to its log since `prepare`."""
+        """Whether a worker has written to its log since `prepare`."""
         return self.log.exists() and self.log.stat().st_mtime_ns > (self.folder / SETTINGS).stat().st_mtime_ns
 
     def frames_done(self) -> int:
@@ -88,23 +90,43 @@ def _slug(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]+", "_", text).strip("_")[:40]
 
 
+def _new_folder(cell: Cell, identity: tuple[Any, ...], out: Path, taken: Collection[RunFolder]) -> RunFolder:
+    """The first free one of seed1, seed1-2, and so on."""
+    config = cell.config
+    digest = hashlib.sha256(repr([each for each in identity if each != ("seed", config.seed)]).encode()).hexdigest()
+    parent = out.joinpath("runs", _slug(config.task), f"{_slug(cell.arm)}-{digest[:8]}")
+    names = chain([f"seed{config.seed}"], (f"seed{config.seed}-{number}" for number in count(2)))
+    return next(folder for name in names if (folder := RunFolder(parent / name)) not in taken)
+
+
 def plan(grid: Grid, out: Path) -> list[Job]:
     """A run that exists is found by its settings, so renaming an arm or adding an axis repeats nothing.
 
-    One that has gone past the budget cannot give a score at it, and a new one starts beside it.
+    A new run starts beside one that is stale, or that has gone past the budget and so cannot give a score at it.
     """
+    stored = {folder: folder.config() for folder in find_runs(out / "runs")}
     existing = defaultdict(list)
-    for folder in find_runs(out / "runs"):
-        existing[grid.identity(folder.config())].append((folder.saved_frames(), folder.path))
+    for folder, config in stored.items():
+        existing[grid.identity(config)].append(folder)
+    checksums = cache(sources.checksums)
+
+    def why_stale(folder: RunFolder, config: Config) -> str:
+        if not folder.policy.exists():
+            return ""  # it starts from nothing anyway
+        changed = sources.changed(sources.recorded(folder.meta()), checksums(sources.source_names(config)))
+        reasons = [f"{name} has changed" for name in changed]
+        if stored[folder].precision != config.precision:
+            reasons.append(f"it ran with --precision {stored[folder].precision}")
+        return "; ".join(reasons)
+
     jobs = []
     for cell in grid.cells:
         config, identity = cell.config, grid.identity(cell.config)
-        if usable := [each for each in existing[identity] if each[0] < config.frames + config.action_repeat]:
-            path = max(usable)[1]
+        most_frames = config.frames + config.action_repeat
+        reasons = {each: why_stale(each, config) for each in existing[identity] if each.saved_frames() < most_frames}
+        if usable := [folder for folder, reason in reasons.items() if not reason]:
+            jobs.append(Job(cell.arm, config, max(usable, key=RunFolder.saved_frames)))
         else:
-            arm = [each for each in identity if each != ("seed", config.seed)]
-            digest = hashlib.sha256(repr(arm).encode()).hexdigest()[:8]
-            name = f"seed{config.seed}" + f"-{config.frames}" * bool(existing[identity])
-            path = out.joinpath("runs", _slug(config.task), f"{_slug(cell.arm)}-{digest}", name)
-        jobs.append(Job(cell.arm, config, RunFolder(path)))
+            folder = _new_folder(cell, identity, out, stored)
+            jobs.append(Job(cell.arm, config, folder, next(iter(reasons.values()), "")))
     return jobs

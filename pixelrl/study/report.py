@@ -8,18 +8,26 @@ from pathlib import Path
 import jinja2
 import matplotlib
 
+from pixelrl.study.comparisons import Comparisons, compare
+from pixelrl.study.contents import all_tables
 from pixelrl.study.figures import all_figures
-from pixelrl.study.findings import findings
+from pixelrl.study.findings import cautions, findings
+from pixelrl.study.manifest import read_manifest
+from pixelrl.study.reference import reference_table
 from pixelrl.study.results import read_study
-from pixelrl.study.summary import Summary
+from pixelrl.study.summary import AREA, Summary
+from pixelrl.study.tables import Best
 from pixelrl.study.tidy import tidy_tables
 from pixelrl.support.files import write_atomically
+from pixelrl.support.terminal import note
 
 # A $ in an arm's name is text, and publishers want PDFs with TrueType fonts.
 STYLE = {
     "text.parse_math": False,
     "pdf.fonttype": 42,
-    "font.size": 9,
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "figure.labelsize": 8,
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
@@ -29,15 +37,15 @@ def inline(png: bytes) -> str:
     return "data:image/png;base64," + base64.b64encode(png).decode()
 
 
-def write_figures(summary: Summary, folder: Path) -> dict[str, str]:
+def write_figures(summary: Summary, comparisons: Comparisons, folder: Path) -> dict[str, str]:
     inlined = {}
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        for name, figure in all_figures(summary).items():
+        for name, figure in all_figures(summary, comparisons).items():
             for suffix in ("pdf", "png"):
-                figure.savefig(data := io.BytesIO(), format=suffix, dpi=130)
+                figure.savefig(data := io.BytesIO(), format=suffix, dpi=150)
                 write_atomically(folder / f"{name}.{suffix}", data.getvalue())
-                figure.set_layout_engine("none")  # laid out once is enough
+                figure.set_layout_engine("none")  # the PNG keeps the layout that the PDF was given
             inlined[name] = inline(data.getvalue())
     return inlined
 
@@ -51,42 +59,43 @@ def sample_images(summary: Summary) -> dict[str, str]:
 
 
 def scene_images(summary: Summary) -> dict[str, str]:
-    """A frame of each shift, all of one task where that can be."""
+    """A frame of each shift. The run with the most shifts goes first, so that the frames tend to show one task."""
     paths: dict[str, Path] = {}
     for run in sorted(summary.runs, key=lambda run: -len(run.pictures)):
         paths |= {shift: path for shift, path in run.pictures.items() if shift not in paths and path.exists()}
     return {shift: inline(path.read_bytes()) for shift, path in paths.items()}
 
 
-def report(root: Path, baseline: str | None = None, intervals: str = "t") -> Path:
-    summary = Summary(read_study(root), baseline, intervals)
-    tables = {
-        "overall": summary.overall(),
-        "tasks": summary.by_task(),
-        "shifts": summary.by_shift(),
-        "shifts_by_task": summary.by_task_and_shift(),
-        "seeds": summary.seeds(),
-    }
-    if (success := summary.success()).rows:
-        tables["success"] = success
+def report(root: Path, baseline: str | None = None, intervals: str = "t", reference: Path | None = None) -> Path:
+    """It also says the main findings in the terminal."""
+    summary = Summary(read_study(root), baseline, intervals, bool(read_manifest(root).added_seeds))
+    comparisons = compare(summary)
+    sentences, tables = findings(summary, comparisons), all_tables(summary, comparisons)
+    if reference:
+        tables["reference"] = reference_table(summary, reference)
     for name, table in tables.items():
         write_atomically(root / "tables" / f"{name}.csv", table.csv())
         write_atomically(root / "tables" / f"{name}.tex", table.latex(name))
     for name, table in tidy_tables(summary.runs).items():
         write_atomically(root / "data" / f"{name}.csv", table.csv())
     pages = jinja2.Environment(loader=jinja2.PackageLoader("pixelrl.study", ""), autoescape=True, trim_blocks=True)
+    pages.tests["best"] = lambda cell: isinstance(cell, Best)
     page = pages.get_template("report.html").render(
         title=root.resolve().name,
         summary=summary,
         hardware=sorted({run.hardware for run in summary.runs if run.hardware}),
         updates=sorted({run.updates for run in summary.runs if run.updates}),
-        stale=[run for run in summary.runs if run.stale],
+        remarked=[run for run in summary.runs if run.remark and run.scores],
         troubled=[run for run in summary.runs if run.status != "finished"],
-        findings=findings(summary),
+        cautions=cautions(summary),
+        findings=sentences,
+        area=AREA,
         tables=tables,
         scenes=scene_images(summary),
-        figures=write_figures(summary, root / "figures"),
+        figures=write_figures(summary, comparisons, root / "figures"),
         samples=sample_images(summary),
     )
     write_atomically(root / "report.html", page)
+    for line in [*cautions(summary), *sentences.get("none", []), *sentences.get(AREA, [])]:
+        note(line)
     return root / "report.html"

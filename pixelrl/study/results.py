@@ -8,15 +8,20 @@ import numpy as np
 
 from pixelrl.core import Array
 from pixelrl.errors import InputError, shorten
+from pixelrl.migrate.studies import updates_computed_by
+from pixelrl.settings.config import Config
 from pixelrl.settings.presets import Values
+from pixelrl.storage import sources
 from pixelrl.storage.run_folder import RunFolder, find_runs
-from pixelrl.storage.scores import last_returns, scene
+from pixelrl.storage.scores import Scene, last_returns, scene
 from pixelrl.study.grid import arm_label
 from pixelrl.study.jobs import FAILED
 from pixelrl.study.manifest import damaged, read_manifest
 from pixelrl.support.files import read_rows
 
 FLAT_SHARE = 0.1
+BUNDLES = {"preset", "agent", "obs"}
+"""Each of these changes many other settings, too many for an arm's name."""
 
 
 @dataclass
@@ -30,12 +35,19 @@ class Run:
     episodes: int | None = None
     shifts: str = "none"
     backgrounds: str | None = None
-    """These three are how the grid wants it scored."""
+    """`episodes`, `shifts` and `backgrounds` say how the grid wants the run scored."""
     own_backgrounds: str = ""
     """Those that training scored it on."""
     stale: str = ""
+    """Why it is of another experiment than the study's other runs, if it is."""
+    remark: str = ""
+    """How it differs from the grid in ways that change no weight."""
     status: str = "missing"
-    """finished, flat, unfinished, failed or missing. The first two have scores."""
+    """finished, flat, stale, unfinished, failed or missing. The first two have scores."""
+    settings: Values = field(default_factory=dict)
+    """Those that decide its weights."""
+    checksums: dict[str, list[str]] = field(default_factory=dict)
+    """Of the user's code and files, in every version that it trained with."""
     hardware: str = ""
     updates: str = ""
     scores: dict[str, float] = field(default_factory=dict)
@@ -47,44 +59,72 @@ class Run:
     """Both have rows of frames, minutes and return."""
 
 
+def _settings(config: Config) -> Values:
+    return config.experiment() | {"precision": config.precision}
+
+
+def _take_config(run: Run, config: Config) -> Run:
+    run.pixels, run.own_backgrounds, run.settings = config.pixels, config.backgrounds, _settings(config)
+    run.checksums = sources.recorded(run.folder.meta())
+    if ("folder", "") not in sources.source_names(config):
+        run.checksums.pop(sources.OWN_PICTURES, None)
+    return run
+
+
 def _from_manifest(root: Path) -> list[Run]:
     try:
-        runs = [Run(**entry | {"folder": RunFolder(root / entry["folder"])}) for entry in read_manifest(root)["runs"]]
+        runs = [Run(**entry | {"folder": RunFolder(root / entry["folder"])}) for entry in read_manifest(root).runs]
     except (KeyError, TypeError):
         raise damaged(root) from None
     for run in runs:
         if (run.folder / "config.yaml").exists():
-            config = run.folder.config()
-            extended = run.folder.saved_frames() >= run.budget + config.action_repeat
-            run.pixels, run.budget = config.pixels, config.frames if extended else run.budget
-            run.own_backgrounds = config.backgrounds
+            _take_config(run, config := run.folder.config())
+            if run.folder.saved_frames() >= run.budget + config.action_repeat:  # the user has extended it
+                run.budget = config.frames
     return runs
 
 
-def _telling_settings(experiments: list[Values]) -> list[str]:
-    """Few settings that tell apart all the different experiments on each task."""
-    names: list[str] = []
-    groups = len({each["task"] for each in experiments})
-    for name in dict.fromkeys(chain(*experiments)):
-        split = len({tuple(map(each.get, ("task", *names, name))) for each in experiments})
-        if name != "seed" and split > groups:
-            names, groups = [*names, name], split
-    return names
+def _naming_settings(experiments: list[Values]) -> list[str]:
+    """The settings that name the arms of a plain folder: those in which the runs of one task differ."""
+
+    def kinds(*names: str) -> int:
+        return len({tuple(map(each.get, names)) for each in experiments})
+
+    candidates = [name for name in dict.fromkeys(chain(*experiments)) if name not in ("task", "seed")]
+    telling: list[str] = []
+    for name in candidates:
+        if kinds("task", *telling, name) > kinds("task", *telling):
+            telling.append(name)
+    if BUNDLES.intersection(telling):
+        return telling
+    # A setting whose value also depends on the task would split an arm. The report's table of settings has it.
+    differing = [name for name in candidates if kinds("task", name) > kinds("task")]
+    return [name for name in differing if kinds(*telling, name) == kinds(*telling)]
 
 
 def _from_folders(root: Path) -> list[Run]:
     configs = {folder: folder.config() for folder in find_runs(root)}
-    experiments = [config.experiment() | {"precision": config.precision} for config in configs.values()]
-    names = _telling_settings(experiments)
-    labels = (arm_label({name: each[name] for name in names if name in each}) for each in experiments)
-    return [
-        Run(label, c.task, c.seed, c.frames, c.pixels, folder, own_backgrounds=c.backgrounds)
-        for label, (folder, c) in zip(labels, configs.items(), strict=True)
-    ]
+    names = _naming_settings([_settings(config) for config in configs.values()])
+    runs = []
+    for folder, config in configs.items():
+        settings = _settings(config)
+        arm = arm_label({name: settings[name] for name in names if name in settings})
+        runs.append(_take_config(Run(arm, config.task, config.seed, config.frames, config.pixels, folder), config))
+    return runs
 
 
 def _curve(rows: list[dict[str, str]], column: str) -> Array:
     return np.array([(row["frames"], row["seconds"], row[column]) for row in rows], float).reshape(-1, 3) / [1, 60, 1]
+
+
+def _label(shown: Scene, usual_backgrounds: str) -> str:
+    """The shift, and in brackets what else is unusual about the scene."""
+    unusual = []
+    if shown.backgrounds != scene(shown.shift, usual_backgrounds).backgrounds:
+        unusual.append(shown.backgrounds or "procedural")
+    if shown.render:
+        unusual.append(shown.render)
+    return f"{shown.shift} ({', '.join(unusual)})" if unusual else shown.shift
 
 
 def _read(run: Run) -> None:
@@ -95,24 +135,34 @@ def _read(run: Run) -> None:
     meta = folder.meta()
     run.hardware = meta.get("hardware", "")
     if "precision" in meta:
-        run.updates = (
-            f"{meta['precision']} by {meta.get('updates', 'compiled code' if meta.get('compiled') else 'PyTorch')}"
-        )
-    if not len(run.evaluations) or run.evaluations[-1, 0] < run.budget:
+        run.updates = f"{meta['precision']} by {updates_computed_by(meta)}"
+    # The last score is logged before the last save, and the policy is the last thing that a save writes.
+    if not len(run.evaluations) or run.evaluations[-1, 0] < run.budget or not folder.finished(run.budget):
         run.status = "failed" if (folder / FAILED).exists() else "unfinished" if folder.holds_run() else "missing"
         return
     run.status, run.success_rate = "finished", folder.latest("eval.csv", "success_rate")
-    usual = run.own_backgrounds if run.backgrounds is None else run.backgrounds
     for shown, returns in last_returns(folder, run.own_backgrounds).items():
-        is_usual = shown == scene(shown.shift, usual)
-        other_pictures = shown.backgrounds != scene(shown.shift, usual).backgrounds
-        unusual = filter(None, [(shown.backgrounds or "procedural") * other_pictures, shown.render])
-        label = shown.shift if is_usual else f"{shown.shift} ({', '.join(unusual)})"
+        label = _label(shown, run.own_backgrounds if run.backgrounds is None else run.backgrounds)
         run.pictures[label] = shown.picture_in(folder)
-        asked = is_usual and shown.shift in ("none", *run.shifts.split(","))
+        asked = label in ("none", *run.shifts.split(","))
         run.scores[label] = float(np.mean(returns[: run.episodes if asked else None]))
         if asked and len(returns) < (run.episodes or 0):
-            run.stale = "; ".join(filter(None, [run.stale, f"{label} has only {len(returns)} episodes"]))
+            run.remark = "; ".join(filter(None, [run.remark, f"{label} has only {len(returns)} episodes"]))
+
+
+def _drop_stale(runs: list[Run]) -> None:
+    """Where runs trained with different versions of a source, those with the latest run's version count."""
+    scored = [run for run in runs if run.scores]
+    latest: dict[str, str] = {}
+    for run in sorted(scored, key=lambda run: run.folder.policy.stat().st_mtime_ns):
+        if edited := [name for name, versions in run.checksums.items() if len(versions) > 1]:
+            run.stale = "; ".join(f"{name} changed while it trained" for name in edited)
+        if not run.stale:
+            latest |= {name: version for name, (version,) in run.checksums.items()}
+    for run in scored:
+        run.stale = run.stale or "; ".join(f"{name} has changed" for name in sources.changed(run.checksums, latest))
+        if run.stale:
+            run.status, run.scores, run.success_rate = "stale", {}, None
 
 
 def _mark_flat(runs: list[Run]) -> None:
@@ -159,5 +209,6 @@ def read_study(root: Path) -> list[Run]:
             raise InputError(
                 f"A CSV file in {run.folder.path} is damaged ({error!r}). Restore it from a copy."
             ) from None
+    _drop_stale(runs)
     _mark_flat(runs)
     return runs

@@ -1,4 +1,4 @@
-"""Aggregates of scores, which come as an array of seeds for each task, and their 95% intervals.
+"""Aggregates of one arm's scores, which come as an array of seeds for each task, and their 95% intervals.
 
 Only seeds count as drawn by chance, and never the tasks. Student's t keeps its promise with a few seeds. The percentile
 bootstrap of Agarwal et al. (2021) does not, and is here for papers that ask for it.
@@ -17,8 +17,6 @@ from pixelrl.support.numbers import decimals
 
 RESAMPLES = 5000
 TRIMMED = 0.25
-POWER = 0.8
-MOST_SEEDS = 100
 
 
 class Estimate(NamedTuple):
@@ -38,7 +36,7 @@ def _bootstrap(statistic: Callable[[Sequence[Array]], Array], strata: Sequence[A
 
 
 def _student(value: float, variances: Array, seeds: Array, most_freedom: float = math.inf) -> Estimate:
-    """`variances` has each task's part in that of `value`. The degrees of freedom are Welch and Satterthwaite's."""
+    """The tasks' `variances` sum to that of `value`. The degrees of freedom are Welch and Satterthwaite's."""
     if not (total := variances.sum()):
         return Estimate(value, value, value)
     freedom = min(total**2 / (variances**2 / (seeds - 1)).sum(), most_freedom)
@@ -52,7 +50,7 @@ def _spreads(scores: Sequence[Array]) -> tuple[Array, Array]:
 
 
 def _has_spread(scores: Sequence[Array]) -> bool:
-    return all(len(task) > 1 for task in scores)  # one seed says nothing about its task's
+    return all(len(task) > 1 for task in scores)  # one seed cannot show how much a task's scores vary
 
 
 def interquartile_mean(scores: Sequence[Array], intervals: str = "t") -> Estimate:
@@ -83,18 +81,6 @@ def mean(scores: Sequence[Array], intervals: str = "t") -> Estimate:
         return _bootstrap(statistic, scores)
     variances, seeds = _spreads(scores)
     return _student(float(statistic(scores)), variances / seeds / len(scores) ** 2, seeds)
-
-
-def seeds_to_settle(differences: Sequence[Array]) -> int | None:
-    """How many seeds a task would show this mean difference four times in five, if it and its spread hold."""
-    size, (variances, seeds) = abs(mean(differences).value), _spreads(differences)
-    if not variances.any():
-        return None
-    for count in range(seeds.min() + 1, MOST_SEEDS + 1):
-        freedom = (count - 1) * variances.sum() ** 2 / (variances**2).sum()
-        if stdtrit(freedom, [0.975, POWER]).sum() * math.sqrt(variances.sum() / count) / len(differences) <= size:
-            return count
-    return None
 
 
 def probability_of_improvement(ours: Sequence[Array], theirs: Sequence[Array], intervals: str = "t") -> Estimate:

@@ -26,6 +26,10 @@ MOST_COLUMNS = 8
 LONGEST_FLOAT = 24
 
 
+class Best(str):
+    """A cell that is set in bold."""
+
+
 def spreadsheet_text(cell: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
     risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) and not ESTIMATE.fullmatch(cell)
@@ -33,7 +37,7 @@ def spreadsheet_text(cell: object) -> object:
 
 
 def latex_text(cell: object) -> str:
-    """It may break after punctuation, and inside a long word: an arm's name often has no space."""
+    """An arm's name often has no space, so a line may break after punctuation, and inside a long word."""
     text = re.sub(r"(?<=[-_+,(=:/])(?=\S)", "\0", str(cell).replace("\0", "")).translate(str.maketrans(LATEX))
     text = re.sub(r"(?<![\\\w])([a-zA-Z]{7})(?=[a-zA-Z]{4})", r"\1\\-", text).replace("\0", r"\allowbreak{}")
     # Braces keep a leading [ or * from becoming an argument of the line break before it.
@@ -50,6 +54,14 @@ def latex_cell(cell: object) -> str:
     return r"\par ".join([value, *(rf"{{\scriptsize {note}}}" for note in notes)])
 
 
+def compact_latex_cell(cell: object) -> str:
+    if match := FIGURE.fullmatch(str(cell)):
+        text = match[0].replace("-", "$-$").replace(" ± ", r"\,$\pm$\,")
+    else:
+        text = latex_text(cell)
+    return rf"\textbf{{{text}}}" if isinstance(cell, Best) else text
+
+
 @dataclass
 class Table:
     title: str
@@ -58,6 +70,8 @@ class Table:
     pixels: str
     names: int = 1
     """How many columns name a row."""
+    compact: bool = False
+    """Whether its LaTeX has one line for each row, and is only as wide as it needs to be."""
 
     def csv(self) -> str:
         lines = [self.columns, *self.rows]
@@ -65,16 +79,21 @@ class Table:
             lines = [[*self.columns, "pixels"], *([*row, self.pixels] for row in self.rows)]
         return csv_text([list(map(spreadsheet_text, line)) for line in lines])
 
-    def _tabular(self, columns: Sequence[int], kind: str, caption: str = "") -> list[str]:
-        """As wide as the text, with more room for the columns that name a row."""
+    def _layout(self, columns: Sequence[int]) -> str:
+        """Unless it is compact, a table is as wide as the text, with more room for the columns that name a row."""
+        if self.compact:
+            return "".join("l" if column < self.names else "r" for column in columns)
         shares = [1.5 if column < self.names else 1.0 for column in columns]
-        layout = "".join(
+        return "".join(
             rf">{{\{'raggedright' if column < self.names else 'centering'}\arraybackslash}}"
             rf"p{{\dimexpr {int(1000 * share / sum(shares)) / 1000}\linewidth-2\tabcolsep}}"
             for column, share in zip(columns, shares, strict=True)
         )
-        head, *body = (" & ".join(latex_cell(line[i]) for i in columns) + r" \\" for line in [self.columns, *self.rows])
-        body = [line + r" \addlinespace" * (r"\par" in line) for line in body[:-1]] + body[-1:]
+
+    def _tabular(self, columns: Sequence[int], kind: str, caption: str = "") -> list[str]:
+        layout, cell = self._layout(columns), compact_latex_cell if self.compact else latex_cell
+        head, *body = (" & ".join(cell(line[i]) for i in columns) + r" \\" for line in [self.columns, *self.rows])
+        body = [line + r" \addlinespace" if r"\par" in line else line for line in body[:-1]] + body[-1:]
         lines = [rf"\begin{{{kind}}}{{{layout}}}", caption, r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
         return [*filter(None, lines), rf"\end{{{kind}}}"]
 
@@ -86,9 +105,8 @@ class Table:
         blocks = [[*range(self.names), *part.tolist()] for part in np.array_split(np.array(figures, int), count)]
         style = r"\footnotesize\setlength{\tabcolsep}{2pt}"
         if len(self.rows) * count > LONGEST_FLOAT:
-            tables = [
-                self._tabular(block, "longtable", (caption + r" \\") * (i == 0)) for i, block in enumerate(blocks)
-            ]
+            tables = [self._tabular(blocks[0], "longtable", caption + r" \\")]
+            tables += [self._tabular(block, "longtable") for block in blocks[1:]]
             return "\n".join(["{" + style, *chain(*tables), "}\n"])
         tables = [[*self._tabular(block, "tabular"), r"\par\medskip"] for block in blocks]
         return "\n".join([r"\begin{table}", r"\centering", caption, style, *chain(*tables), "\\end{table}\n"])

@@ -26,7 +26,7 @@ def finish(folder: Path, **placement: str) -> None:
 
 
 def run_here(folder: Path, **placement: str) -> None:
-    """For a cluster's worker: in this very process, so that it gets the scheduler's signals."""
+    """A cluster's worker trains in its own process, so that the training loop gets the scheduler's signals."""
     with (folder / LOG).open("a", encoding="utf-8", buffering=1) as file, contextlib.redirect_stderr(file):
         try:
             finish(folder, **placement)
@@ -36,7 +36,7 @@ def run_here(folder: Path, **placement: str) -> None:
 
 
 def stop_with_the_parent() -> None:
-    """It holds the other end of standard input, which closes however it dies."""
+    """The parent holds the other end of standard input, so this read returns when the parent dies in any way."""
     os.read(0, 1)
     signal.raise_signal(signal.SIGTERM)
 

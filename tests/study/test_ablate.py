@@ -17,13 +17,15 @@ import torch
 from toys import CARTPOLE, PIXELRL, grid_file, history, same_weights
 
 import pixelrl
+from pixelrl.migrate.studies import FORMAT_1_PRESETS
 from pixelrl.settings.presets import PRESETS, Preset
 from pixelrl.storage.run_folder import find_runs
 from pixelrl.study import checks, dry_run, executors, watching
-from pixelrl.study.executors import Requeued
 from pixelrl.study.grid import read_grid
 from pixelrl.study.jobs import plan
-from pixelrl.study.manifest import FORMAT_1_PRESETS, write_manifest
+from pixelrl.study.manifest import write_manifest
+from pixelrl.study.results import read_study
+from pixelrl.study.slurm import Requeued
 from pixelrl.support.files import read_rows
 from pixelrl.support.terminal import progress_bar
 
@@ -57,7 +59,7 @@ def test_a_study_survives_a_failure_and_then_repeats_nothing(cli):
     Path("broken").touch()
     axes = {"aug": ["fragile:Fragile", "shift"]}
     status, text = cli("ablate", grid_file(base=CARTPOLE, grid=axes), "--out", "study", "--drop-replay")
-    assert status == 1 and "out of luck" in text
+    assert status == 1 and "out of luck" in text and "1 of 2 runs have no score (1 failed)" in text
     assert [row["status"] == "failed" for row in read_rows(Path("study/tables/seeds.csv"))] == [True, False]
     (policy,) = Path("study").rglob("policy.safetensors")
     assert not (policy.parent / "checkpoint").exists()
@@ -104,7 +106,13 @@ def test_ray_resumes_a_run_whose_worker_was_killed(cli, monkeypatch):
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # keeps to the loopback address
     from ray.cluster_utils import Cluster
 
-    head = {"num_cpus": 1, "include_dashboard": False, "object_store_memory": 10**8, "node_ip_address": "127.0.0.1"}
+    head = {
+        "num_cpus": 1,
+        "include_dashboard": False,
+        "object_store_memory": 10**8,
+        "memory": 4 * 10**9,
+        "node_ip_address": "127.0.0.1",
+    }
     cluster = Cluster(initialize_head=True, head_node_args=head)
 
     def kill_worker():
@@ -133,7 +141,7 @@ def test_a_preempted_submitit_job_saves_and_is_requeued(tmp_path):
     job.prepare()
     executor = submitit.LocalExecutor(tmp_path / "submitit")
     executor.update_parameters(timeout_min=10)
-    handle = executor.submit(Requeued(), job.folder.path)
+    handle = executor.submit(Requeued(), job.folder.path, 1)
     wait_for_checkpoint()
     for worker in psutil.Process(int(handle.job_id)).children():
         worker.send_signal(signal.SIGUSR2)
@@ -190,10 +198,12 @@ def test_editing_a_finished_studys_base_does_what_can_be_done_and_says_what_is_s
     assert "0 of 1 runs" in (said := ablate()) and "Stale" not in said and scores() == first
 
     Path("edited.py").write_text(FRAGILE + "# only a comment")
-    assert "as it ran with --eval-every 50000." in ablate(eval_every=100)
+    assert "0 of 1 runs" in (said := ablate(eval_every=100)) and "as it ran with --eval-every" in said
     Path("edited.py").write_text(FRAGILE.replace("return stacks", "return 255 - stacks"))
-    assert "the module edited has changed" in ablate()
-    assert "the module edited has changed" in Path("study/report.html").read_text()
+    assert "the module edited has changed" in (said := ablate()) and "1 of 1 runs" in said
+    assert [each.folder != run for each in read_study(Path("study"))] == [True]
+    Path("edited.py").write_text(FRAGILE)
+    assert "0 of 1 runs" in ablate() and scores() == first and run.policy.stat().st_mtime_ns == trained
 
 
 @pytest.mark.parametrize("version", [1, 2])
@@ -202,7 +212,7 @@ def test_a_stored_study_keeps_the_preset_that_it_began_with(tmp_path, cli, monke
     first = {name: Preset(**each) for name, each in json.loads(FORMAT_1_PRESETS.read_bytes()).items()}
     began_with = first if version == 1 else dict(PRESETS)
     (job,) = plan(read_grid(grid, began_with), tmp_path / "study")
-    write_manifest(tmp_path / "study", [job], [""], began_with)
+    write_manifest(tmp_path / "study", [job], began_with, {})
     if version == 1:
         Path("study/study.json").write_text('{"format_version": 1, "runs": []}')
     monkeypatch.setitem(PRESETS, "fast", replace(PRESETS["fast"], settings=PRESETS["fast"].settings | {"lr": 0.5}))
@@ -230,7 +240,7 @@ def test_runs_choose_their_own_renderer(cli, monkeypatch):
     for name in ("MUJOCO_GL", "LP_NUM_THREADS"):
         monkeypatch.delenv(name)
     inherited = []
-    monkeypatch.setattr("pixelrl.study.ablate.execute", lambda *_: inherited.extend(os.environ))
+    monkeypatch.setattr("pixelrl.study.ablate.execute", lambda *_: inherited.extend(os.environ) or [])
     cli("ablate", grid_file(base=CARTPOLE))
     assert inherited and not {"MUJOCO_GL", "LP_NUM_THREADS", "MUJOCO_EGL_DEVICE_ID"} & set(inherited)
 

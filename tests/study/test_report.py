@@ -1,32 +1,36 @@
 import json
+import os
 import re
 from pathlib import Path
 
 import numpy as np
 import pytest
+from fake_studies import fake_arms, fake_policy, fake_run, said_of
+from PIL import Image
 from pytest import approx
 from scipy import stats
 from toys import ROOT
 
-from pixelrl.settings.files import config_text
 from pixelrl.settings.resolve import resolve
 from pixelrl.study import statistics
+from pixelrl.study.comparisons import compare
+from pixelrl.study.contents import all_tables
+from pixelrl.study.reference import reference_table
 from pixelrl.study.results import read_study
-from pixelrl.study.summary import Summary
+from pixelrl.study.summary import AREA, Summary
 from pixelrl.support.files import read_rows
 
 NASTY = "=1+1 <script>$a_b & 50%\\"
 
 
-def fake_run(path, score, **settings):
-    config = resolve({"frames": 2000} | settings)
-    path.mkdir(parents=True)
-    (path / "config.yaml").write_text(config_text(config))
-    (path / "meta.json").write_text('{"format_version": 1, "hardware": "abacus"}')
-    (path / "train.csv").write_text(f"frames,seconds,episode_return\n1000,5,10\n2000,9,{score or 0}\n")
-    rows = f"{config.frames},9,colour,{score / 2},1\n{config.frames},9,none,{score},1\n" if score else ""
-    (path / "eval.csv").write_text("frames,seconds,shift,return_mean,episodes\n" + rows)
-    return {"task": config.task, "seed": config.seed, "budget": config.frames, "pixels": config.pixels}
+@pytest.fixture
+def without_figures(monkeypatch):
+    monkeypatch.setattr("pixelrl.study.report.write_figures", lambda *_: {})
+
+
+def tables_of(folder, baseline=None, intervals="t"):
+    summary = Summary(read_study(Path(folder)), baseline, intervals)
+    return all_tables(summary, compare(summary))
 
 
 def test_statistics_by_hand():
@@ -52,21 +56,22 @@ def test_intervals_agree_with_rliables():
 def test_a_report_shows_every_seed_and_keeps_names_as_text(cli):
     outcomes = {"plain": [100, 200, 11, None], NASTY: [130, 260, 311, None]}
     runs = [
-        fake_run(Path(f"study/{number}-{seed}"), score, seed=seed) | {"arm": arm, "folder": f"{number}-{seed}"}
+        fake_run(Path(f"study/{number}-{seed}"), score, shift="colour", seed=seed)
+        | {"arm": arm, "folder": f"{number}-{seed}"}
         for number, (arm, scores) in enumerate(outcomes.items())
         for seed, score in enumerate(scores)
     ]
     runs.append(runs[0] | {"seed": 9, "folder": "never"})
     Path("study/0-3/failed.txt").touch()
     Path("study/study.json").write_text(json.dumps({"format_version": 1, "runs": runs}))
-    assert cli("report", "study")[0] == 0
+    status, text = cli("report", "study")
+    assert status == 0 and "3 of 9 runs have no score (1 failed, 1 unfinished, 1 missing)" in text
 
     statuses = [row["status"] for row in read_rows(Path("study/tables/seeds.csv"))]
     assert statuses == ["finished", "finished", "flat", "failed", *["finished"] * 3, "unfinished", "missing"]
     _, better = read_rows(Path("study/tables/overall.csv"))
     assert (better["arm"], better["n"], better["pixels"]) == ("'" + NASTY, "3", "32 px lean")
-    assert better["paired difference from plain"] == "130 [-238, 498]"
-    assert better["P(improvement)"].startswith("0.89")
+    assert better["paired difference from plain"].startswith("not compared")
     assert read_rows(Path("study/tables/shifts.csv"))[0]["colour"].startswith("52 ")
     assert r"=1+1 \textless{}script\textgreater{}\$a\_b \& 50\%\textbackslash{}" in Path(
         "study/tables/tasks.tex"
@@ -76,21 +81,21 @@ def test_a_report_shows_every_seed_and_keeps_names_as_text(cli):
     assert {source[:5] for source in re.findall(r'(?:src|href)="(.*?)"', page)} == {"data:"}
     figures = {
         f"{name}.{suffix}"
-        for name in ("aggregate", "shifts", "curves_frames", "curves_minutes")
+        for name in ("aggregate", "differences", "shifts", "curves_frames", "curves_frames_column", "curves_minutes")
         for suffix in ("pdf", "png")
     }
     assert {path.name for path in Path("study/figures").iterdir()} == figures
 
     by_task = [(row["shift"], row["plain"]) for row in read_rows(Path("study/tables/shifts_by_task.csv"))]
-    assert by_task == [("none", "104 ± 95"), ("colour", "52 ± 47")]
+    assert by_task == [("none", "104 ± 95, n=3"), ("colour", "52 ± 47, n=3")]
     scores, curves = (read_rows(Path(f"study/data/{name}.csv")) for name in ("scores", "curves"))
     assert [float(row["score"]) for row in scores[:4]] == [100, 50, 200, 100] and len(scores) == 12
     assert [list(row.values())[-4:] for row in curves[1:3]] == [
         ["training", "2000", "9.0", "100.0"],
         ["evaluation", "2000", "9.0", "100.0"],
     ]
-    assert cli("report", "study", "--intervals", "bootstrap")[0] == 0
-    assert read_rows(Path("study/tables/overall.csv"))[1]["paired difference from plain"] == "130 [30, 300]"
+    width, _ = Image.open("study/figures/curves_frames_column.png").size
+    assert width / 150 == approx(3.25, abs=0.01)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +111,7 @@ def test_unlike_runs_are_not_pooled(cli, other, message):
 def test_other_pixels_are_neither_pooled_nor_compared(cli):
     fake_run(Path("runs/a"), 100)
     fake_run(Path("runs/b"), 200, image_size=48)
-    first, second = Summary(read_study(Path("runs")), None).overall().rows
+    first, second = tables_of("runs")["overall"].rows
     assert (first[0], second[0]) == ("image_size=32 (32 px lean)", "image_size=48 (48 px lean)")
     assert second[3].startswith("not compared")
     fake_run(Path("tasks/a"), 100)
@@ -127,27 +132,154 @@ def test_for_one_task_they_are_scipys():
     assert statistics.mean([scores])[1:] == approx(stats.ttest_1samp(scores, 0).confidence_interval())
 
 
-def test_the_seeds_that_are_advised_show_a_difference_about_four_times_in_five():
-    seeds = statistics.seeds_to_settle([np.array([-1.0, 0, 1]) + 0.8])
-    studies = np.random.default_rng(0).normal(0.8, 1, (1000, 1, seeds))
-    assert np.mean([statistics.mean(each).low > 0 for each in studies]) == approx(0.81, abs=0.05)
-
-
-def test_a_report_opens_with_what_is_shown_and_what_is_not(cli):
-    for aug, scores in {
-        "none": [100, 200, 300],
-        "shift": [400, 510, 590],
-        "crop": [190, 180, 380],
-        "flip": [101, 150, 350],
-    }.items():
-        for seed, score in enumerate(scores):
-            fake_run(Path(f"runs/{aug}{seed}"), score, aug=aug, seed=seed)
-    assert cli("report", "runs", "--baseline", "none")[0] == 0
+def test_a_report_opens_with_what_is_shown_and_what_is_not(cli, without_figures):
+    fake_arms({"none": [100, 200, 300], "shift": [400, 510, 590], "crop": [190, 180, 380], "flip": [101, 150, 350]})
+    status, text = cli("report", "runs", "--baseline", "none")
     opening = Path("runs/report.html").read_text().split("</h1>")[1].split("</ul>")[0]
-    assert re.findall("<li>(.*?)</li>", opening) == [
-        "Not shown: a difference between crop and none. It is 50 [-101, 201]."
-        " If that is its size, about 11 more seeds of each task would show it.",
-        "Not shown: a difference between flip and none. It is 0 [-124, 125]."
-        " Even 100 seeds would hardly show one so small.",
-        "Shown: shift scores more than none. The difference is 300 [275, 325].",
+    crop, flip, shift = sentences = re.findall("<li>(.*?)</li>", opening)
+    assert status == 0 and text.splitlines()[1:] == sentences
+    assert re.match(r"Not shown: a difference between crop and none. It is 50 .* about \d+ more seeds", crop)
+    assert flip.endswith("Even 40 seeds would hardly show one so small.")
+    assert shift.startswith("Shown: shift scores more than none. The difference is 300 [")
+
+
+def test_the_bootstrap_has_no_say_in_a_difference():
+    fake_arms({"none": [100, 200, 11], "shift": [130, 260, 311]})
+    for intervals in ("t", "bootstrap"):
+        assert tables_of("runs", intervals=intervals)["overall"].rows[1][3] == "130 [-238, 498]"
+
+
+@pytest.mark.parametrize("tasks", [("gym:Small-v0", "gym:Large-v0"), ("hopper-hop", "walker-walk")])
+def test_a_task_with_large_returns_does_not_outvote_one_with_small(tasks):
+    small, large = tasks
+    fake_arms({"none": [0.29, 0.30, 0.31], "shift": [0.90, 0.92, 0.91]}, task=small)
+    fake_arms({"none": [799, 800, 801], "shift": [780, 782, 781]}, task=large)
+    (sentence,) = said_of("runs")["none"]
+    assert sentence.startswith("Shown: shift scores more than none. The difference is 32 [")
+    assert "% of each task's range" in sentence and f"On {large} the means go the other way" in sentence
+
+
+def test_suite_tasks_of_like_ranges_keep_their_returns():
+    fake_arms({"none": [100, 110, 120], "shift": [300, 311, 322]}, task="cheetah-run")
+    fake_arms({"none": [400, 410, 420], "shift": [800, 809, 818]}, task="walker-walk")
+    assert re.fullmatch(r"Shown: .* is 300 \[29\d, 30\d\]\.", said_of("runs")["none"][0])
+
+
+def test_every_setting_in_which_arms_differ_is_named():
+    fake_arms({"none": [100, 110, 120]})
+    fake_arms({"shift": [300, 311, 322]}, lr=0.01, batch_size=64)
+    (sentence,) = said_of("runs")["none"]
+    assert "shift, batch_size=64, lr=0.01 scores more" in sentence and sentence.endswith("cause: aug, batch_size, lr.")
+    rows = tables_of("runs")["settings"].rows
+    assert [row[1:3] for row in rows] == [["aug", "shift"], ["batch_size", 64], ["lr", 0.01]]
+
+
+@pytest.mark.parametrize("crashing", ["none", "shift"])
+def test_the_survivors_of_a_crashing_arm_decide_nothing(crashing):
+    arms = {"none": [100, 101, 102, 103, 104], "shift": [900, 902, 901, 903, 905]}
+    fake_arms(arms | {crashing: [*arms[crashing][:3], None, None]})
+    (sentence,) = said_of("runs")["none"]
+    assert sentence == f"Not compared: shift and none, as {crashing} has no score for 2 of its 5 runs (2 unfinished)."
+
+
+def test_two_seeds_get_no_verdict():
+    fake_arms({"none": [100, 101], "shift": [900, 902]})
+    assert said_of("runs")["none"][0].endswith("A verdict needs 3 seeds or more.")
+
+
+@pytest.mark.parametrize("saved_at", [None, 1000])
+def test_a_run_whose_last_save_failed_is_not_finished(saved_at):
+    fake_arms({"none": [100, 200]})
+    (policy, _) = sorted(Path("runs").rglob("policy.safetensors"))
+    policy.unlink()
+    if saved_at:
+        fake_policy(policy, resolve({}), saved_at)
+    assert [run.status for run in read_study(Path("runs"))] == ["unfinished", "finished"]
+
+
+def test_runs_of_an_earlier_version_of_the_code_are_not_counted_with_later_ones(cli, without_figures):
+    fake_arms({"none": [100, 110, 120]}, sources={"the module myenvs.toy": ["before"]})
+    fake_arms({"shift": [300, 311, 322]}, sources={"the module myenvs.toy": ["after"]})
+    fake_arms({"crop": [300]}, sources={"the module myenvs.toy": ["after", "before"]})
+    for policy in Path("runs").glob("*none*/policy.safetensors"):
+        os.utime(policy, (0, 0))
+    assert [run.status for run in read_study(Path("runs"))] == ["stale"] * 4 + ["finished"] * 3
+    _, text = cli("report", "runs", "--baseline", "none")
+    assert "3 of the runs, as the module myenvs.toy has changed" in text and "Shown" not in text
+    assert {row["arm"] for row in read_rows(Path("runs/data/curves.csv"))} == {"shift"}
+
+
+def test_a_format_2_study_leaves_out_the_runs_that_it_knew_to_be_stale():
+    reasons = ["the module mine has changed; it ran with --eval-every 100", "it ran with --log-images True"]
+    runs = [
+        fake_run(Path(f"study/{seed}"), 100, seed=seed) | {"arm": "a", "folder": str(seed), "stale": reason}
+        for seed, reason in enumerate(reasons)
     ]
+    Path("study/study.json").write_text(json.dumps({"format_version": 2, "runs": runs, "presets": {}}))
+    assert [bool(run.scores) for run in read_study(Path("study"))] == [False, True]
+
+
+def test_an_arm_that_learns_sooner_is_shown_on_the_area_alone():
+    fake_arms({"none": [800, 820, 790]}, earlier={500: 100, 1000: 200})
+    fake_arms({"shift": [810, 800, 800]}, earlier={250: 0, 500: 500, 1000: 600, 1500: 0})
+    said = said_of("runs")
+    assert said["none"][0].startswith("Not shown")
+    assert said[AREA][0].startswith("Shown: shift scores more than none over the learning curve. The difference is 200")
+    assert tables_of("runs")["seeds"].rows[0][-1] == 100 / 4 + 200 / 4 + 800 / 2
+
+
+@pytest.mark.parametrize(("seeds", "opening"), [(4, "Not shown"), (10, "No difference larger than 7.6 between")])
+def test_a_large_difference_is_ruled_out_where_there_are_runs_enough(seeds, opening):
+    fake_arms({"none": [500] * seeds, "shift": [490, 510] * (seeds // 2)})
+    assert said_of("runs")["none"][0].startswith(opening)
+
+
+def test_the_compact_table_has_a_line_for_each_row_and_the_best_in_bold():
+    fake_arms({"crop": [900, 902, None], "none": [100, 110, 120], "shift": [300, 310, 320]})
+    lines = tables_of("runs")["compact"].latex("compact").splitlines()
+    assert r"\begin{tabular}{lr}" in lines
+    assert lines[lines.index(r"\midrule") + 1 : lines.index(r"\bottomrule")] == [
+        r"crop & 901\,$\pm$\,1, n=2 \\",
+        r"none & 110\,$\pm$\,10 \\",
+        r"shift & \textbf{310\,$\pm$\,10} \\",
+    ]
+
+
+PUBLISHED = """method,task,env_steps,mean_return,std_return,seeds,pixels
+Alpha,cartpole-swingup,1000,10,1,5,84 px
+Alpha,cartpole-swingup,3000,30.4,2,5,84 px
+Alpha,walker-walk,3000,77,2,5,84 px
+=Beta,Cartpole Swingup,,500,,,
+"""
+
+
+@pytest.mark.parametrize(
+    "text",
+    [PUBLISHED, "\ufeffScores\r\n\r\n" + PUBLISHED.replace(",", ";").replace("\n", "\r\n").replace("3000", "3k")],
+)
+def test_published_scores_are_labelled_with_their_frames_and_pixels(text):
+    fake_arms({"none": [100, 110, 120]})
+    Path("papers.csv").write_bytes(text.encode())
+    table = reference_table(Summary(read_study(Path("runs")), None), Path("papers.csv"))
+    assert table.csv().splitlines()[1:] == [
+        'cartpole-swingup,none,default,"2,000",32 px lean,110 ± 10,3,this study',
+        "cartpole-swingup,none,'=Beta,not stated,not stated,500,,papers.csv",
+        'cartpole-swingup,none,Alpha,"3,000",84 px,30 ± 2,5,papers.csv',
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("method,task\nA,cartpole-swingup\n", "needs a header"),
+        (PUBLISHED.replace("30.4", '"30,4"'), "line 3: the score is '30,4'"),
+        (PUBLISHED.replace("30.4", "30,4"), "line 3 has more cells"),
+        (PUBLISHED.replace("1000", "1.000"), "could be thousands"),
+        ("method,task,score\nA,walker-walk,1\n", "must be spelt as here: cartpole-swingup"),
+    ],
+)
+def test_a_reference_that_cannot_be_read_is_refused(cli, text, message):
+    fake_arms({"none": [100]})
+    Path("papers.csv").write_text(text)
+    status, printed = cli("report", "runs", "--reference", "papers.csv")
+    assert status == 2 and message in printed

@@ -1,0 +1,45 @@
+"""A study's manifest, and the files of its runs that a report reads, from any format to today's."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+FORMAT_1_PRESETS = Path(__file__).with_name("format_1_presets.json")
+
+
+def _entry(run: Mapping[str, Any]) -> dict[str, Any]:
+    """Before format 3, `stale` also held reasons that change no weight, such as another --eval-every."""
+    reasons = [reason for reason in run.get("stale", "").split("; ") if reason]
+    stale = [reason for reason in reasons if reason.endswith("has changed") or "--precision" in reason]
+    remarks = [reason for reason in reasons if reason not in stale]
+    return {**run, "stale": "; ".join(stale), "remark": "; ".join(remarks)}
+
+
+def migrated_manifest(stored: Mapping[str, Any]) -> dict[str, Any]:
+    manifest, version = dict(stored), int(stored["format_version"])
+    if version == 1:  # it kept no presets, so these are the ones of its release
+        manifest["presets"] = json.loads(FORMAT_1_PRESETS.read_bytes())
+    if version <= 2:
+        manifest |= {"runs": [_entry(run) for run in manifest["runs"]], "added_seeds": {}}
+    return manifest
+
+
+def migrated_sources(meta: Mapping[str, Any]) -> dict[str, list[str]]:
+    """The checksums in a run's meta.json. Format 1 has none, but its overlay is known to have shown other pictures.
+
+    Format 2 has those of the named modules alone, under the names that they still have.
+    """
+    if meta.get("format_version") == 1:
+        return {"the set of overlay's own pictures": ["clouds"]}
+    return dict(meta.get("sources", {}))
+
+
+def updates_computed_by(meta: Mapping[str, Any]) -> str:
+    """Format 1 says only whether they were compiled."""
+    return str(meta.get("updates", "compiled code" if meta.get("compiled") else "PyTorch"))
+
+
+def migrated_episode(row: Mapping[str, str], own_backgrounds: str) -> dict[str, str]:
+    """A row of later_episodes.csv. Format 1 names no backgrounds or renderer, so they count as the run's own."""
+    return {"backgrounds": own_backgrounds, "render": "", **row}
