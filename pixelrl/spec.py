@@ -39,6 +39,8 @@ class PartSpec:
     declared: Declared | None = None
     span: tuple[int, int] | None = None
     """Where only a stretch of the environment's vector is used."""
+    upside_down: bool = False
+    """The environment draws it so, and it is turned upright as it is read."""
 
     @property
     def is_image(self) -> bool:
@@ -75,6 +77,8 @@ class EnvSpec:
     """The number of images, where each is one member's alone."""
     whole_numbers: tuple[bool, ...] = ()
     """Which continuous actuators take whole numbers alone. Empty if none does."""
+    knows_habits: bool = False
+    """As in the `Reading` that the environment was opened with. A stored run's is opened the same way again."""
 
     @property
     def images(self) -> list[PartSpec]:
@@ -82,19 +86,20 @@ class EnvSpec:
 
     @property
     def vectors(self) -> list[PartSpec]:
-        """Those beside the images."""
+        """The vectors that the agent sees beside its images. A state that it sees alone is not among them."""
         return [part for part in self.parts if not part.is_image] if self.images else []
 
     def for_each(self, make: Callable[[PartSpec], Any]) -> Any:
-        """An observation's worth of whatever `make` gives."""
+        """What `make` gives for each part, packed as an observation is."""
         return packed({part.name: make(part) for part in self.parts})
 
     def blank(self) -> Any:
         return self.for_each(lambda part: np.zeros(part.stacked(self.frame_stack), part.dtype))
 
     def describe(self) -> str:
+        names = [f"{part.name} as depth" if part.depth else part.name for part in self.parts]
         return ", ".join(
-            f"{part.name}{' as depth' * part.depth} {part.stacked(self.frame_stack)}" for part in self.parts
+            f"{name} {part.stacked(self.frame_stack)}" for name, part in zip(names, self.parts, strict=True)
         )
 
     @property

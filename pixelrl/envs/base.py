@@ -1,24 +1,42 @@
 """An environment as the loop sees it, whether it runs in this process or in a worker."""
 
+import math
+import zlib
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from pixelrl.bundle import leaves
 from pixelrl.core import Array
+from pixelrl.errors import EnvironmentFailedError
 from pixelrl.imaging.reading import stack_of
+from pixelrl.migrate.environments import ends_as_stored, migrated_position
+from pixelrl.settings.environment import EnvSetup
 from pixelrl.spec import EnvSpec, Observed, Step
 
 Request = int | Array
 """The number of an episode to start, or an action."""
 
+RESETS_THAT_MUST_AGREE = 5
+"""A small picture of a random start can equal another by chance, so one reset proves little."""
+
+
+class WorkerKilledError(EnvironmentFailedError):
+    """Something outside ended an environment's process, such as a lack of memory. The request was not at fault."""
+
+
+def checksum_of(arrays: Iterable[Array]) -> int:
+    return zlib.crc32(b"".join(array.tobytes() for array in arrays))
+
 
 class BaseEnv(ABC):
-    """Work is requested, and answered later. All else is as of the last answer.
+    """The loop requests a reset or a step, and takes the answer later. Attributes are as of the last answer.
 
-    An episode follows from its number and its actions, which is all that a checkpoint needs.
+    A checkpoint holds an episode as its number and its actions, and a resume plays those again.
     MuJoCo's own state would not do: several tasks change the model itself at a reset.
     """
 
@@ -27,12 +45,18 @@ class BaseEnv(ABC):
     success: bool | None = None
     is_only_one = False
     """No second one can be made, as of a real robot. Training and evaluation then take turns in it."""
+    checksum: int | None = None
+    """Of all that the last answer showed. None for dm_control's tasks, which are known to repeat themselves."""
 
-    def __init__(self, frame_stack: int) -> None:
-        self.stack: deque[Observed] = deque(maxlen=frame_stack)
+    def __init__(self, setup: EnvSetup) -> None:
+        self.setup = setup
+        self.stack: deque[Observed] = deque(maxlen=setup.frame_stack)
         self.actions: list[Array] = []
+        self.checksums: list[int | None] = []
+        """The reset's, and then each step's."""
         self.episode = self.frames = self.failed_resets = 0
         self.requested: Request | None = None
+        self.request_failed = False
 
     @property
     def obs(self) -> Any:
@@ -45,15 +69,39 @@ class BaseEnv(ABC):
         return np.hstack([image.reshape(-1, *image.shape[-3:])[-1] for image in images])
 
     def request(self, request: Request) -> None:
-        if not np.isfinite(request).all():  # MuJoCo would report this as its own fault
+        # MuJoCo would report a NaN as its own fault, and a robot must never be sent one.
+        if not isinstance(request, int) and not math.isfinite(sum(request.tolist())):
             raise FloatingPointError("the action")
-        self.requested = request
+        self.requested, self.request_failed = request, False
 
     def answer(self) -> Step:
-        """If this raises, the request stands, and a resume makes it again."""
-        assert self.requested is not None
-        step, self.requested = self._answer(self.requested), None
+        """If this raises, the request stands, and `position` reports it."""
+        request = self.requested
+        assert request is not None
+        try:
+            step = self._answer(request)
+        except EnvironmentFailedError as error:
+            self.request_failed = not isinstance(error, WorkerKilledError)
+            raise
+        self.requested = None
+        if isinstance(request, int):
+            self._begin_episode(step.frame)
+        else:
+            self.actions.append(request)
+            self.checksums.append(self.checksum)
+            self.stack.append(step.frame)
         return step
+
+    def _begin_episode(self, frame: Observed) -> None:
+        self.actions, self.checksums = [], [self.checksum]
+        self.stack = deque([frame] * self.setup.frame_stack, maxlen=self.setup.frame_stack)
+
+    @abstractmethod
+    def _answer(self, request: Request) -> Step: ...
+
+    @abstractmethod
+    def state(self) -> Array:
+        """The state vector, which may be empty. No request may be waiting."""
 
     def reset(self, episode: int) -> Step:
         """Start this episode, or the next one whose reset does not diverge."""
@@ -64,30 +112,69 @@ class BaseEnv(ABC):
         self.request(action)
         return self.answer()
 
+    def _newest_checksum(self) -> int:
+        return checksum_of(leaves(self.stack[-1])) if self.checksum is None else self.checksum
+
+    def starts_alike(self, episode: int, checksum: int | None) -> bool:
+        """Whether resets with this episode's seed all show that start. It stops at the first that does not."""
+        for _ in range(RESETS_THAT_MUST_AGREE):
+            self.reset(episode)
+            if self.checksum != checksum:
+                return False
+        return True
+
+    def _shows_start(self, episode: int, stored: int | None) -> bool:
+        """Whether it comes back to a stored start. If none was stored, the seed must be seen to decide the start."""
+        if stored is not None:
+            return self.starts_alike(episode, stored)
+        self.reset(episode)
+        start = self.checksum
+        return not self.starts_alike(episode + 1, start) and self.starts_alike(episode, start)
+
     def position(self) -> dict[str, Any]:
         return {
             "episode": self.episode,
             "actions": [action.tolist() for action in self.actions],
-            "checksum": self.checksum(),
+            "checksums": [*self.checksums[:-1], self._newest_checksum()],
             "requested": None if self.requested is None else np.asarray(self.requested).tolist(),
+            "request_failed": self.request_failed,
         }
 
     def restore(self, position: dict[str, Any]) -> bool:
-        """Play the episode again. If it does not arrive at the same place, request the next one and return false."""
-        if isinstance(requested := position.get("requested"), int):
-            self.request(requested)
-        elif not self.play_again(position):
+        """Go back to a position. Where that is unsafe or does not work, request a new episode and return false."""
+        position = migrated_position(position)
+        requested, failed = position["requested"], position["request_failed"]
+        # The actions that led to a failure would lead to it again, and a real machine is no longer where it was.
+        if not failed and not self.is_only_one:
+            with suppress(EnvironmentFailedError):
+                if self._play_again(position):
+                    if requested is not None:
+                        self.request(requested if isinstance(requested, int) else np.array(requested, np.float32))
+                    return True
+        self.requested = None
+        if isinstance(requested, int):
+            self.request(requested + 1 if failed else requested)
+        else:
             self.request(position["episode"] + 1)
+        return False
+
+    def _play_again(self, position: dict[str, Any]) -> bool:
+        """Each stored action is sent only while all before it has gone as it did then."""
+        first, *later = position["checksums"]
+        if self.setup.parsed_task.is_gymnasium:
+            if not self._shows_start(position["episode"], first):
+                return False
+        elif isinstance(position["requested"], int):
+            return True  # dm_control's next episode owes nothing to the last
+        else:
+            self.reset(position["episode"])
+        ended = False
+        for action, stored in zip(position["actions"], later, strict=True):
+            if ended:
+                return False
+            ended = self.step(np.array(action, np.float32)).last
+            if stored is not None and stored != self._newest_checksum():
+                return False
+        if ended and not isinstance(position["requested"], int):
             return False
-        elif requested is not None:
-            self.request(np.array(requested, np.float32))
-        return True
-
-    @abstractmethod
-    def _answer(self, request: Request) -> Step: ...
-
-    @abstractmethod
-    def play_again(self, position: dict[str, Any]) -> bool: ...
-
-    @abstractmethod
-    def checksum(self) -> int: ...
+        return ends_as_stored(position, self.state(), self.stack)

@@ -1,13 +1,14 @@
 """An environment in this process: actions in [-1, 1], repeated, and stacks of frames."""
 
-import zlib
-from typing import Any
+import copy
+import math
+from typing import Self
 
 import numpy as np
 
 from pixelrl.bundle import leaves, packed
 from pixelrl.core import Array
-from pixelrl.envs.base import BaseEnv, Request
+from pixelrl.envs.base import BaseEnv, Request, checksum_of
 from pixelrl.envs.simulator import Simulator
 from pixelrl.errors import EnvironmentFailedError, InputError, SimulationError, TrainingError
 from pixelrl.settings.agents import AGENTS
@@ -52,7 +53,7 @@ def member_sizes(simulator: Simulator, setup: EnvSetup) -> tuple[int, ...]:
 
 
 def private_views(simulator: Simulator, members: int) -> int:
-    """A Tuple of images, whose parts are named by number, gives a team's members one each."""
+    """A team's members get one image each if the observation is a Tuple of images, whose names are numbers."""
     images = [part for part in simulator.parts if part.is_image]
     if not (members or simulator.member_sizes) or not images or not all(part.name.isdecimal() for part in images):
         return 0
@@ -63,46 +64,76 @@ def private_views(simulator: Simulator, members: int) -> int:
     return members
 
 
+def refuse_a_stack_of_stacks(simulator: Simulator, setup: EnvSetup) -> None:
+    stacked = getattr(simulator, "stacked_frames", 0)  # only Gymnasium's can stack
+    if stacked > 1 and setup.frame_stack > 1:
+        raise InputError(
+            f"This environment stacks {stacked} frames itself, and --frame-stack {setup.frame_stack} would stack"
+            " those again. Add --frame-stack 1."
+        )
+
+
 def frames_between_resets(setup: EnvSetup, stream: str) -> int:
     if stream != "training" or setup.episode_starts == 1:
         return setup.max_episode_frames
     share = min(setup.max_episode_frames, EPISODE_FRAMES) // setup.episode_starts
-    # Whole actions: one that was cut short would seem to earn less.
+    # Rounded to whole actions, since one that was cut short would seem to earn less.
     return min(max(share // setup.action_repeat, 1) * setup.action_repeat, setup.max_episode_frames)
 
 
 class Env(BaseEnv):
-    def __init__(self, simulator: Simulator, setup: EnvSetup, stream: str) -> None:
-        super().__init__(setup.frame_stack)
-        self.simulator, self.setup, self.stream = simulator, setup, stream
-        self.state_critic = setup.state_critic
+    def __init__(self, simulator: Simulator, setup: EnvSetup, stream: str, is_only_one: bool = False) -> None:
+        super().__init__(setup)
+        self.simulator, self.stream, self.is_only_one = simulator, stream, is_only_one
         self.frame_limit = frames_between_resets(setup, stream)
+        self.takes_checksums = setup.parsed_task.is_gymnasium and not is_only_one
+        actions, members = action_kind(simulator, setup), member_sizes(simulator, setup)
+        views = private_views(simulator, len(members))
+        refuse_a_stack_of_stacks(simulator, setup)
         self.reset(0)
         state_size = len(simulator.state())
-        if not state_size and (setup.obs == "state" or self.state_critic):
+        if not state_size and (setup.obs == "state" or setup.state_critic):
             raise InputError(f"{setup.task} observes images, and has no state. Leave out --obs and --state-critic.")
-        members = member_sizes(simulator, setup)
         self.spec = EnvSpec(
             parts=(PartSpec("state", (state_size,)),) if setup.obs == "state" else simulator.parts,
             frame_stack=setup.frame_stack,
-            low=tuple(simulator.low.tolist()),
-            high=tuple(simulator.high.tolist()),
-            actions=action_kind(simulator, setup),
-            state_size=state_size if self.state_critic else 0,
+            low=tuple(map(float, simulator.low)),
+            high=tuple(map(float, simulator.high)),
+            actions=actions,
+            state_size=state_size if setup.state_critic else 0,
             member_sizes=members,
-            private_views=private_views(simulator, len(members)),
+            private_views=views,
+            whole_numbers=getattr(simulator, "whole_numbers", ()),  # only Gymnasium's can have any
+            knows_habits=setup.reading.knows_habits,
         )
         self.renderer = simulator.renderer()
+
+    def for_stream(self, stream: str) -> Self:
+        """The same simulator, for other episodes. The two must take turns, and only the first is to be closed."""
+        other = copy.copy(self)
+        other.stream = stream
+        other._begin_episode(self.stack[-1])
+        return other
 
     def _answer(self, request: Request) -> Step:
         step = self._reset(request) if isinstance(request, int) else self._step(request)
         self.success = self.simulator.success
+        if self.takes_checksums:
+            self.checksum = checksum_of([*leaves(step.frame), self.simulator.state(), np.asarray(step.reward)])
         return step
 
+    def state(self) -> Array:
+        return self.simulator.state()
+
+    def _finite_state(self) -> Array:
+        state = self.simulator.state()
+        if not np.isfinite(state).all():
+            raise EnvironmentFailedError("The environment's state holds NaN or infinity.")
+        return state
+
     def _observe(self) -> tuple[Observed, Array | None]:
-        frame = self.simulator.state() if self.setup.obs == "state" else packed(self.simulator.observe())
-        self.stack.append(frame)
-        return frame, self.simulator.state() if self.state_critic else None
+        frame = self._finite_state() if self.setup.obs == "state" else packed(self.simulator.observe())
+        return frame, self._finite_state() if self.setup.state_critic else None
 
     def _reset(self, episode: int) -> Step:
         for self.episode in range(episode, episode + RESET_TRIES):
@@ -110,60 +141,29 @@ class Env(BaseEnv):
                 self.simulator.reset(derive_seed(self.setup.seed, self.stream, self.episode))
             except SimulationError:
                 continue
-            self.actions, self.frames, self.failed_resets = [], 0, self.episode - episode
-            frame, state = self._observe()
-            self.stack.extend([frame] * self.setup.frame_stack)
-            return Step(frame, state)
+            self.frames, self.failed_resets = 0, self.episode - episode
+            return Step(*self._observe())
         raise TrainingError(
             f"The physics diverged in {RESET_TRIES} resets in a row. Check the task with `pixelrl doctor`."
         )
 
-    def _repeat(self, action: Array) -> tuple[float | Array, bool, bool]:
-        self.actions.append(action)
+    def _step(self, action: Array) -> Step:
         asked = min(self.setup.action_repeat, self.frame_limit - self.frames)
         try:
             held = self.simulator.hold(self.spec.to_env_units(action), asked)
+            frame, state = self._observe()
         except SimulationError:
             self.frames += asked
-            raise
-        self.frames += held.frames
-        return held.reward, held.terminated, held.terminated or held.truncated or self.frames >= self.frame_limit
-
-    def _step(self, action: Array) -> Step:
-        before = self.frames
-        try:
-            reward, terminated, last = self._repeat(action)
-            observed = self._observe()
-        except SimulationError:
-            return Step(self.stack[-1], None, frames=self.frames - before, last=True, diverged=True)
-        except EnvironmentFailedError:
-            self.actions.pop()  # a checkpoint is to end at the last step that worked
-            raise
-        if not np.isfinite(reward).all():
-            raise FloatingPointError("the environment's reward")
-        if not self.spec.member_sizes and not isinstance(reward, float):
+            return Step(self.stack[-1], None, frames=asked, last=True, diverged=True)
+        reward = held.reward
+        if not math.isfinite(reward if isinstance(reward, float) else reward.sum()):
+            raise EnvironmentFailedError(f"The environment's reward is {reward}. It must be a finite number.")
+        if not isinstance(reward, float) and not self.spec.member_sizes:
             reward = float(np.mean(reward))
-        return Step(*observed, reward, self.frames - before, terminated, last)
-
-    def checksum(self) -> int:
-        try:
-            state = self.simulator.state().tobytes()
-        except EnvironmentFailedError:  # which must not stop the run from saving
-            return -1
-        return zlib.crc32(state or b"".join(part.tobytes() for frame in self.stack for part in leaves(frame)))
-
-    def play_again(self, position: dict[str, Any]) -> bool:
-        self.reset(position["episode"])
-        for left, action in zip(range(len(position["actions"]), 0, -1), position["actions"], strict=True):
-            try:
-                if self._repeat(np.array(action, np.float32))[2]:
-                    return False
-            except SimulationError:
-                return False
-            # Drawing can move a Gymnasium task's simulation, as it does Fetch's.
-            if left <= self.setup.frame_stack or self.setup.parsed_task.is_gymnasium:
-                self._observe()
-        return bool(self.checksum() == position["checksum"])
+        self.frames += held.frames
+        last = held.terminated or held.truncated or self.frames >= self.frame_limit
+        intervention = None if held.intervention is None else self.spec.to_agent_units(held.intervention)
+        return Step(frame, state, reward, held.frames, held.terminated, last, intervention=intervention)
 
     def close(self) -> None:
         self.simulator.close()

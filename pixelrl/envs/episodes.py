@@ -1,5 +1,6 @@
 """Playing episodes without exploration. Each evaluation starts from the same scenes."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from pixelrl.core import Array
 from pixelrl.envs.base import BaseEnv
 from pixelrl.spec import Step
 
-# Room between evaluation episodes' numbers for resets that diverge.
+# Evaluation plays the episodes 0, 100, 200 and so on. A reset that diverges takes the next number, which is thus free.
 EPISODE_SPACING = 100
 
 
@@ -36,8 +37,12 @@ def play(policy: nn.Module, envs: Sequence[BaseEnv], episodes: int) -> Iterator[
 
     for env in envs:
         begin(env)
+    rate, due = envs[0].setup.real_time, time.perf_counter()
     while playing:
         env, episode = playing.popleft()
+        if rate:  # a policy must be scored at the pace that it learnt at
+            due = max(due + 1 / rate, now := time.perf_counter())
+            time.sleep(due - now)
         yield env, episode, (step := env.answer())
         if step.last:
             begin(env)

@@ -1,4 +1,4 @@
-"""A few random steps before training, to see that there is something to see."""
+"""A look at an environment before training: does it obey its seed, and is there something to see?"""
 
 import numpy as np
 
@@ -17,26 +17,26 @@ def _is_scaled(part: PartSpec) -> bool:
     return declared is not None and (declared.low, declared.high, declared.whole_numbers) != ((0,), (255,), True)
 
 
-def _levels_used(env: BaseEnv) -> dict[PartSpec, int]:
-    """The widest range of levels in any colour of each image. It stops once each has shown enough."""
+def _levels_used(env: BaseEnv, most_steps: int) -> dict[PartSpec, int]:
+    """The widest range of levels in any colour of each image. It takes random steps until each has shown enough."""
     rng, images = np.random.default_rng(0), env.spec.images
     lows, highs = np.full((len(images), 3), 255), np.zeros((len(images), 3), int)
     enough = [FEWEST_LEVELS if _is_scaled(part) else 1 for part in images]
-    step = env.reset(0)
-    for _ in range(STEPS):
-        colours = [image.reshape(-1, 3) for image in leaves(step.frame)[: len(images)]]
+    for steps in range(most_steps + 1):
+        colours = [image.reshape(-1, 3) for image in leaves(env.stack[-1])[: len(images)]]
         lows = np.minimum(lows, [each.min(0) for each in colours])
         highs = np.maximum(highs, [each.max(0) for each in colours])
-        if ((highs - lows).max(1) >= enough).all():
+        if steps == most_steps or ((highs - lows).max(1) >= enough).all():
             break
-        step = env.reset(env.episode + 1) if step.last else env.step(env.spec.random_action(rng))
+        if env.step(env.spec.random_action(rng)).last:
+            env.reset(env.episode + 1)
     return dict(zip(images, (highs - lows).max(1).tolist(), strict=True))
 
 
-def check_frames(env: BaseEnv) -> None:
+def _check_pictures(env: BaseEnv) -> None:
     """A broken driver can return one colour and no error, and so can useless bounds. Some games do start blank."""
-    used = _levels_used(env) if env.spec.images else {}
-    blank = bool(used) and not any(used.values())
+    used = _levels_used(env, 0 if env.is_only_one else STEPS)
+    blank = not any(used.values())
     for part, levels in used.items():
         if _is_scaled(part) and levels < FEWEST_LEVELS:
             problem = (
@@ -48,9 +48,27 @@ def check_frames(env: BaseEnv) -> None:
             note(f"Warning: {problem}")
         if len(part.shape) == 4 and env.spec.frame_stack > 1:
             note(f"{part.name} holds {part.shape[0]} images a step. If it is a stack already, add --frame-stack 1.")
-    if blank and any(part.declared for part in used):
-        raise TrainingError(f"The environment's images are one colour for {STEPS} steps. Check its cameras.")
-    if blank:
+    if not blank:
+        return
+    if env.is_only_one:
         raise TrainingError(
-            f"The renderer ({env.renderer}) returns blank frames. Run `pixelrl doctor`; try MUJOCO_GL=osmesa."
+            "The environment's first images are one colour. Check its cameras."
+            " If it is a simulator that starts blank, pass a function that makes it, without --real-time."
         )
+    if any(part.declared for part in used):
+        raise TrainingError(f"The environment's images are one colour for {STEPS} steps. Check its cameras.")
+    raise TrainingError(
+        f"The renderer ({env.renderer}) returns blank frames. Run `pixelrl doctor`; try MUJOCO_GL=osmesa."
+    )
+
+
+def check_frames(env: BaseEnv) -> None:
+    """`env` has just been opened. If it is the only one it may be a real machine, and is neither reset nor moved."""
+    may_ignore_seeds = env.setup.parsed_task.is_gymnasium and not env.is_only_one
+    if may_ignore_seeds and not env.starts_alike(env.episode, env.checksum):
+        note(
+            "This environment starts differently from the same seed. So a run cannot be repeated,"
+            " each evaluation plays other episodes, and a resume begins a new episode."
+        )
+    if env.spec.images:
+        _check_pictures(env)

@@ -1,17 +1,14 @@
 """From a config to an environment."""
 
 import os
-from contextlib import suppress
+import re
 from typing import Any
 
 from pixelrl.envs.env import Env
 from pixelrl.envs.render.gl import choose_backend
 from pixelrl.envs.simulator import Simulator
-from pixelrl.errors import InputError, TrainingError
-from pixelrl.settings.env_args import parse_env_args
+from pixelrl.errors import InputError
 from pixelrl.settings.environment import EnvSetup
-from pixelrl.settings.observed import RENDER
-from pixelrl.settings.tasks import GYM_PREFIX
 from pixelrl.settings.visual_shifts import UNSHIFTED, VisualShift, parse_shift
 
 EnvSource = Any
@@ -19,8 +16,17 @@ EnvSource = Any
 
 
 def is_the_only_one(source: EnvSource) -> bool:
-    """An environment itself, such as a real robot, of which no second can be made."""
+    """Whether the user passed an environment itself, such as a real robot, and no function that makes one."""
     return source is not None and (not callable(source) or (hasattr(source, "step") and not isinstance(source, type)))
+
+
+def refuse_keying_without_a_backdrop(setup: EnvSetup) -> None:
+    keys = re.search(r"(^|[+(,])chroma_key($|[+(),])", f"{setup.aug}+{setup.strong_aug}")
+    if keys and setup.parsed_task.kind != "suite" and setup.reading.knows_habits:
+        raise InputError(
+            f"chroma_key replaces the Control Suite's blue sky and floor, and would erase much of {setup.task}."
+            " Use overlay in its place."
+        )
 
 
 def make_simulator(
@@ -29,7 +35,11 @@ def make_simulator(
     if setup.look == "lean":  # a small image is drawn faster than threads can share it
         os.environ.setdefault("LP_NUM_THREADS", "0")
     if setup.parsed_task.is_gymnasium:
-        return make_gym_simulator(setup, shift, source, cuda_index, renders)
+        if shift != UNSHIFTED:
+            raise InputError(f"Visual shifts change a Control Suite scene, and {setup.task} has none.")
+        from pixelrl.envs.gym.make import make_gym_simulator
+
+        return make_gym_simulator(setup, source, is_the_only_one(source), cuda_index, renders)
     choose_backend(cuda_index)
     from pixelrl.envs.render.scene_edits import ShiftedScene
 
@@ -43,31 +53,6 @@ def make_simulator(
     return ManipulationSimulator(setup, scene)
 
 
-def make_gym_simulator(
-    setup: EnvSetup, shift: VisualShift, source: EnvSource, cuda_index: int | None, renders: bool
-) -> Simulator:
-    from pixelrl.envs.gym.observer import is_mujoco
-    from pixelrl.envs.gym.simulator import GymSimulator, made, registered
-
-    if shift != UNSHIFTED:
-        raise InputError(f"Visual shifts change a Control Suite scene, and {setup.task} has none.")
-    if setup.parsed_task.kind == "function" and source is None:
-        raise InputError(
-            "This run's environment is a Python function or object. Pass it to pixelrl.train or pixelrl.evaluate."
-        )
-    if (borrowed := is_the_only_one(source)) and setup.env_args:
-        raise InputError("env_args cannot reach an environment that exists. Pass its class, or leave them out.")
-    with suppress(TrainingError):  # a wrapper may draw as it is made, but most environments need no OpenGL
-        if renders:
-            choose_backend(cuda_index)
-    images = setup.images if setup.obs == "pixels" else RENDER if renders else None
-    make = source or registered(setup.task.removeprefix(GYM_PREFIX), images)
-    env = made(lambda: source if borrowed else make(**parse_env_args(setup.env_args)))
-    if is_mujoco(env) and env.render_mode == "rgb_array":
-        choose_backend(cuda_index)
-    return GymSimulator(env, setup, borrowed)
-
-
 def make_env(
     setup: EnvSetup,
     stream: str,
@@ -78,9 +63,10 @@ def make_env(
 ) -> Env:
     if stream == "training" and setup.train_shift != "none":
         setup, shift = setup.changed(backgrounds=setup.train_backgrounds), parse_shift(setup.train_shift)
+    refuse_keying_without_a_backdrop(setup)
     simulator = make_simulator(setup, shift, source, cuda_index, renders=for_filming or setup.obs == "pixels")
     try:
-        return Env(simulator, setup, stream)
+        return Env(simulator, setup, stream, is_only_one=is_the_only_one(source) or setup.real_time > 0)
     except BaseException:
         simulator.close()
         raise

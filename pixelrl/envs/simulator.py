@@ -15,6 +15,8 @@ class Held(NamedTuple):
     frames: int
     terminated: bool
     truncated: bool
+    intervention: Array | None = None
+    """The last action that a person gave in its place, in the environment's units."""
 
 
 def frame_by_frame(step: Callable[[Array], tuple[float | Array, bool, bool]], action: Array, frames: int) -> Held:

@@ -14,6 +14,8 @@ from pixelrl.spec import Declared, PartSpec
 
 WHOLE = "observation"
 """The name of an observation that is one array."""
+GREY_STACK = "fhw"
+"""The one order of axes that a shape does not tell."""
 
 
 def resized(image: Array, size: int) -> Array:
@@ -27,8 +29,9 @@ def to_frame(image: Array, size: int) -> Array:
         image = image.transpose(1, 2, 0)
     if image.ndim != 3 or image.shape[-1] not in (1, 3, 4) or min(image.shape[:2]) < 2:
         raise InputError(f"An image must be one grey or RGB frame, but this has shape {image.shape}.")
-    if image.dtype.kind == "f" and image.max() <= 1:
-        image = image * 255 + 0.5
+    if image.dtype.kind == "f":
+        image = np.nan_to_num(image)
+        image = image * 255 + 0.5 if image.max() <= 1 else image
     return resized(np.broadcast_to(image[..., :3], (*image.shape[:2], 3)).clip(0, 255).astype(np.uint8), size)
 
 
@@ -45,9 +48,9 @@ def channels_last(image: Array, axes: str) -> Array:
     return image.reshape(image.shape + (1,) * len(missing)).transpose([(axes + missing).index(axis) for axis in "fhwc"])
 
 
-def stored_shape(shape: Sequence[int], size: int) -> tuple[int, ...]:
+def stored_shape(shape: Sequence[int], size: int, axes: str = "") -> tuple[int, ...]:
     """Channels that come in threes are RGB frames. Any others are a grey frame each, so none is dropped."""
-    length = dict(zip(axes_of(shape), shape, strict=True))
+    length = dict(zip(axes or axes_of(shape), shape, strict=True))
     channels = length.get("c", 1)
     planes = length.get("f", 1) * (channels if channels % 3 else channels // 3)
     return (planes, size, size, 3) if planes > 1 else (size, size, 3)
@@ -78,14 +81,21 @@ def looked_up(observation: Any, name: str) -> Any:
     raise InputError(f"The observation has no {name}.")
 
 
+def upright(picture: Any, part: PartSpec) -> Array:
+    """A picture as the environment drew it, turned as the agent sees it."""
+    return np.rot90(picture, 2) if part.upside_down else np.asarray(picture)
+
+
 def read_part(value: Any, part: PartSpec) -> Array:
     """A new array of the part's shape. An image may come in any size."""
     array = np.asarray(value)
     if not part.is_image:
         frame = np.array(array, np.float32).ravel()[slice(*part.span or (None,))]
+    elif array.dtype.kind == "f" and np.isnan(array).all():
+        raise InputError(f"Every pixel of {part.name} is NaN. Check its camera.")
     elif part.declared is None:
         frame = to_frame(array, part.shape[-2])
-    elif 1 < array.ndim < 5 and axes_of(array.shape) == part.declared.axes:
+    elif array.ndim == len(part.declared.axes) and part.declared.axes in (axes_of(array.shape), GREY_STACK):
         frame = read_declared(array, part.declared, part.shape[-2])
     else:
         raise InputError(f"{part.name} has shape {array.shape}, which is not the layout that its space declares.")
@@ -94,6 +104,11 @@ def read_part(value: Any, part: PartSpec) -> Array:
     return frame
 
 
+def _stacked(*frames: Array) -> Array:
+    """The planes of a frame that is a stack itself follow each other."""
+    return np.concatenate(frames) if frames[0].ndim == 4 else np.array(frames)  # quicker than `np.stack`
+
+
 def stack_of(frames: deque[Any]) -> Any:
-    """An observation from its frames, oldest first. The planes of a frame that is a stack itself follow each other."""
-    return each(lambda *parts: np.concatenate(parts) if parts[0].ndim == 4 else np.stack(parts), *frames)
+    """An observation from its frames, oldest first."""
+    return each(_stacked, *frames)

@@ -20,22 +20,33 @@ TRIALS = 8
 
 
 class InEnvUnits(nn.Module):
+    """A policy, followed by `EnvSpec.to_env_units` in PyTorch."""
+
     def __init__(self, network: nn.Module, spec: EnvSpec) -> None:
         super().__init__()
         self.network, self.names = network, [part.name for part in spec.parts]
         self.continuous, self.views = spec.actions == "continuous", spec.private_views
         table = np.stack([spec.centre, spec.reach]) if self.continuous else spec.choices
         self.table = nn.Buffer(torch.tensor(table, dtype=torch.int64 if spec.actions == "discrete" else torch.float32))
+        self.whole_numbers = spec.whole_numbers
+        self.rounded = nn.Buffer(torch.tensor(spec.whole_numbers, dtype=torch.bool))
+        self.bounds = nn.Buffer(torch.tensor([spec.low, spec.high], dtype=torch.float32))
 
     def forward(self, inputs: list[Tensor]) -> Tensor:
         if self.views:
             inputs = [*inputs[0].unflatten(1, (-1, self.views)).unbind(2), *inputs[1:]]
         action: Tensor = self.network(packed(dict(zip(self.names, inputs, strict=True))))
-        return self.table[0] + self.table[1] * action.clamp(-1, 1) if self.continuous else self.table[action[:, 0]]
+        if not self.continuous:
+            return self.table[action[:, 0]]
+        command = self.table[0] + self.table[1] * action.clamp(-1, 1)
+        if not self.whole_numbers:
+            return command
+        command = torch.where(self.rounded, command.round().clamp(self.bounds[0], self.bounds[1]), command)
+        return command.long() if all(self.whole_numbers) else command
 
 
 def inputs_of(spec: EnvSpec) -> dict[str, tuple[PartSpec, tuple[int, ...]]]:
-    """Each input's part and shape. A team's views take turns on the frame axis of one."""
+    """Each input's part and shape. A team's views share one input, and alternate along its frame axis."""
     first, views = spec.parts[0], spec.private_views
     if len(spec.parts) == 1:
         return {"obs": (first, first.stacked(spec.frame_stack))}
@@ -49,14 +60,18 @@ def preparation(part: PartSpec) -> str:
         stretch = "numbers {}:{}".format(*part.span) if part.span else "all"
         return f"Give {stretch} of it as float32, unscaled, and stack the oldest first."
     side, declared = part.shape[-2], part.declared
-    steps = [
-        declared and f"Map {list(declared.low)} to 0 and {list(declared.high)} to 255, clipping and rounding.",
-        declared
-        and "Channels that come in threes are RGB frames; repeat any other in R, G and B as a frame of its own.",
-        f"Squeeze the whole RGB frame to {side} x {side} by averaging over areas, as cv2.INTER_AREA does.",
-        "Keep levels as uint8, and stack the oldest first.",
-    ]
-    return " ".join(step for step in steps if step)
+    steps = ["Turn the picture by 180 degrees."] if part.upside_down else []
+    if declared:
+        steps.append(f"Map {list(declared.low)} to 0 and {list(declared.high)} to 255, clipping and rounding.")
+    if declared and "c" in declared.axes:
+        steps.append(
+            "Channels that come in threes are RGB frames; repeat any other in R, G and B as a frame of its own."
+        )
+    elif declared:
+        steps.append("Repeat each grey frame in R, G and B.")
+    steps.append(f"Squeeze the whole RGB frame to {side} x {side} by averaging over areas, as cv2.INTER_AREA does.")
+    steps.append("Keep levels as uint8, and stack the oldest first.")
+    return " ".join(steps)
 
 
 def export(run: Path, out: Path, allow_imports: bool) -> float:
@@ -87,8 +102,9 @@ def export(run: Path, out: Path, allow_imports: bool) -> float:
     assert program is not None
     proto = program.model_proto
     proto.metadata_props.add(key="action_repeat", value=str(stored.config.action_repeat))
-    for name, (part, _) in inputs.items() if stored.input_size else ():
-        proto.metadata_props.add(key="resizing" if name == "obs" else name, value=preparation(part))
+    if stored.spec.images:
+        for name, (part, _) in inputs.items():
+            proto.metadata_props.add(key="resizing" if name == "obs" else name, value=preparation(part))
     data = proto.SerializeToString()
 
     (actions,) = onnxruntime.InferenceSession(data, providers=["CPUExecutionProvider"]).run(None, obs)

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 from torch import nn
 
 from pixelrl.backend.compute import Compute
@@ -13,7 +12,7 @@ from pixelrl.backend.transfer import CPU, batch_of_one
 from pixelrl.build.agent import make_agent
 from pixelrl.core import Array
 from pixelrl.errors import InputError
-from pixelrl.imaging.reading import axes_of, looked_up, read_part, stack_of, stored_shape, to_frame
+from pixelrl.imaging.reading import axes_of, looked_up, read_part, stack_of, stored_shape, to_frame, upright
 from pixelrl.settings.own_code import CLASS_SETTINGS, refuse_imports
 from pixelrl.spec import EnvSpec, Observed, PartSpec
 from pixelrl.storage.policy_file import StoredPolicy, read_policy
@@ -22,7 +21,7 @@ from pixelrl.support.streams import Streams
 
 
 def open_policy(run: str | os.PathLike[str], allow_imports: bool, *needs: str) -> tuple[StoredPolicy, nn.Module]:
-    """`needs` names the settings beside the agent's classes whose modules the caller will import."""
+    """Unless imports are allowed, this refuses a user's module in the agent's classes or in the settings of `needs`."""
     path = policy_path(os.fspath(run))
     stored = read_policy(path)
     if not allow_imports:
@@ -38,8 +37,8 @@ def open_policy(run: str | os.PathLike[str], allow_imports: bool, *needs: str) -
 
 
 def _read(value: Any, part: PartSpec) -> Array:
-    """As in training. A picture in another layout or type than its space's is read as any picture is."""
-    array, declared = np.asarray(value), part.declared
+    """Read it as training did. A picture whose layout or type is not the declared one is read by its own values."""
+    array, declared = upright(value, part), part.declared
     if declared and len(part.shape) == 3 and not part.depth:
         like = array.ndim == len(declared.axes) and axes_of(array.shape) == declared.axes
         if not like or (array.dtype.kind != "f") != declared.whole_numbers or stored_shape(array.shape, 1)[:-3]:

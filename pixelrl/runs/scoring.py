@@ -10,10 +10,11 @@ from pixelrl.envs.make import EnvSource, is_the_only_one
 from pixelrl.envs.workers.remote import open_envs
 from pixelrl.errors import InputError
 from pixelrl.imaging.sheets import write_png
+from pixelrl.migrate.environments import as_the_run_saw_it
 from pixelrl.runs.policy import open_policy
 from pixelrl.runs.video import CODECS, video_frames, write_video
 from pixelrl.settings.conversion import typed
-from pixelrl.settings.observed import GUESSED
+from pixelrl.settings.observed import AS_AN_OLDER_RUN_SAW
 from pixelrl.settings.visual_shifts import VisualShift, parse_shift
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.storage.scores import remember, scene
@@ -31,13 +32,12 @@ def score_under(
 ) -> Iterator[tuple[VisualShift, Evaluation]]:
     """`settings` may change the episodes, the backgrounds and the renderer. The video is of the first shift."""
     if video and video.suffix.lower() not in CODECS:
-        raise InputError(f"--video must end in {' or '.join(CODECS)}.")
-    stored, policy = open_policy(run, allow_imports, *["task"] * (source is None))
+        raise InputError(f"--video must end in one of: {', '.join(CODECS)}.")
+    stored, policy = open_policy(run, allow_imports, *(["task"] if source is None else []))
     config = stored.config.model_copy(update=settings)
     config = config.changed(envs=1 if is_the_only_one(source) else min(config.envs, config.eval_episodes))
-    if "render" in settings and (
-        config.obs == "state" or (config.parsed_task.is_gymnasium and config.images == GUESSED)
-    ):
+    setup = as_the_run_saw_it(config.environment, stored.spec)
+    if "render" in settings and (config.obs == "state" or config.images == AS_AN_OLDER_RUN_SAW):
         raise InputError("--render is for a policy whose pixels pixelrl draws. Leave it out.")
     if source is not None and not config.parsed_task.is_gymnasium:
         raise InputError(f"This run is of the suite's {config.task}, which needs no env. Leave it out.")
@@ -48,7 +48,7 @@ def score_under(
         trained_on = None  # Gymnasium's renderer is named by its look, which the user has just chosen
     for shift in shifts:
         with ExitStack() as cleanup:
-            (envs,) = open_envs(config.environment, [("evaluation", shift)], source, None, cleanup)
+            (envs,) = open_envs(setup, [("evaluation", shift)], source, None, cleanup)
             if (renderer := envs[0].renderer) != (trained_on or renderer):
                 note(f"This run was trained on {trained_on}, and is evaluated on {renderer}. Pixels may differ.")
                 trained_on = None
@@ -63,7 +63,7 @@ def score_under(
                 note(f"The returns were not saved in {run}: {error.strerror}.")
         yield shift, result
     if video:
-        write_video(video, video_frames(policy, config, shifts[0], source))
+        write_video(video, video_frames(policy, setup, shifts[0], source))
 
 
 def evaluate(

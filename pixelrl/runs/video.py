@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
+from itertools import chain
 from pathlib import Path
 
 import cv2
@@ -14,34 +15,35 @@ from pixelrl.envs.gym.simulator import GymSimulator
 from pixelrl.envs.make import EnvSource, make_env
 from pixelrl.errors import InputError
 from pixelrl.imaging.sheets import enlarge
-from pixelrl.settings.config import Config
+from pixelrl.settings.environment import EnvSetup
 from pixelrl.settings.visual_shifts import VisualShift
 
 VIDEO_SIDE = 480
 VIDEO_FPS = 25
-CODECS = {".mp4": "mp4v", ".avi": "MJPG"}
+# Browsers play VP9, which is the one such codec that OpenCV's wheel can write. They play no AVI.
+CODECS = {".mp4": "vp09", ".avi": "MJPG"}
 
 
-def video_frames(policy: nn.Module, config: Config, shift: VisualShift, source: EnvSource) -> Iterator[Array]:
+def video_frames(policy: nn.Module, setup: EnvSetup, shift: VisualShift, source: EnvSource) -> Iterator[Array]:
     """An episode, large, beside what the agent saw."""
     with (
-        closing(make_env(config.environment, "evaluation", shift, source, for_filming=True)) as env,
+        closing(make_env(setup, "evaluation", shift, source, for_filming=True)) as env,
         ExitStack() as cleanup,
     ):
         if isinstance(env.simulator, GymSimulator):
             env.simulator.observer.begin_filming(VIDEO_SIDE)
-        else:  # a task of dm_control's repeats itself, so a twin can be rendered anew
-            large = config.changed(
-                obs="pixels", image_size=VIDEO_SIDE, render_size=0, render="stock", camera=config.cameras[0]
+        else:  # a task of dm_control's repeats itself, so a second one can follow it and be drawn large
+            large = setup.changed(
+                obs="pixels", image_size=VIDEO_SIDE, render_size=0, render="stock", camera=setup.cameras[0]
             )
-            twin = cleanup.enter_context(closing(make_env(large.environment, "evaluation", shift)))
+            twin = cleanup.enter_context(closing(make_env(large, "evaluation", shift)))
         for _ in play(policy, [env], 1):
             if isinstance(env.simulator, GymSimulator):
                 picture = env.simulator.large_picture(VIDEO_SIDE)
             else:
                 twin.step(env.actions[-1]) if env.actions else twin.reset(env.episode)
                 picture = twin.picture
-            seen = [enlarge(env.picture, VIDEO_SIDE)] if config.obs == "pixels" else []
+            seen = [enlarge(env.picture, VIDEO_SIDE)] if setup.obs == "pixels" else []
             yield np.hstack([picture, *seen])
 
 
@@ -54,9 +56,7 @@ def write_video(path: Path, frames: Iterator[Array]) -> None:
     if not writer.isOpened():
         raise InputError(f"Cannot write {path}. Choose another --video.")
     try:
-        frame: Array | None = first
-        while frame is not None:
+        for frame in chain([first], frames):
             writer.write(cv2.cvtColor(frame, cv2.COLOR_RGB2BGR))
-            frame = next(frames, None)
     finally:
         writer.release()

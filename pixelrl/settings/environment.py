@@ -1,6 +1,6 @@
 """The settings of an environment: the task, what the agent sees of it, and how long an episode is."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator
 
@@ -9,8 +9,8 @@ from pixelrl.settings.env_args import canonical_env_args
 from pixelrl.settings.fields import BILLION, Count, Lower, Settings, setting
 from pixelrl.settings.observed import (
     ALL,
+    AS_AN_OLDER_RUN_SAW,
     DEFAULT_CAMERA,
-    GUESSED,
     canonical_cameras,
     canonical_images,
     canonical_ranges,
@@ -31,7 +31,7 @@ class EnvSettings(Settings):
         "pixels", "What the agent sees. From state is another benchmark."
     )
     images: Annotated[str, AfterValidator(canonical_images)] = setting(
-        GUESSED, "Which of a Gymnasium observation's images to see: all, or names. render takes render()."
+        ALL, "Which of a Gymnasium observation's images to see: all, or names. render takes render()."
     )
     image_range: Annotated[str, AfterValidator(canonical_ranges)] = setting(
         "", "The values that become black and white, in place of a space's bounds: 0:5, or depth=0:5."
@@ -92,15 +92,18 @@ class EnvSettings(Settings):
         """
         if self.obs == "state":
             return "state"
-        # Only the environment could tell whether these two have any effect on it.
-        unsaid = self.parsed_task.is_gymnasium and (self.render == "auto" or self.images == GUESSED)
-        return (
-            f"{self.drawn_size} px"
-            + f" {self.look}" * (not unsaid)
-            + f", images {self.images}" * (self.images not in (ALL, GUESSED))
-            + f", camera {self.camera}" * (self.camera != -1)
-            + f", with vectors {self.vectors}" * bool(self.vectors)
-        )
+        label = f"{self.drawn_size} px"
+        if self.images == AS_AN_OLDER_RUN_SAW:  # it saw the environment's own picture, whatever its settings say
+            return label
+        if self.render != "auto" or not self.parsed_task.is_gymnasium:  # there, only MuJoCo's scenes have a look
+            label += f" {self.look}"
+        if self.images != ALL:
+            label += f", images {self.images}"
+        if self.camera != -1:
+            label += f", camera {self.camera}"
+        if self.vectors:
+            label += f", with vectors {self.vectors}"
+        return label
 
     def check_environment(self) -> None:
         """Refuse what does not go together."""
@@ -108,7 +111,7 @@ class EnvSettings(Settings):
             raise InputError(f"--episode-starts divides a Control Suite episode. Leave it out for {self.task}.")
         if self.env_args and not self.parsed_task.is_gymnasium:
             raise InputError(f"--env-args is for Gymnasium tasks, and {self.task} takes none. Leave it out.")
-        if self.images not in (ALL, GUESSED) and (not self.parsed_task.is_gymnasium or self.obs == "state"):
+        if self.images != ALL and (not self.parsed_task.is_gymnasium or self.obs == "state"):
             raise InputError("--images is for a Gymnasium task's pixels. Leave it out; --camera chooses dm_control's.")
         if self.render_size and self.parsed_task.is_gymnasium:
             raise InputError(f"--render-size is for dm_control's tasks. Leave it out for {self.task}.")
@@ -119,14 +122,25 @@ class EnvSettings(Settings):
             )
         if self.image_range and not self.parsed_task.is_gymnasium:
             raise InputError(f"--image-range is for Gymnasium tasks, and {self.task} needs none. Leave it out.")
-        if self.parsed_task.is_gymnasium and self.images == GUESSED and (self.vectors or self.image_range):
-            raise InputError(f"--vectors and --image-range do not go with --images {GUESSED}. Give --images {ALL}.")
         if self.real_time and not self.parsed_task.is_gymnasium:
             raise InputError(f"--real-time is for Gymnasium tasks, and {self.task} is none. Leave it out.")
         if self.real_time and self.envs > 1:
             raise InputError(f"--real-time drives one environment. Leave out it, or --envs {self.envs}.")
         if self.train_backgrounds and not parse_shift(self.train_shift).has(WITH_PICTURES):
             raise InputError(f"--train-backgrounds needs a --train-shift that shows them: {', '.join(WITH_PICTURES)}.")
+
+
+class Reading(NamedTuple):
+    """How an environment is read. No user chooses this: the other values keep a stored run seeing what it saw."""
+
+    knows_habits: bool = True
+    """Allow for what the spaces' shapes and bounds do not say, such as a wrapper's stack or whole-number actions."""
+    uses_bounds: bool = True
+    """Scale an image by its space's bounds, and not by each frame's own values."""
+    draws_mujoco: bool = True
+    """Draw a MuJoCo scene at our size, in our look and from our cameras."""
+    whole_state: bool = False
+    """The state holds the observation's images too."""
 
 
 class EnvSetup(EnvSettings):
@@ -141,6 +155,9 @@ class EnvSetup(EnvSettings):
     members: int | None
     """None unless the agent is a team. 0 leaves their number to the environment."""
     state_critic: bool
+    aug: str
+    strong_aug: str = "none"
+    reading: Reading = Reading()
 
     def changed(self, **changes: Any) -> Self:
         """A copy, unchecked."""

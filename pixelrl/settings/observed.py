@@ -5,7 +5,9 @@ import re
 
 from pixelrl.errors import InputError, shorten
 
-ALL, GUESSED, RENDER = "all", "guessed", "render"
+ALL, RENDER = "all", "render"
+AS_AN_OLDER_RUN_SAW = "guessed"
+"""Stands for the images in some stored configs. `migrate.environments` spells it out once the space is known."""
 DEFAULT_CAMERA = "default"
 
 
@@ -19,11 +21,11 @@ def names_in(text: str) -> list[str]:
 def canonical_images(text: str) -> str:
     if not (names := names_in(text)):
         raise ValueError(f"it must be {ALL}, {RENDER}, or names of the observation's images")
-    return text.lower() if text.lower() in (ALL, GUESSED, RENDER) else ",".join(names)
+    return text.lower() if text.lower() in (ALL, RENDER) else ",".join(names)
 
 
 def canonical_cameras(value: object) -> int | str:
-    """A camera that is alone and has a number stays that number."""
+    """One camera that is given by its number is stored as that number. Anything else is stored as text."""
     numbered = [str(int(name)) if re.fullmatch(r"[-+]?\d{1,9}", name) else name for name in names_in(str(value))]
     names = names_in(",".join(DEFAULT_CAMERA if name == "-1" else name for name in numbered))
     if not names or any(re.fullmatch(r"-\d+|\d{3,}|[-+]?\d*\.\d*", name) for name in names):
@@ -67,6 +69,5 @@ def parse_ranges(text: str) -> dict[str, tuple[float, float]]:
 
 
 def canonical_ranges(text: str) -> str:
-    return ",".join(
-        f"{name}=" * bool(name) + f"{low:.15g}:{high:.15g}" for name, (low, high) in parse_ranges(text).items()
-    )
+    items = (f"{name}={low:.15g}:{high:.15g}" for name, (low, high) in parse_ranges(text).items())
+    return ",".join(item.removeprefix("=") for item in items)

@@ -8,6 +8,7 @@ from PIL import Image
 from toys import SAME, apply
 
 from pixelrl.envs.make import make_env
+from pixelrl.errors import InputError
 from pixelrl.settings.resolve import resolve
 from pixelrl.settings.visual_shifts import UNSHIFTED, parse_shift
 
@@ -47,3 +48,11 @@ def test_a_body_stays_in_the_frame_that_it_was_in():
     stacks[:, 1] = orange
     result = apply("chroma_key", stacks)
     assert (result[:, 1] == orange).all() and torch.equal(result[:, ::2], apply("chroma_key", BLACK)[:, ::2])
+
+
+@pytest.mark.parametrize("task", ["gym:toys:Spot-v0", "reach_duplo"])
+def test_keying_is_refused_where_the_scene_has_no_such_backdrop(task):
+    setup = resolve({"task": task}).environment
+    for keying in (setup.changed(aug="shift+oneof(tint,chroma_key)"), setup.changed(strong_aug="chroma_key(p=0.5)")):
+        with pytest.raises(InputError, match="Use overlay"):
+            make_env(keying, "training")

@@ -1,17 +1,25 @@
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
+import gymnasium
 import numpy as np
 import pytest
-from toys import PIXELRL, TINY, Spot, events, flags
+from gymnasium import spaces
+from toys import PIXELRL, TINY, Spot, events, flags, toy_agent
 
 import pixelrl
+from pixelrl.envs.episodes import play_episodes
+from pixelrl.envs.first_look import check_frames
 from pixelrl.envs.make import make_env
+from pixelrl.envs.workers.remote import open_envs
 from pixelrl.settings.env_args import parse_env_args
 from pixelrl.settings.resolve import resolve
+from pixelrl.settings.visual_shifts import UNSHIFTED
+from pixelrl.spec import EnvSpec
 from pixelrl.study.grid import read_grid
 from pixelrl.support.files import read_rows
 
@@ -132,6 +140,8 @@ def test_what_is_clear_from_a_step_is_taken(change, terminated):
         (lambda result, _: result[:3], "must return \\(observation, reward"),
         (lambda result, _: (result[0], None, *result[2:]), "reward is 'None'"),
         (lambda result, _: (result[0], [1, 2], *result[2:]), "one number"),
+        (lambda result, count: (result[0], np.nan if count == 4 else 0, *result[2:]), "reward is nan.* saved at 3 fr"),
+        (lambda result, _: (*result[:4], {"intervene_action": [1, 2]}), "intervene_action is .* must be an action"),
     ],
 )
 def test_what_is_not_is_named(change, message):
@@ -156,7 +166,114 @@ def test_when_the_environment_raises_the_run_saves_first(capsys):
         pixelrl.train(make, **SHORT, out="run")
     steps = iter(range(100))
     assert pixelrl.train(make, out="run", resume=True).frames == 30
-    assert "Resuming at 23 frames" in (said := capsys.readouterr().err) and "not exact" not in said
+    assert "Resuming at 23 frames" in capsys.readouterr().err
+
+
+def test_an_intervention_is_reported_in_the_agents_units():
+    def take_over(result, count):
+        return *result[:4], {"intervene_action": np.float32([0.5])} if count == 2 else {}
+
+    def make():
+        env = Changed(take_over)
+        env.action_space = spaces.Box(-4, 2, (1,))
+        return env
+
+    with open_env(make) as env:
+        given = [env.step(np.zeros(1)).intervention for _ in range(3)]
+    assert given[0] is given[2] is None and given[1].tolist() == [0.5] and given[1].dtype == np.float32
+
+
+class Recording(Spot):
+    def __init__(self, space):
+        super().__init__()
+        self.action_space, self.sent = space, []
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        self.sent.append(np.hstack(action).tolist())
+        if isinstance(action, np.ndarray):
+            action *= 10
+        return self.draw(), 0.0, False, len(self.sent) % 5 == 0, {}
+
+
+def test_scaling_an_action_in_place_does_not_change_its_repeats():
+    with open_env(toy := Recording(spaces.Box(-1, 1, (1,), np.float64)), action_repeat=4) as env:
+        env.step(np.array([-0.25]))
+    assert toy.sent == [[-0.25]] * 4 and env.actions[0] == -0.25
+
+
+def test_each_whole_number_gets_an_equal_share_of_the_agents_actions():
+    with open_env(toy := Recording(spaces.Box(0, 2, (1,), np.int64))) as env:
+        for action in np.linspace(-1, 1, 12):
+            env.step(np.array([action]))
+    assert toy.sent == [[0]] * 4 + [[1]] * 4 + [[2]] * 4
+    team = spaces.Tuple([spaces.Box(-3, 3, (1,), np.int8), spaces.Box(0, 1, (1,))])
+    with open_env(toy := Recording(team), agent="maddpg") as env:
+        env.step(np.array([-0.5, 0.5]))
+    assert toy.sent == [[-2, 0.75]]
+
+
+@pytest.mark.parametrize(
+    ("fields", "commands"),
+    [
+        ({"low": (2, 1), "high": (10, 1)}, [[2, 1], [3.5, 1], [10, 1]]),
+        ({"low": (0,), "high": (2,), "whole_numbers": (True,)}, [[0], [1], [2]]),
+        ({"low": (3,), "high": (5,), "actions": "discrete"}, [[3], [5]]),
+        ({"low": (-1, 0), "high": (1, 4), "actions": "grid"}, [[-1, 2], [1, 4]]),
+    ],
+)
+def test_the_agents_units_are_the_inverse_of_the_environments(fields, commands):
+    spec = EnvSpec((), 1, **fields)
+    assert [spec.to_env_units(spec.to_agent_units(np.array(each))).tolist() for each in commands] == commands
+
+
+@pytest.mark.parametrize("limit", [np.finfo(np.float32).max, np.inf])
+def test_an_action_space_without_a_real_limit_is_refused(limit):
+    with pytest.raises(pixelrl.InputError, match="sets no real limit"):
+        open_env(Recording(spaces.Box(-limit, limit, (1,))))
+
+
+def test_under_real_time_one_environment_is_made_reset_once_and_scored_by_the_clock(monkeypatch):
+    events, waits = [], []
+
+    class Machine(gymnasium.Env):
+        metadata = {"render_modes": ["rgb_array"], "render_fps": 1}  # noqa: RUF012
+        observation_space = action_space = spaces.Box(-1, 1, (1,))
+
+        def __init__(self, render_mode=None):
+            self.render_mode = render_mode
+            events.append("made")
+
+        def reset(self, seed=None, options=None):
+            events.append("reset")
+            return np.zeros(1), {}
+
+        def step(self, action):
+            events.append("step")
+            return np.zeros(1), 0.0, events.count("step") == 2, False, {}
+
+        def render(self):
+            return np.eye(16)
+
+        def close(self):
+            events.append("closed")
+
+    monkeypatch.setitem(gymnasium.registry, "Machine-v0", gymnasium.envs.registration.EnvSpec("Machine-v0", Machine))
+    monkeypatch.setattr("pixelrl.envs.episodes.time", SimpleNamespace(perf_counter=lambda: 0, sleep=waits.append))
+    setup = resolve(TINY | {"task": "gym:Machine-v0", "real_time": 4}).environment
+    with ExitStack() as cleanup:
+        kinds = [("training", UNSHIFTED), ("evaluation", UNSHIFTED)]
+        (training,), (evaluation,) = open_envs(setup, kinds, None, None, cleanup)
+        check_frames(evaluation)
+        assert events == ["made", "reset"] and training.is_only_one and evaluation.is_only_one
+        play_episodes(toy_agent().policy, [evaluation], 1)
+    assert events[2:] == ["reset", "step", "step", "closed"] and waits == [0.25, 0.5, 0.75]
+
+
+@pytest.mark.parametrize("settings", [{}, {"task": "gym:Any-v0", "envs": 2}])
+def test_real_time_is_for_one_environment_of_gymnasiums(settings):
+    with pytest.raises(pixelrl.InputError, match="--real-time"):
+        resolve({"real_time": 10} | settings)
 
 
 def test_with_one_environment_evaluation_waits_for_the_episodes_end():

@@ -12,8 +12,10 @@ from toys import TINY, Robot
 import pixelrl
 from pixelrl.envs.first_look import check_frames
 from pixelrl.envs.make import make_env
-from pixelrl.imaging.reading import resized
+from pixelrl.errors import EnvironmentFailedError
+from pixelrl.imaging.reading import resized, to_frame
 from pixelrl.settings.resolve import resolve
+from pixelrl.storage.run_folder import RunFolder
 
 Box = spaces.Box
 RAMP = np.tile(np.linspace(0, 1, 16), (16, 1))
@@ -143,12 +145,35 @@ def test_a_narrow_range_is_warned_of_and_missing_depth_is_black(capsys):
 
 def test_a_run_of_format_1_goes_on_seeing_what_it_saw():
     space, value = ramp(-1, 1, (3, 16, 16))
-    Path("old.yaml").write_text("format_version: 1\npreset: fast\nrender: lean\ncamera: 2\n")
+    Path("old.yaml").write_text("format_version: 1\ntask: function:Showing\npreset: fast\nrender: lean\ncamera: 2\n")
     for kind, seen in (((space, value), "observation"), ((spaces.Dict(a=space), {"a": value}), "render")):
         run = pixelrl.train(Showing(*kind), config="old.yaml", **SHORT).out
         assert pixelrl.load(run)._spec.parts[0].name == seen
-    with showing(space, value, images="guessed") as env:
-        assert not env.obs[:, :, :8].any(), "the negative half was black"
+    setup = RunFolder(run).config().environment
+    with closing(make_env(setup, "training", source=Showing(space, value))) as env:
+        assert not env.obs[:, :, :8].any() and env.obs[:, :, 8:].all(), "the negative half was black"
+    with closing(make_env(setup.changed(task="gym:InvertedPendulum-v5"), "training")) as env:
+        assert np.array_equal(env.picture, resized(env.simulator.env.render(), 16)), "in its own size and look"
+
+
+@pytest.mark.parametrize(
+    ("space", "settings", "message"),
+    [(Box(0, 1, (16, 16, 3)), {}, "Every pixel of observation"), (Box(0, 1, (3,)), {"obs": "state"}, "state holds")],
+)
+def test_an_observation_of_nans_is_named_after_saving(space, settings, message):
+    class Dying(Showing):
+        steps = 0
+
+        def step(self, action):
+            self.steps += 1
+            return self.value * (np.nan if self.steps > 12 else 1), *super().step(action)[1:]
+
+    with pytest.raises(EnvironmentFailedError, match=f"{message}.* NaN.* saved at 12 frames"):
+        pixelrl.train(Dying(space, np.random.default_rng(0).random(space.shape)), **SHORT, **settings)
+
+
+def test_one_nan_does_not_darken_a_render():
+    assert to_frame(np.where(RAMP > 0, RAMP, np.nan), 16)[0, [0, -1], 0].tolist() == [0, 255]
 
 
 @pytest.mark.parametrize(

@@ -12,12 +12,15 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from toys import CARTPOLE, TINY, for_agent, frame_shape, toy_agent, weights
+from gymnasium.spaces import Box
+from toys import CARTPOLE, TINY, Spot, answer, for_agent, frame_shape, toy_agent, weights
 
 import pixelrl
 from pixelrl.envs.make import make_env
 from pixelrl.imaging.sheets import enlarge
+from pixelrl.runs.policy import open_policy
 from pixelrl.spec import PartSpec
+from pixelrl.storage.policy_file import save_policy
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.support.files import read_rows
 from pixelrl.support.numbers import score_text
@@ -36,6 +39,7 @@ def test_eval_repeats_the_runs_scores_and_films_it(cartpole_run, cli):
     video = cv2.VideoCapture("talk.mp4")
     assert video.get(cv2.CAP_PROP_FRAME_COUNT) == 1 + 120 // RunFolder(run).config().action_repeat
     assert video.read()[1].shape == (480, 960, 3)
+    assert b"vp09" in Path("talk.mp4").read_bytes(), "a codec that browsers play"
 
 
 def test_another_renderer_is_reported(cartpole_run, cli):
@@ -49,7 +53,7 @@ def test_a_loaded_policy_stacks_and_resizes_and_earns_the_same_score(cartpole_ru
     policy, total = pixelrl.load(cartpole_run), 0
     policy.act(np.full((9, 9), 255, np.uint8))
     policy.reset()
-    with closing(make_env(RunFolder(cartpole_run).config(), "evaluation")) as env:
+    with closing(make_env(RunFolder(cartpole_run).config().environment, "evaluation")) as env:
         step = env.reset(0)
         while not step.last:
             step = env.step(policy.act(enlarge(step.frame, 64)))
@@ -79,6 +83,23 @@ def test_onnx_acts_as_the_loaded_policy_does(cli, settings):
     stack = np.stack([frame] * policy._spec.frame_stack).reshape(1, -1, *frame.shape[-3:])
     (action,) = session.run(None, {"obs": stack.astype(np.float32) if frame.ndim == 1 else stack})
     assert action[0] == pytest.approx(policy.act(frame), abs=1e-3)
+
+
+def test_whole_number_actions_come_whole_from_the_policy_and_from_onnx(cli):
+    class Gears(Spot):
+        def __init__(self):
+            super().__init__()
+            self.action_space = Box(0, 2, (1,), np.int64)
+
+    run = pixelrl.train(Gears, **TINY, frames=24, warmup_frames=8).out
+    stored, network = open_policy(run, allow_imports=False)
+    answer(network, [3.0, 0.0])  # a mean of 0.995, which cutting off the fraction would turn into gear 1
+    save_policy(run / "policy.safetensors", network, stored.config, stored.spec, stored.frames, True)
+    assert cli("export", run)[0] == 0
+    stack = np.zeros((1, stored.spec.frame_stack, 16, 16, 3), np.uint8)
+    ((exported,),) = onnxruntime.InferenceSession(run / "policy.onnx").run(None, {"obs": stack})
+    for action in (exported, pixelrl.load(run).act(stack[0, 0])):
+        assert action.tolist() == [2] and action.dtype == np.int64
 
 
 @pytest.mark.parametrize("frozen", [True, False])

@@ -8,7 +8,7 @@ from pixelrl.envs.render.looks import LOOKS, chosen_cameras, switch_off
 
 
 class GymCameras:
-    """It draws through `env.render()`, which may place a goal's marker, with a renderer of its own in place."""
+    """Swaps its own renderer in, and calls `env.render()`: some environments place a goal's marker there."""
 
     def __init__(self, env: Any, asked: list[str], look: str, size: int | None) -> None:
         """Without a `size`, the picture has the environment's own."""
@@ -28,7 +28,7 @@ class GymCameras:
         for change in changes:
             setattr(*change)
         switch_off(renderer._get_viewer("rgb_array").scn, self.look.without)
-        for change in usual:  # the new context has read them
+        for change in usual:  # the new context has read our values, so the model gets its own back
             setattr(*change)
 
     def render(self) -> dict[str, Array]:

@@ -8,13 +8,14 @@ import numpy as np
 from gymnasium import spaces
 
 from pixelrl.core import Array
+from pixelrl.envs.gym import habits
 from pixelrl.envs.gym.spaces import image_names, image_parts, is_image, named_spaces, state_spaces
 from pixelrl.envs.vectors import vector_parts
 from pixelrl.errors import EnvironmentFailedError, InputError
-from pixelrl.imaging.reading import looked_up, read_part, to_frame
+from pixelrl.imaging.reading import looked_up, read_part, to_frame, upright
 from pixelrl.settings.env_args import parse_env_args
 from pixelrl.settings.environment import EnvSetup
-from pixelrl.settings.observed import DEFAULT_CAMERA, GUESSED, RENDER
+from pixelrl.settings.observed import ALL, DEFAULT_CAMERA, RENDER
 from pixelrl.spec import PartSpec
 
 if TYPE_CHECKING:
@@ -28,31 +29,56 @@ def is_mujoco(env: Any) -> bool:
 class GymObserver:
     def __init__(self, env: Any, setup: EnvSetup) -> None:
         self.env, self.setup, space = env, setup, env.observation_space
-        self.state_spaces = state_spaces(space, setup.images)
+        codes = setup.reading.knows_habits and habits.observes_cell_codes(env)
+        self.state_spaces = state_spaces(space, None if codes or setup.reading.whole_state else setup.images)
         self.cameras: GymCameras | None = None
         self.filming: GymCameras | None = None
         self.observed: list[PartSpec] = []
         self.drawn: list[PartSpec] = []
         self.parts: tuple[PartSpec, ...] = ()
+        self.stacked_frames = 0
         if setup.obs == "state":
             return
+        if codes and setup.images == ALL:
+            raise InputError(
+                "MiniGrid's image holds the codes of cells, and no pixels. Add --images render to see the whole maze,"
+                " with --env-args agent_pov=true to see only what the agent does; or --obs state for the codes."
+            )
         renders = RENDER in image_names(space, setup.images)
         if renders and env.render_mode != "rgb_array":
-            raise InputError('This environment has no images. Give it render_mode="rgb_array", or use --obs state.')
-        images = image_parts(space, setup)
+            raise InputError(
+                'This environment has no images. Make it with render_mode="rgb_array", as --env-args'
+                " render_mode=rgb_array does, or use --obs state."
+            )
+        stacked = habits.stacked_frames(env) if setup.reading.knows_habits else 0
+        images = image_parts(space, setup, stacked)
+        self.stacked_frames = stacked if images else 0
         sizes = {
             name: math.prod(each.shape)
             for name, each in named_spaces(space).items()
             if each.shape is not None and not is_image(each)
         }
         vectors = vector_parts(setup.vectors, sizes)
-        if setup.images != GUESSED:  # such a run saw the environment's own picture, whatever its settings said
+        if setup.reading.draws_mujoco:
             self._choose_cameras(renders)
-        names = list(self.cameras.indices) if self.cameras and setup.camera != -1 else [RENDER] * renders
-        self.drawn = [PartSpec(name, (setup.image_size, setup.image_size, 3)) for name in names]
+        if renders:
+            self.drawn = self._drawn_parts(self.cameras, setup.image_size)
         self.observed, self.parts = images + vectors, (*images, *self.drawn, *vectors)
         if len({part.name for part in self.parts}) < len(self.parts):
             raise InputError("One name is chosen twice, in --images, --camera and --vectors. Keep one.")
+
+    def _drawn_parts(self, cameras: "GymCameras | None", size: int) -> list[PartSpec]:
+        """One for each camera. A picture that nobody chose a camera for is named `render`."""
+        if cameras is None:
+            return [PartSpec(RENDER, (size, size, 3))]
+        return [
+            PartSpec(
+                RENDER if self.setup.camera == -1 else name,
+                (size, size, 3),
+                upside_down=self.setup.reading.knows_habits and habits.is_upside_down(self.env, index),
+            )
+            for name, index in cameras.indices.items()
+        ]
 
     def _choose_cameras(self, renders: bool) -> None:
         setup = self.setup
@@ -73,7 +99,7 @@ class GymObserver:
         return GymCameras(self.env, asked, look, size)
 
     def take_context(self) -> Any:
-        """Gymnasium draws in whichever OpenGL context is current, which may be another environment's."""
+        """Make this environment's OpenGL context current, since Gymnasium draws in whichever is. Returns its viewer."""
         if viewer := is_mujoco(self.env) and getattr(self.env.unwrapped.mujoco_renderer, "viewer", None):
             viewer.make_context_current()
         return viewer
@@ -86,7 +112,8 @@ class GymObserver:
     def observe(self, observation: Any) -> dict[str, Array]:
         try:
             seen = {part.name: read_part(looked_up(observation, part.name), part) for part in self.observed}
-            seen |= {part.name: read_part(each, part) for part, each in zip(self.drawn, self._pictures(), strict=True)}
+            for part, picture in zip(self.drawn, self._pictures(), strict=True):
+                seen[part.name] = read_part(upright(picture, part), part)
         except InputError as error:
             raise EnvironmentFailedError(f"The environment's observation cannot be read. {error}") from None
         for part in self.observed:
@@ -99,7 +126,7 @@ class GymObserver:
         return np.concatenate([np.zeros(0), *values], dtype=np.float32)  # type: ignore[list-item]
 
     def begin_filming(self, size: int) -> None:
-        """Before the episode, as it may reset the environment."""
+        """Call this before the episode begins, since it may reset the environment."""
         if self.setup.obs == "state" and self.env.render_mode != "rgb_array":
             raise InputError('This environment cannot be filmed. Give it render_mode="rgb_array".')
         if is_mujoco(self.env) and self.env.render_mode == "rgb_array":
@@ -107,7 +134,8 @@ class GymObserver:
 
     def large_picture(self, observation: Any, size: int) -> Array:
         if self.filming:
-            return to_frame(next(iter(self.filming.render().values())), size)
+            (picture,) = self.filming.render().values()
+            return to_frame(upright(picture, self._drawn_parts(self.filming, size)[0]), size)
         if not self.observed or not self.observed[0].is_image:
             return to_frame(np.asarray(self.env.render()), size)
         part = self.observed[0]

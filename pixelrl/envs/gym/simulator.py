@@ -1,6 +1,6 @@
-"""Any Gymnasium environment: making it, and its actions, rewards and ends."""
+"""Any Gymnasium environment: its actions, rewards and ends."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,46 +9,14 @@ import numpy as np
 from gymnasium import spaces
 
 from pixelrl.core import Array
+from pixelrl.envs.gym import habits
 from pixelrl.envs.gym.observer import GymObserver
-from pixelrl.envs.gym.spaces import image_names
 from pixelrl.envs.simulator import Held, frame_by_frame
 from pixelrl.errors import EnvironmentFailedError, InputError, shorten
 from pixelrl.settings.environment import EnvSetup
-from pixelrl.settings.observed import RENDER
-from pixelrl.support.plugins import import_module
+from pixelrl.spec import UNBOUNDED
 
 GymEnv = gymnasium.Env[Any, Any]
-
-
-def registered(name: str, images: str | None) -> Callable[..., GymEnv]:
-    """`images` is that setting, or None if no picture is needed."""
-    module, _, identifier = name.rpartition(":")
-    if module:
-        import_module(module)
-
-    def make(**arguments: Any) -> GymEnv:
-        env = gymnasium.make(identifier, disable_env_checker=True, **arguments)
-        renders = images and RENDER in image_names(env.observation_space, images)
-        if renders and "rgb_array" in env.metadata["render_modes"] and "render_mode" not in arguments:
-            env.close()
-            env = gymnasium.make(identifier, disable_env_checker=True, render_mode="rgb_array", **arguments)
-        return env
-
-    return make
-
-
-def made(make: Callable[[], GymEnv]) -> GymEnv:
-    try:
-        env = make()
-    except (gymnasium.error.Error, TypeError, ImportError) as error:
-        raise InputError(f"Gymnasium cannot make this environment: {error}") from error
-    except AssertionError as error:
-        raise InputError(
-            f"This environment failed an assertion as it was made: {error!r}. Does it need another version of MuJoCo?"
-        ) from error
-    if not isinstance(env, gymnasium.Env):
-        raise InputError(f"The task's function must return a gymnasium.Env, not {type(env).__name__}.")
-    return env
 
 
 @contextmanager
@@ -64,7 +32,7 @@ def failing_as(method: str) -> Iterator[None]:
 
 
 def unpacked_step(result: Any) -> tuple[Any, Any, bool, bool, Mapping[str, Any]]:
-    """Gymnasium's five values. The old Gym's four are as clear, since its time limit is marked in `info`."""
+    """Gymnasium's five values. The old Gym's four can be turned into them, since `info` marks its time limit."""
     if not isinstance(result, tuple | list) or len(result) not in (4, 5):
         raise EnvironmentFailedError(
             f"The environment's step returned {shorten(result)}."
@@ -78,6 +46,19 @@ def unpacked_step(result: Any) -> tuple[Any, Any, bool, bool, Mapping[str, Any]]
     return observation, reward, bool(ends[0]), bool(ends[1]), info
 
 
+def _action_boxes(space: spaces.Space[Any]) -> list[spaces.Box]:
+    """One for each member of a team, or one in all."""
+    members = list(space) if isinstance(space, spaces.Tuple) else [space]
+    boxes = [box for box in members if isinstance(box, spaces.Box)]
+    if len(boxes) < len(members):
+        raise InputError(f"The action space is {space}. Wrap it so that it is Discrete or a bounded Box.")
+    if not all((np.abs(np.array([box.low, box.high], float)) < UNBOUNDED).all() for box in boxes):
+        raise InputError(
+            f"The action space is {space}, which sets no real limit. Give it a bounded Box of the actions to explore."
+        )
+    return boxes
+
+
 class GymSimulator:
     """A team's environment has a Tuple of Boxes as its action space, and may have a Tuple of images as
     its observation and each member's reward in `info["rewards"]`."""
@@ -87,30 +68,50 @@ class GymSimulator:
         self.env, self.borrowed = env, borrowed
         self.success: bool | None = None
         self.observation: Any = None
+        self.intervention: Array | None = None
+        self.knows_habits = setup.reading.knows_habits
         self.space = space = self.env.action_space
         self.discrete = isinstance(space, spaces.Discrete)
-        self.member_sizes = tuple(map(spaces.flatdim, space)) if isinstance(space, spaces.Tuple) else ()
-        boxes = list(space) if isinstance(space, spaces.Tuple) else [space]
+        self.member_sizes: tuple[int, ...] = ()
+        self.whole_numbers: tuple[bool, ...] = ()
         if isinstance(space, spaces.Discrete):
             self.low, self.high = np.array([space.start]), np.array([space.start + space.n - 1])
-        elif all(isinstance(box, spaces.Box) and box.is_bounded() for box in boxes):
+        else:
+            boxes = _action_boxes(space)
             flat: Any = spaces.flatten_space(space)
             self.low, self.high = flat.low, flat.high
-        else:
-            raise InputError(f"The action space is {space}. Wrap it so that it is Discrete or a bounded Box.")
+            if isinstance(space, spaces.Tuple):
+                self.member_sizes = tuple(box.low.size for box in boxes)
+            whole = tuple(box.low.dtype.kind != "f" for box in boxes for _ in box.low.flat)
+            if any(whole) and self.knows_habits:
+                self.whole_numbers = whole
+        if self.knows_habits:
+            habits.refuse_a_second_frame_skip(env, setup.action_repeat)
         with failing_as("start"):
             self.observer = GymObserver(env, setup)
-        self.parts = self.observer.parts
+        self.parts, self.stacked_frames = self.observer.parts, self.observer.stacked_frames
 
     def reset(self, seed: int) -> None:
         with failing_as("reset"):
             self.observer.take_context()
+            if self.knows_habits:
+                habits.seed_ahead_of_reset(self.env, seed)
             result = self.env.reset(seed=seed)
         with_info = isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], Mapping | None)
         self.observation, self.success = result[0] if with_info else result, None
 
     def hold(self, action: Array, frames: int) -> Held:
-        return frame_by_frame(self.step, action, frames)
+        self.intervention = None
+        return frame_by_frame(self.step, action, frames)._replace(intervention=self.intervention)
+
+    def _read_intervention(self, action: Any) -> Array:
+        members = action if self.member_sizes and isinstance(action, tuple | list) else [action]
+        flat = np.concatenate([np.ravel(member) for member in members], dtype=float)
+        if flat.shape != self.low.shape or not np.isfinite(flat).all():
+            raise EnvironmentFailedError(
+                f"The environment's intervene_action is {shorten(action)}. It must be an action of {self.space}."
+            )
+        return flat
 
     def step(self, action: Array) -> tuple[float | Array, bool, bool]:
         command = int(action[0]) if self.discrete else spaces.unflatten(self.space, action)
@@ -120,7 +121,9 @@ class GymSimulator:
             rewards = np.array(info["rewards"] if self.member_sizes and "rewards" in info else reward, dtype=float)
             if reward is None or rewards.size not in (1, len(self.member_sizes)):
                 raise EnvironmentFailedError(f"The environment's reward is {shorten(reward)}. It must be one number.")
-            # Each by its field's custom: Meta-World counts a success at any step, and the Fetch tasks only at the last.
+            if info.get("intervene_action") is not None:
+                self.intervention = self._read_intervention(info["intervene_action"])
+            # Fetch reports `is_success`, which counts at the last step. Meta-World's `success` counts at any step.
             if "is_success" in info:
                 self.success = bool(info["is_success"])
             elif "success" in info:
@@ -147,5 +150,5 @@ class GymSimulator:
         self.observer.close()
         if not self.borrowed:
             if viewer := self.observer.take_context():
-                viewer.con.free()  # later it would free another environment's buffers
+                viewer.con.free()  # left to the garbage collector, it would free another environment's buffers
             self.env.close()

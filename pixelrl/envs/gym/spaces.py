@@ -6,20 +6,20 @@ import numpy as np
 from gymnasium import spaces
 
 from pixelrl.errors import InputError, unknown
-from pixelrl.imaging.reading import WHOLE, axes_of, channels_last, stored_shape
+from pixelrl.imaging.reading import GREY_STACK, WHOLE, axes_of, channels_last, stored_shape
 from pixelrl.settings.environment import EnvSetup
-from pixelrl.settings.observed import ALL, GUESSED, RENDER, parse_ranges
+from pixelrl.settings.observed import ALL, RENDER, parse_ranges
 from pixelrl.spec import UNBOUNDED, Declared, PartSpec
 
 Space = spaces.Space[Any]
 SMALLEST_IMAGE = 8
 SMALLEST_MAP = 16
-"""A smaller table of other numbers than bytes or RGB is a matrix of state."""
+"""A table that is neither bytes nor RGB needs this side to count as an image. A smaller one is a matrix of state."""
 RANGES_OF_GREY_PICTURES: dict[bool, list[tuple[float, float]]] = {
     True: [(0, 255)],
     False: [(0, 1), (-1, 1), (-0.5, 0.5), (0, 255)],
 }
-"""For whole numbers, and for fractions."""
+"""By whether the levels are whole numbers."""
 
 
 def named_spaces(space: Space, path: str = "") -> dict[str, Space]:
@@ -35,7 +35,7 @@ def named_spaces(space: Space, path: str = "") -> dict[str, Space]:
 
 
 def _lengths(space: Space) -> dict[str, int]:
-    """Of each axis, if it were an image. Empty if it cannot be one."""
+    """The length of each axis, if the space is taken for an image. Empty if it cannot be one."""
     shape = space.shape if isinstance(space, spaces.Box) else ()
     return {"c": 1} | dict(zip(axes_of(shape), shape, strict=True)) if 1 < len(shape) < 5 else {}
 
@@ -46,20 +46,11 @@ def is_image(space: Space) -> bool:
     return bool(length) and min(length["h"], length["w"]) >= least
 
 
-def _guessed_images(space: Space) -> list[str]:
-    """What format 1 took for images. It never looked into a Dict."""
-    members = list(space) if isinstance(space, spaces.Tuple) else [space]
-    shapes = [member.shape if isinstance(member, spaces.Box) else () for member in members]
-    large = all(len(shape) in (2, 3) and sorted(shape)[-2] >= SMALLEST_IMAGE for shape in shapes)
-    return list(named_spaces(space)) if large else []
-
-
 def image_names(space: Space, asked: str) -> list[str]:
     """The images that `--images` chooses. Among them `RENDER` stands for what the environment draws."""
     named = named_spaces(space)
-    if asked in (ALL, GUESSED):
-        found = [name for name in named if is_image(named[name])] if asked == ALL else _guessed_images(space)
-        return found or [RENDER]
+    if asked == ALL:
+        return [name for name in named if is_image(named[name])] or [RENDER]
     valid = [*(name for name in named if _lengths(named[name])), RENDER]
     for name in asked.split(","):
         if name not in valid:
@@ -67,23 +58,22 @@ def image_names(space: Space, asked: str) -> list[str]:
     return asked.split(",")
 
 
-def state_spaces(space: Space, images: str) -> dict[str, Space]:
-    """What is no image. If that is nothing, it is what is no RGB image either, such as a large matrix."""
+def state_spaces(space: Space, images: str | None) -> dict[str, Space]:
+    """The parts that are no images, or all parts if `images` is None. A large matrix that stands alone is a state."""
     # A space of its author's own, such as MiniGrid's mission, has no numbers to give.
     named = {
         name: each
         for name, each in named_spaces(space).items()
         if each.shape is not None or isinstance(each, spaces.Text)
     }
-    if images == GUESSED:
-        return {} if _guessed_images(space) else named
+    if images is None:
+        return named
     return {name: each for name, each in named.items() if not is_image(each)} or {
         name: each for name, each in named.items() if each.dtype != np.uint8 and _lengths(each)["c"] % 3
     }
 
 
-def _declared(name: str, space: Any, given: tuple[float, float] | None) -> Declared:
-    axes = axes_of(space.shape)
+def _declared(name: str, space: Any, axes: str, given: tuple[float, float] | None) -> Declared:
     lows = channels_last(space.low, axes).min((0, 1, 2)).astype(float)
     highs = channels_last(space.high, axes).max((0, 1, 2)).astype(float)
     if given:
@@ -97,20 +87,27 @@ def _declared(name: str, space: Any, given: tuple[float, float] | None) -> Decla
     return Declared(axes, tuple(lows[:count].tolist()), tuple(highs[:count].tolist()), space.dtype.kind != "f")
 
 
-def _is_depth(name: str, space: Any) -> bool:
-    """Or a mask, or any other measurement: neither RGB, nor within the usual bounds of a grey picture."""
+def _is_depth(name: str, space: Any, axes: str) -> bool:
+    """Whether it holds measurements, as depth and masks do: it is not RGB, and lacks a grey picture's bounds."""
     usual = (space.low.min(), space.high.max()) in RANGES_OF_GREY_PICTURES[space.dtype.kind != "f"]
-    return "depth" in name.lower() or bool(_lengths(space)["c"] % 3 and not usual)
+    is_rgb = "c" in axes and space.shape[axes.index("c")] % 3 == 0
+    return "depth" in name.lower() or not (is_rgb or usual)
 
 
-def image_parts(space: Space, setup: EnvSetup) -> list[PartSpec]:
-    """Those of the chosen images that are in the observation."""
+def image_parts(space: Space, setup: EnvSetup, stacked_frames: int) -> list[PartSpec]:
+    """Those of the chosen images that are in the observation, which may be a stack of `stacked_frames`."""
     names, side = [name for name in image_names(space, setup.images) if name != RENDER], setup.image_size
-    if setup.images == GUESSED:
+    if not setup.reading.uses_bounds:
         return [PartSpec(name, (side, side, 3)) for name in names]
     named, ranges = named_spaces(space), parse_ranges(setup.image_range)
-    depths = [name for name in names if _is_depth(name, named[name])]
-    if "" in ranges:  # for the depth images, if there are any
+    shapes = {name: named[name].shape or () for name in names}
+    # By its shape alone, a stack of three grey frames would pass for one RGB frame, and one of six for two.
+    axes = {
+        name: GREY_STACK if len(shape) == 3 and shape[0] == stacked_frames and shape[0] % 3 == 0 else axes_of(shape)
+        for name, shape in shapes.items()
+    }
+    depths = [name for name in names if _is_depth(name, named[name], axes[name])]
+    if "" in ranges:  # a range without a name is for the depth images, or for all if none is depth
         ranges = dict.fromkeys(depths or names or [RENDER], ranges.pop("")) | ranges
     for name in ranges.keys() - names:
         raise InputError(
@@ -119,9 +116,9 @@ def image_parts(space: Space, setup: EnvSetup) -> list[PartSpec]:
     return [
         PartSpec(
             name,
-            stored_shape(named[name].shape or (), side),
+            stored_shape(shapes[name], side, axes[name]),
             name in depths,
-            _declared(name, named[name], ranges.get(name)),
+            _declared(name, named[name], axes[name], ranges.get(name)),
         )
         for name in names
     ]

@@ -1,10 +1,11 @@
 """Environments in worker processes, for `--envs N`.
 
 Gymnasium's vector environments do not serve: they step all at once, so that none could run during an update,
-and they cannot tell a hang or play an episode again.
+and they cannot tell that an environment hangs.
 """
 
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import Hashable, Sequence
@@ -15,13 +16,14 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from pixelrl.envs.base import BaseEnv, Request
+from pixelrl.core import Array
+from pixelrl.envs.base import BaseEnv, Request, WorkerKilledError
+from pixelrl.envs.env import Env
 from pixelrl.envs.make import EnvSource, is_the_only_one, make_env
 from pixelrl.envs.render.gl import ALREADY_TRIED, choose_backend
 from pixelrl.envs.workers.worker import Report
 from pixelrl.errors import EnvironmentFailedError, InputError, TrainingError
 from pixelrl.settings.environment import EnvSetup
-from pixelrl.settings.tasks import GYM_PREFIX
 from pixelrl.settings.visual_shifts import VisualShift
 from pixelrl.spec import Step
 
@@ -29,7 +31,6 @@ from pixelrl.spec import Step
 SERVE = "import sys; sys.path[:] = sys.argv[2:]; from pixelrl.envs.workers.worker import serve; serve(int(sys.argv[1]))"
 START_SECONDS = 300
 STOP_SECONDS = 2
-STEPS_PLAYED_AGAIN_IN_A_TIMEOUT = 50
 
 
 class Worker:
@@ -48,11 +49,11 @@ class Worker:
             )
 
     def send(self, key: Hashable, method: str, argument: Any) -> None:
-        with suppress(ConnectionError):  # its death is reported when the answer is due, which does not vary
+        with suppress(ConnectionError):  # `receive` reports its death, at a step that does not depend on timing
             self.connection.send((key, method, argument))
 
     def receive(self, key: Hashable, seconds: float) -> Report:
-        """Its other environments' answers may come first, and are kept."""
+        """Answers from the worker's other environments may come first, and are kept for later."""
         while key not in self.arrived:
             try:
                 if not self.connection.poll(seconds):
@@ -66,7 +67,8 @@ class Worker:
                 self.close()
                 status = self.process.returncode
                 cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-                raise EnvironmentFailedError(f"{self.name} {cause}.") from None
+                failure = WorkerKilledError if status == -signal.SIGKILL else EnvironmentFailedError
+                raise failure(f"{self.name} {cause}.") from None
         if isinstance(report := self.arrived.pop(key), Exception):
             raise report
         return report
@@ -83,14 +85,15 @@ class RemoteEnv(BaseEnv):
     """It keeps all that a checkpoint needs on this side, so a worker's death loses nothing."""
 
     def __init__(self, worker: Worker, key: Hashable, setup: EnvSetup) -> None:
-        """The worker has been told to open it."""
-        super().__init__(setup.frame_stack)
-        self.worker, self.key, self.timeout = worker, key, setup.env_timeout
-        self.spec, self.renderer = self._result(max(self.timeout, START_SECONDS))
+        """The worker has been told to open it, and answers with the first frame."""
+        super().__init__(setup)
+        self.worker, self.key = worker, key
+        self.spec, self.renderer, frame = self._result(max(setup.env_timeout, START_SECONDS))
+        self._begin_episode(frame)
 
     def _result(self, seconds: float) -> Any:
         report = self.worker.receive(self.key, seconds)
-        result, self.episode, self.frames, self.failed_resets, self.success, self._checksum = report
+        result, self.episode, self.frames, self.failed_resets, self.success, self.checksum = report
         return result
 
     def request(self, request: Request) -> None:
@@ -100,29 +103,18 @@ class RemoteEnv(BaseEnv):
         self.worker.send(self.key, "answer", request)
 
     def _answer(self, request: Request) -> Step:
-        step: Step = self._result(self.timeout)
-        if isinstance(request, int):
-            self.actions = []
-            self.stack.extend([step.frame] * self.spec.frame_stack)
-        else:
-            self.actions.append(request)
-            self.stack.append(step.frame)
+        step: Step = self._result(self.setup.env_timeout)
         return step
 
-    def play_again(self, position: dict[str, Any]) -> bool:
-        self.worker.send(self.key, "play_again", position)
-        self.actions = [np.array(action, np.float32) for action in position["actions"]]
-        arrived, self.stack = self._result(self.timeout * (1 + len(self.actions) / STEPS_PLAYED_AGAIN_IN_A_TIMEOUT))
-        return bool(arrived)
-
-    def checksum(self) -> int:
-        return self._checksum
+    def state(self) -> Array:
+        self.worker.send(self.key, "state", None)
+        return np.asarray(self._result(self.setup.env_timeout))
 
 
 def _pickled(setup: EnvSetup, *arguments: Any) -> bytes:
-    """With the task's registration, which the user's script may have made."""
+    """The arguments of `make_env`, and the task's registration, which the user's script may have made."""
     gymnasium = sys.modules.get("gymnasium")
-    registration = gymnasium and gymnasium.registry.get(setup.task.removeprefix(GYM_PREFIX))
+    registration = gymnasium and gymnasium.registry.get(setup.parsed_task.name)
     try:
         return bytes(cloudpickle.dumps((setup, *arguments, registration)))
     except Exception as error:
@@ -138,11 +130,17 @@ def open_envs(
     cuda_index: int | None,
     cleanup: ExitStack,
 ) -> list[list[BaseEnv]]:
-    """For each stream and shift, an environment in each worker. `--envs 1` needs none."""
-    if setup.envs == 1:
-        return [[cleanup.enter_context(closing(make_env(setup, *kind, source, cuda_index)))] for kind in kinds]
-    if is_the_only_one(source):
+    """For each stream and shift, `--envs` environments. Above one, each worker holds one of every kind."""
+    if is_the_only_one(source) and setup.envs > 1:
         raise InputError(f"envs={setup.envs} needs that many environments. Pass a function that makes one.")
+    if setup.envs == 1:
+        here: list[Env] = []
+        for stream, shift in kinds:
+            if here and here[0].is_only_one:
+                here.append(here[0].for_stream(stream))
+            else:
+                here.append(cleanup.enter_context(closing(make_env(setup, stream, shift, source, cuda_index))))
+        return [[env] for env in here]
     if sys.platform == "win32":
         raise InputError("--envs needs Linux or macOS. Leave it out.")
     messages = [_pickled(setup, *kind, source, cuda_index) for kind in kinds]

@@ -23,7 +23,7 @@ class Report(NamedTuple):
     frames: int
     failed_resets: int
     success: bool | None
-    checksum: int
+    checksum: int | None
 
 
 class Host:
@@ -38,20 +38,20 @@ class Host:
 
             gymnasium.registry[registration.id] = registration
         self.envs[key] = env = self.cleanup.enter_context(closing(make_env(*arguments)))
-        return env.spec, env.renderer
+        return env.spec, env.renderer, env.stack[-1]
 
     def answer(self, key: Hashable, request: Request) -> Any:
         self.envs[key].request(request)
         return self.envs[key].answer()
 
-    def play_again(self, key: Hashable, position: dict[str, Any]) -> Any:
-        return self.envs[key].play_again(position), self.envs[key].stack
+    def state(self, key: Hashable, _: None) -> Any:
+        return self.envs[key].state()
 
     def call(self, key: Hashable, method: str, argument: Any) -> Report | Exception:
         try:
             result, env = getattr(self, method)(key, argument), self.envs[key]
-            return Report(result, env.episode, env.frames, env.failed_resets, env.success, env.checksum())
-        except (InputError, TrainingError, FloatingPointError) as error:
+            return Report(result, env.episode, env.frames, env.failed_resets, env.success, env.checksum)
+        except (InputError, TrainingError) as error:
             return error
         except Exception as error:
             return EnvironmentFailedError(f"An environment failed in its worker: {error!r}.")
