@@ -16,6 +16,8 @@ from OpenGL import GL
 from pixelrl.core import Array
 
 ALL_BUFFERS = GL.GL_COLOR_BUFFER_BIT | GL.GL_DEPTH_BUFFER_BIT | GL.GL_STENCIL_BUFFER_BIT
+SPARE_MESH = -1
+"""A plane with this `dataid` is drawn by the display list `basePlane`. MuJoCo needs that only for reflections."""
 
 
 def view_is_fixed(model: Any, camera: int) -> bool:
@@ -50,11 +52,9 @@ class Scenery:
     def __init__(self, context: Any) -> None:
         self.picture, self.kept = context.offFBO, framebuffer_like(context)
         self.area = (0, 0, context.offWidth, context.offHeight)
-        switch_on = GL.glGenLists(1)
-        GL.glNewList(switch_on, GL.GL_COMPILE)
+        GL.glNewList(context.basePlane, GL.GL_COMPILE)
         GL.glDisable(GL.GL_RASTERIZER_DISCARD)
         GL.glEndList()
-        self.switch_as_mesh = switch_on - context.basePlane - 1  # MuJoCo numbers a plane's mesh from there
         self.geoms: list[Any] | None = None
         """Those in the kept picture, the floor first. None until the episode's first frame is drawn."""
 
@@ -65,7 +65,7 @@ class Scenery:
             GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, self.kept)
             GL.glBlitFramebuffer(*self.area, *self.area, ALL_BUFFERS, GL.GL_NEAREST)
             GL.glEnable(GL.GL_RASTERIZER_DISCARD)
-            self.geoms[0].dataid = self.switch_as_mesh
+            self.geoms[0].dataid = SPARE_MESH
             for geom in self.geoms[1:]:
                 geom.type = mujoco.mjtGeom.mjGEOM_NONE
         return draw_scene()
