@@ -182,10 +182,10 @@ def test_meta_worlds_cameras_are_turned_upright(tmp_path):
     seen = []
     with opened(make, camera="corner,front") as env:
         corner, front = (env.stack[-1][name].astype(int) for name in ("corner", "front"))
-        env.simulator.observer.begin_filming(16)
-        filmed = env.simulator.large_picture(16)
         user = pixelrl.Policy(lambda stack: seen.append(stack["corner"][0, -1]) or torch.zeros(1, 1), env.spec, 1)
         user.act(env.simulator.observer.cameras.render())
+        env.simulator.observer.begin_filming(16)
+        filmed = env.simulator.large_picture(16)
     assert np.array_equal(seen[0], corner), "a policy is given what the environment draws"
     assert front[:8, 8:].any() and not front[8:].any()
     assert np.abs(corner - front).mean() < 1 and np.abs(filmed - front).mean() < 3
@@ -206,6 +206,7 @@ def test_a_released_run_goes_on_seeing_and_acting_as_it_did():
         opened(grey_stack, stored=replace(STORED_BY_FORMAT_2, knows_habits=True))
 
 
+@pytest.mark.filterwarnings("ignore:.*render_modes")
 def test_an_environment_that_lists_no_render_modes_is_told_how_to_give_pictures(cli, monkeypatch):
     class Blind(Spot):
         metadata = {}  # noqa: RUF012
