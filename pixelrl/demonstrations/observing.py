@@ -13,7 +13,7 @@ from pixelrl.core import Array
 from pixelrl.demonstrations.data_set import DataSet, conversion
 from pixelrl.envs.gym.spaces import is_image, state_spaces
 from pixelrl.errors import InputError
-from pixelrl.imaging.reading import WHOLE, axes_of, read_part
+from pixelrl.imaging.reading import GREY_STACK, WHOLE, axes_of, read_part, upright
 from pixelrl.settings.environment import EnvSetup
 from pixelrl.settings.observed import DEFAULT_CAMERA, RENDER
 from pixelrl.spec import Declared, EnvSpec, Observed, PartSpec
@@ -48,18 +48,21 @@ def _name_in(data: DataSet, part: PartSpec, spec: EnvSpec) -> str:
 def _as_stored(data: DataSet, name: str, part: PartSpec) -> PartSpec:
     """The part, changed to say how the data holds it."""
     space: Any = data.observations[name]
-    if name in data.facts.resized and (side := space.shape[-2]) < part.shape[-2]:
-        raise InputError(
-            f"{name} was stored at {side} px, so it would be more blurred than live frames of {part.shape[-2]} px."
-            f" Use --image-size {side}, or record it again at the larger size."
-        )
+    if name in data.facts.resized:
+        part = replace(part, upside_down=False)  # it was turned upright before it was stored
+        if (side := space.shape[-2]) < part.shape[-2]:
+            raise InputError(
+                f"{name} was stored at {side} px, so it would be more blurred than live frames of {part.shape[-2]} px."
+                f" Use --image-size {side}, or record it again at the larger size."
+            )
     if name in data.facts.converted:
         if data.facts.converted[name] != conversion(part):
             raise InputError(f"{name} was recorded with another --image-range or --vectors. Use the recorded run's.")
         levels = Declared("fhwc"[-len(space.shape) :], (0,), (255,), whole_numbers=True)
         return replace(part, span=None, declared=levels if part.is_image else None)
-    declared = part.declared
-    if not declared or (axes_of(space.shape), space.dtype.kind != "f") == (declared.axes, declared.whole_numbers):
+    if (declared := part.declared) is None:
+        return part
+    if declared.axes in (axes_of(space.shape), GREY_STACK) and (space.dtype.kind != "f") == declared.whole_numbers:
         return part
     if space.dtype != np.uint8 or part.depth or "c" not in declared.axes:
         raise InputError(
@@ -95,7 +98,7 @@ class DataObserver:
         def read(part: PartSpec) -> Array:
             name, stored = self.sources[part.name]
             try:
-                return read_part(observation[name], stored)
+                return read_part(upright(observation[name], stored), stored)
             except InputError as error:
                 raise InputError(f"{error} Leave it out, or record it as this environment gives it.") from None
 

@@ -40,6 +40,7 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):
             if name not in PICTURE_SETTINGS:
                 raise unknown("setting of Recorder", name, PICTURE_SETTINGS)
         setup = resolve(settings | {"task": FUNCTION_PREFIX + type(env).__name__}).environment
+        setup = setup.changed(action_repeat=1, frame_stack=1)  # each step is stored as it comes
         simulator = make_simulator(setup, UNSHIFTED, env, None, renders=setup.obs == "pixels")
         assert isinstance(simulator, GymSimulator)
         self._simulator, self._observer = simulator, simulator.observer

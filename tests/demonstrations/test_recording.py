@@ -1,12 +1,14 @@
 """Episodes that pixelrl writes, as Minari and pixelrl read them."""
 
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium
 import minari
 import numpy as np
 import pytest
+from gymnasium.wrappers import FrameStackObservation, GrayscaleObservation
 from toys import Robot, Spot, Team
 
 import pixelrl
@@ -25,6 +27,7 @@ TOYS = {
     "cameras and a vector": (Robot, {"vectors": "joints[0:1]", "image_range": "wrist=1:4", "state_critic": True}),
     "discrete": (lambda: Spot(discrete=True), {"agent": "qr-dqn"}),
     "other bounds": (lambda: Spot(low=2.0, high=6.0), {}),
+    "a grey stack": (lambda: FrameStackObservation(GrayscaleObservation(Spot()), 3), {"frame_stack": 1}),
     "team": (Team, {"agent": "maddpg"}),
     "state": (Robot, {"obs": "state"}),
 }
@@ -98,6 +101,16 @@ def test_a_recorder_draws_what_training_draws(capsys):
     assert "drawn at" not in capsys.readouterr().err
     read_episodes("out", env.setup.changed(render="stock"), env.spec, None)
     assert "drawn at 16 px lean, and this run draws at 16 px stock" in capsys.readouterr().err
+
+
+def test_an_upside_down_camera_is_turned_once():
+    env, expected = live(Spot), []
+    write_steps(Path("as_seen"), env, random_episode(env, expected))
+    list(random_episode(live(Recorder(Spot(), "as_given")), []))
+    env.spec = replace(env.spec, parts=(replace(env.spec.parts[0], upside_down=True),))
+    assert_same(*read("as_seen", env), expected)
+    turned = [(action, step._replace(frame=np.rot90(step.frame, 2))) for action, step in expected]
+    assert_same(*read("as_given", env), turned)
 
 
 def test_minari_loads_ours_by_name_without_loss(monkeypatch):
