@@ -43,7 +43,8 @@ def _check_pictures(env: BaseEnv) -> None:
                 f"Scaled by its bounds, {part.name} spans {levels} of 255 levels in its first frames."
                 f" Give the values that it really has, as in --image-range {part.name}=0:5."
             )
-            if blank:
+            # A scene may really be dark. A depth camera whose bounds nobody has looked at is almost surely wrong.
+            if blank or (part.depth and not env.setup.image_range and env.spec.knows_habits):
                 raise InputError(problem)
             note(f"Warning: {problem}")
         if len(part.shape) == 4 and env.spec.frame_stack > 1:

@@ -16,10 +16,22 @@ from pixelrl.runs.video import CODECS, video_frames, write_video
 from pixelrl.settings.conversion import typed
 from pixelrl.settings.observed import AS_AN_OLDER_RUN_SAW
 from pixelrl.settings.visual_shifts import VisualShift, parse_shift
+from pixelrl.spec import EnvSpec
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.storage.scores import remember, scene
 from pixelrl.storage.sources import warn_of_shared_pictures
 from pixelrl.support.terminal import note
+
+
+def _refuse_a_misfit(trained: EnvSpec, given: EnvSpec) -> None:
+    def shapes(spec: EnvSpec) -> tuple[object, ...]:
+        return [part.shape for part in spec.parts], spec.actions, len(spec.low)
+
+    if shapes(trained) != shapes(given):
+        raise InputError(
+            f"The policy sees {trained.describe()} and drives {len(trained.low)} actuators. This environment shows"
+            f" {given.describe()} and has {len(given.low)}. Give one with the spaces that it was trained on."
+        )
 
 
 def score_under(
@@ -45,10 +57,11 @@ def score_under(
     warn_of_shared_pictures(config, shifts)
     trained_on = RunFolder(run).meta().get("renderer") if run.is_dir() else None
     if other_render and config.parsed_task.is_gymnasium:
-        trained_on = None  # Gymnasium's renderer is named by its look, which the user has just chosen
+        trained_on = None  # its name holds the look, so it differs only because the user asked for another
     for shift in shifts:
         with ExitStack() as cleanup:
             (envs,) = open_envs(setup, [("evaluation", shift)], source, None, cleanup)
+            _refuse_a_misfit(stored.spec, envs[0].spec)
             if (renderer := envs[0].renderer) != (trained_on or renderer):
                 note(f"This run was trained on {trained_on}, and is evaluated on {renderer}. Pixels may differ.")
                 trained_on = None

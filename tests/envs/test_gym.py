@@ -299,6 +299,8 @@ def test_evaluate_scores_a_run_from_a_function_and_films_one_episode_in_both_pan
 
     trained = pixelrl.train(Spot, **SHORT)
     assert pixelrl.evaluate(trained.out, Spot).score == pytest.approx(trained.score, rel=1e-3)
+    with pytest.raises(pixelrl.InputError, match=r"drives 1 actuators.* has 2"):
+        pixelrl.evaluate(trained.out, Recording(spaces.Box(-1, 1, (2,))))
     result = pixelrl.evaluate(trained.out, Unseeded(steps=12), episodes=3, video="run.avi")
     assert len(result.returns) == 3 and result.success_rate is None
     video = cv2.VideoCapture("run.avi")

@@ -136,9 +136,11 @@ def test_where_bounds_are_infinite_or_useless_a_setting_gives_the_range(space):
         assert np.array_equal(env.obs[0, ..., 0], LEVELS)
 
 
-def test_a_narrow_range_is_warned_of_and_missing_depth_is_black(capsys):
+def test_depth_in_a_narrow_range_is_refused_until_a_range_is_given_and_missing_depth_is_black(capsys):
     value = np.where(RAMP < 1, RAMP, np.nan).astype(np.float32)
-    with showing(Box(0, 50, (16, 16)), value) as env:
+    with showing(Box(0, 50, (16, 16)), value) as env, pytest.raises(pixelrl.InputError, match="spans 5 of 255"):
+        check_frames(env)
+    with showing(Box(0, 50, (16, 16)), value, image_range="0:50") as env:
         check_frames(env)
         assert env.obs[0, 0, -2:, 0].tolist() == [5, 0] and "spans 5 of 255 levels" in capsys.readouterr().err
 
