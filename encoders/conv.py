@@ -50,7 +50,7 @@ class StackConvolution(nn.Conv3d):
         return maps.permute(0, 2, 3, 4, 1).squeeze(1).permute(0, 3, 1, 2)
 
 
-@twinned(twins.deep_convolutions, fingerprint="b62f13ab", layers=(StackConvolution, nn.Conv2d))
+@twinned(twins.deep_convolutions, layers=(StackConvolution, nn.Conv2d))
 def deep_convolutions(stacks: Tensor, first: nn.Module, rest: nn.ModuleList) -> Tensor:
     """The last layer's maps, flattened with the channels last."""
     maps: Tensor = first(stacks).relu()

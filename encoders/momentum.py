@@ -13,7 +13,7 @@ from pixelrl.backend.twins import optimiser as twins
 Net = TypeVar("Net", bound=nn.Module, covariant=True)
 
 
-@twinned(twins.polyak, fingerprint="b48f34c1")
+@twinned(twins.polyak)
 def polyak(*, targets: Sequence[Tensor], sources: Sequence[Tensor], tau: float) -> None:
     """Move each target the share `tau` of the way to its source."""
     torch._foreach_lerp_(list(targets), list(sources), tau)

@@ -25,7 +25,7 @@ def padded_side(side: int) -> int:
     return side + (2 - side) % (2 * PATCH)
 
 
-@twinned(twins.with_edge_repeated, fingerprint="b34da29d")
+@twinned(twins.with_edge_repeated)
 def with_edge_repeated(stacks: Tensor, side: int) -> Tensor:
     index = torch.arange(side, device=stacks.device).clamp(max=stacks.shape[-2] - 1)
     return stacks.index_select(-3, index).index_select(-2, index)
@@ -37,7 +37,7 @@ def padded(stacks: Tensor) -> Tensor:
     return stacks if side == padded_side(side) else with_edge_repeated(stacks, padded_side(side))
 
 
-@twinned(twins.motion_convolution, fingerprint="31f13808")
+@twinned(twins.motion_convolution)
 def motion_convolution(stacks: Tensor, kernel: Tensor, bias: Tensor, contrast: float, patch: int) -> Tensor:
     """A 4x4 convolution of stride 2 and a ReLU, over frame differences and the newest frame's local contrast.
 
@@ -57,7 +57,7 @@ def motion_convolution(stacks: Tensor, kernel: Tensor, bias: Tensor, contrast: f
     return maps.unflatten(2, (-1, patch)).unflatten(1, (-1, patch)).transpose(2, 3).contiguous()
 
 
-@twinned(twins.read_out, fingerprint="99a8736b", layers=(nn.Linear,))
+@twinned(twins.read_out, layers=(nn.Linear,))
 def read_out(maps: Tensor, coordinates: Tensor, sharpness: float, *layers: nn.Module) -> Tensor:
     """Features from maps that come patch by patch, with each place's (y, x) in `coordinates`."""
     heat, patch, from_keypoints, from_patches = layers

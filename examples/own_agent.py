@@ -10,9 +10,6 @@ from pixelrl.extend import Agent, CriticLoss, Head, bootstrap, setting, squared_
 class MeanCritics(Agent):
     """A deterministic actor that trusts the mean of its critics, where TD3 would trust the lowest."""
 
-    # Its losses make the same computation at every update, so they may be recorded once and replayed.
-    replayable = True
-
     class Settings(Agent.Settings):
         mean_critics: int = setting(2, "Critics in the ensemble.", 1, 32)
         action_noise: float = setting(0.3, "The size of the exploration noise.", 0, 1)

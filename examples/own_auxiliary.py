@@ -4,14 +4,14 @@ import torch
 from torch import Tensor
 
 from pixelrl import Batch
-from pixelrl.extend import Auxiliary, Head, setting, squared_error
+from pixelrl.extend import Auxiliary, Head, Needs, setting, squared_error
 
 
 class Inverse(Auxiliary):
     """Inverse dynamics: tell the action from the features before and after it."""
 
-    # It makes the same computation at every update, so it may be recorded once and replayed.
-    replayable = True
+    # `next_obs` is --n-step steps on. The observation that this one action led to is the first of the future.
+    needs = Needs(future_steps=1)
 
     class Settings(Auxiliary.Settings):
         inverse_weight: float = setting(1.0, "Weight of telling the action.", 0, 1000)
@@ -21,10 +21,12 @@ class Inverse(Auxiliary):
         return self.settings.inverse_weight
 
     def build(self) -> None:
-        # A head reads the features and one more vector. Here that is the next features.
+        # A head reads the features and one more vector. Here that is the features after the action.
         head = Head(self.layout, self.spec.action_size, self.layout.features, depth=1)
         self.head = self.networks.trained("inverse", head)
 
     def loss(self, batch: Batch, features: Tensor, next_features: Tensor) -> Tensor:
-        guess = torch.tanh(self.head(features[0], next_features[0]))
+        with torch.no_grad():
+            after = self.agent.momentum_encoder(batch.future.obs[:, 0])
+        guess = torch.tanh(self.head(features[0], after))
         return squared_error(guess, batch.action)

@@ -1,6 +1,6 @@
 """Kill a run at random moments, resume each, and compare with a run that was never stopped.
 
-    python experiments/kill_and_resume.py [KILLS]
+    python experiments/kill_and_resume.py [KILLS [ENVS]]
 
 Checkpoints are so frequent here that many kills land inside one.
 """
@@ -29,15 +29,15 @@ FLAGS = (
 SIGNALS = (signal.SIGKILL, signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGINT)
 
 
-def train(out: Path) -> None:
+def train(out: Path, envs: str) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with open(os.devnull, "w") as sys.stdout, open(f"{out}.log", "a") as log, redirect_stderr(log):
-        sys.exit(main([*FLAGS.split(), "--out", str(out)]))
+        sys.exit(main([*FLAGS.split(), "--envs", envs, "--out", str(out)]))
 
 
 def run(out: Path, stop_after: float | None = None, number: int = 0) -> tuple[int | None, float]:
     """The exit status, and the seconds since the run's folder appeared."""
-    process = multiprocessing.Process(target=train, args=(out,))
+    process = multiprocessing.Process(target=train, args=(out, sys.argv[2] if sys.argv[2:] else "1"))
     process.start()
     while not out.exists() and process.is_alive():
         time.sleep(0.002)

@@ -18,18 +18,22 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 if TYPE_CHECKING:
     from pixelrl.augment.compose import augmentation
     from pixelrl.core import Batch
+    from pixelrl.demonstrations.recorder import Recorder
     from pixelrl.errors import InputError, TrainingError
     from pixelrl.launch import Result, train
     from pixelrl.replay.frames import FrameReplay
     from pixelrl.runs.policy import Policy, load
     from pixelrl.runs.scoring import evaluate
+    from pixelrl.training.callbacks import Callback
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Batch",
+    "Callback",
     "FrameReplay",
     "InputError",
     "Policy",
+    "Recorder",
     "Result",
     "TrainingError",
     "augmentation",
@@ -40,9 +44,11 @@ __all__ = [
 
 _HOMES = {
     "Batch": "core",
+    "Callback": "training.callbacks",
     "FrameReplay": "replay.frames",
     "InputError": "errors",
     "Policy": "runs.policy",
+    "Recorder": "demonstrations.recorder",
     "Result": "launch",
     "TrainingError": "errors",
     "augmentation": "augment.compose",

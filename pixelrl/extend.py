@@ -5,6 +5,7 @@ from pixelrl.agents.auxiliary import Auxiliary
 from pixelrl.agents.losses import info_nce, quantile_huber, squared_error
 from pixelrl.agents.targets import bootstrap
 from pixelrl.agents.tqc import TQC
+from pixelrl.core import Needs
 from pixelrl.networks.mlp import Head
 from pixelrl.settings.fields import setting
 
@@ -14,6 +15,7 @@ __all__ = [
     "Auxiliary",
     "CriticLoss",
     "Head",
+    "Needs",
     "bootstrap",
     "info_nce",
     "quantile_huber",

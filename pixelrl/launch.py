@@ -5,18 +5,20 @@ import os
 import platform
 import re
 import time
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pixelrl import __version__
+from pixelrl.errors import InputError
 from pixelrl.settings.config import Config
 from pixelrl.settings.conversion import typed
 from pixelrl.settings.files import FORMAT_VERSION, config_text
+from pixelrl.settings.observed import AS_AN_OLDER_RUN_SAW
 from pixelrl.settings.resolve import resolve
 from pixelrl.settings.tasks import FUNCTION_PREFIX
 from pixelrl.settings.visual_shifts import parse_shifts
@@ -24,7 +26,9 @@ from pixelrl.storage import sources
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.storage.settling import read_file, settle
 from pixelrl.support.files import write_atomically
+from pixelrl.support.plugins import blaming
 from pixelrl.support.terminal import note
+from pixelrl.training.callbacks import Callback, checked_callback
 
 if TYPE_CHECKING:
     import gymnasium
@@ -43,14 +47,24 @@ class Result:
     seconds: float
 
 
-def default_folder(config: Config, resume: bool) -> RunFolder:
-    """The first free one of NAME, NAME-2, ...; to resume, the last one taken."""
+def default_folders(config: Config) -> Iterator[RunFolder]:
+    """runs/NAME, runs/NAME-2, and so on."""
     name = re.sub(r"[^\w.-]+", "_", f"{config.task}-{config.agent}-seed{config.seed}")
-    folders = (RunFolder(Path("runs") / (name if number == 1 else f"{name}-{number}")) for number in count(1))
-    taken = None
-    while (folder := next(folders)).holds_run():
-        taken = folder
-    return taken if resume and taken else folder
+    return (RunFolder(Path("runs") / (name if number == 1 else f"{name}-{number}")) for number in count(1))
+
+
+def claim_new_folder(config: Config) -> RunFolder:
+    """Only one process can make a folder, so runs that start together each get their own."""
+    for folder in default_folders(config):
+        with suppress(FileExistsError):
+            folder.path.mkdir(parents=True)
+            break
+    return folder
+
+
+def last_default_folder(config: Config) -> RunFolder | None:
+    made = takewhile(lambda folder: folder.path.exists(), default_folders(config))
+    return next((folder for folder in reversed(list(made)) if folder.holds_run()), None)
 
 
 def describe_machine(trainer: "Trainer") -> dict[str, Any]:
@@ -59,7 +73,7 @@ def describe_machine(trainer: "Trainer") -> dict[str, Any]:
     compute = trainer.agent.compute
     operations = sorted(compute.kernels.used if compute.kernels else ())
     return {
-        "renderer": trainer.env.renderer,
+        "renderer": trainer.collector.envs[0].renderer,
         "hardware": describe(compute.device),
         "device": str(compute.device),
         "precision": compute.precision,
@@ -87,39 +101,61 @@ def record(folder: RunFolder, config: Config, machine: dict[str, Any], resumed: 
     write_atomically(folder / "meta.json", json.dumps(meta, indent=2) + "\n")
 
 
+def announce(config: Config, trainer: "Trainer", machine: dict[str, Any], folder: RunFolder) -> None:
+    pixels = config.pixels
+    if machine["renderer"].endswith("lean") and "lean" not in pixels:
+        pixels += ", drawn lean"
+    note(
+        f"{config.agent} on {config.task} ({pixels}), seeing {trainer.agent.spec.describe()},"
+        f" {machine['device']}, updates in {machine['precision']} by {machine['updates']}: {folder.path}"
+    )
+    if not trainer.learner.waits:
+        note("Acting does not wait for learning here, so this run cannot be repeated bit for bit.")
+    sources.warn_of_shared_pictures(config, parse_shifts(config.eval_shifts))
+
+
 def launch(
     file: str | os.PathLike[str] | None,
     settings: Mapping[str, Any],
     out: str | os.PathLike[str] | None,
     resume: bool,
     allow_imports: bool,
+    callbacks: Sequence[Callback | str],
     started: float,
     source: Any = None,
 ) -> Result:
     given, file_out, file_resume = read_file(Path(file)) if file else ({}, None, False)
+    if typed(settings).get("images") == AS_AN_OLDER_RUN_SAW:
+        raise InputError(
+            f"--images {AS_AN_OLDER_RUN_SAW} marks a run of pixelrl 0.1. Leave it out, or give all or render."
+        )
     given, out, resume = given | typed(settings), out or file_out, resume or file_resume
-    folder = RunFolder(Path(out).expanduser()) if out else default_folder(resolve(given), resume)
-    config = settle(given, folder, resume, allow_imports)
-    folder.meta()
+    folder = RunFolder(Path(out).expanduser()) if out else last_default_folder(resolve(given)) if resume else None
+    config = settle(given, folder, resume, allow_imports) if folder else resolve(given)
+    if folder:
+        folder.meta()  # refuses a damaged or a newer one
+    own_callbacks = [checked_callback(callback) for callback in callbacks]
 
     # Imported only now, so that a slip in the settings is reported without waiting for torch.
     from pixelrl.backend.compute import choose_compute
-    from pixelrl.build.trainer import make_trainer
+    from pixelrl.build.trainer import make_trainer, open_environments, run_with_watchers
+    from pixelrl.training.progress import Clock
+    from pixelrl.training.saver import Saver
 
     with ExitStack() as cleanup:
-        trainer = make_trainer(config, choose_compute(config), folder, cleanup, source, started)
+        compute, resuming = choose_compute(config.machine), bool(folder and folder.policy.exists())
+        envs, evaluation_envs = open_environments(config, folder, source, compute.cuda_index, cleanup)
+        trainer = make_trainer(config, envs, compute, cleanup, Clock(started), resuming)
+
+        folder = folder or claim_new_folder(config)
         cleanup.enter_context(folder.lock())
         settle(given, folder, resume, allow_imports)  # another process may have begun here meanwhile
-        trainer.restore()
-        record(folder, config, machine := describe_machine(trainer), trainer.progress.frames > 0)
-        drawn = ", drawn lean" * (machine["renderer"].endswith("lean") and "lean" not in config.pixels)
-        note(
-            f"{config.agent} on {config.task} ({config.pixels}{drawn}), seeing {trainer.env.spec.describe()},"
-            f" {machine['device']}, updates in {machine['precision']} by {machine['updates']}: {folder.path}"
-        )
-        sources.warn_of_shared_pictures(config, parse_shifts(config.eval_shifts))
-        progress = trainer.run()
-    return Result(folder.path, progress.score, progress.frames, progress.seconds)
+        (saver := Saver(config, folder, trainer)).restore(trainer)
+        record(folder, config, machine := describe_machine(trainer), trainer.frames > 0)
+        announce(config, trainer, machine, folder)
+        with blaming([name for name in callbacks if isinstance(name, str)], only_in_their_files=True):
+            run_with_watchers(config, trainer, saver, evaluation_envs, own_callbacks)
+    return Result(folder.path, trainer.progress.score, trainer.frames, trainer.seconds)
 
 
 def train(
@@ -129,6 +165,7 @@ def train(
     resume: bool = False,
     config: str | os.PathLike[str] | None = None,
     allow_imports: bool = False,
+    callbacks: Sequence[Callback | str] = (),
     **settings: Any,
 ) -> Result:
     """Train one run. The keywords are the flags of `pixelrl train`, with underscores.
@@ -140,4 +177,4 @@ def train(
     if task is not None:
         name = getattr(task, "__name__", type(getattr(task, "unwrapped", task)).__name__)
         settings["task"] = task if source is None else FUNCTION_PREFIX + name
-    return launch(config, settings, out, resume, allow_imports, started, source)
+    return launch(config, settings, out, resume, allow_imports, callbacks, started, source)

@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
-from toys import CARTPOLE, ROOT, TINY, flags
+from safetensors.torch import load_file
+from toys import CARTPOLE, ROOT, TINY, flags, weights
 
 import pixelrl
 from pixelrl import extend
@@ -33,15 +34,16 @@ def test_the_public_names_are_promised():
 
     assert {
         name: arguments(getattr(pixelrl, name))
-        for name in set(pixelrl.__all__) - {"InputError", "TrainingError", "Policy"}
+        for name in set(pixelrl.__all__) - {"InputError", "TrainingError", "Policy", "Callback"}
     } == {
-        "train": "task out resume config allow_imports settings",
+        "train": "task out resume config allow_imports callbacks settings",
+        "Recorder": "env path frames_per_second settings",
         "Result": "out score frames seconds",
         "load": "run allow_imports",
         "evaluate": "run env shift episodes backgrounds render video allow_imports",
         "augmentation": "expression",
         "FrameReplay": "frame_shape action_size capacity frame_stack n_step discount views augment seed device",
-        "Batch": "obs action reward discount next_obs strong_obs state next_state",
+        "Batch": "obs action reward discount next_obs strong_obs state next_state future",
     }
     methods = {
         f"{kind.__name__}.{name}": arguments(method)
@@ -57,7 +59,8 @@ def test_the_public_names_are_promised():
         "FrameReplay.sample": "self batch_size",
     }
     assert {name: arguments(getattr(extend, name)) for name in set(extend.__all__) - {"Agent", "TQC", "Auxiliary"}} == {
-        "CriticLoss": "loss metrics features next_features",
+        "CriticLoss": "loss metrics features next_features errors",
+        "Needs": "future_steps one_draw priority demonstration_share",
         "Head": "layout outputs action_size members depth",
         "bootstrap": "reward discount atoms",
         "info_nce": "predicted actual temperature",
@@ -80,11 +83,15 @@ def test_train_py_works_beside_a_users_encoders_py():
     assert "at 400 frames" in python(ROOT / "train.py", *flags(CARTPOLE))
 
 
-@pytest.mark.parametrize("example", ["own_augmentation", "own_encoder", "own_agent", "own_auxiliary"])
-def test_the_plug_in_examples(cli, example):
+@pytest.mark.parametrize("example", ["own_augmentation", "own_encoder", "own_agent", "own_auxiliary", "own_lookahead"])
+def test_a_plug_in_example_changes_the_weights(cli, example):
+    """Against a run without it, or for a network of its own, against its start."""
     text = Path(shutil.copy(ROOT / f"examples/{example}.py", ".")).read_text()
     command = shlex.split(re.search(r'pixelrl (train .*)"""', text)[1])
-    assert cli(*command, *flags(CARTPOLE | {"log_images": True}))[0] == 0
+    assert cli(*command, *flags(CARTPOLE | {"log_images": True, "snapshot_every": 200}), "--out", "own")[0] == 0
+    own_network = example in ("own_encoder", "own_agent")
+    other = load_file(min(Path("own/snapshots").iterdir())) if own_network else weights(pixelrl.train(**CARTPOLE).out)
+    assert all(not torch.equal(tensor, other[name]) for name, tensor in weights(Path("own")).items())
 
 
 def test_the_script_examples():
@@ -145,7 +152,7 @@ def test_the_benchmarks_deep_encoder_sees_more_different_frames_than_a_batch_has
     config = compare.contestants({"render": "lean", "image_size": 32}, ["baseline"])["pixelrl drqv2"]
     contestant = compare.Ours(config.changed(batch_size=16, replay_capacity=600))
     with contestant.cleanup:
-        ring = contestant.trainer.ring
+        ring = contestant.trainer.learner.feed.ring
         assert len(ring.read(ring.written - 200, ring.written)["frames"].unique(dim=0)) > 16
         assert contestant.cycle() == baseline.STEPS_PER_UPDATE * baseline.REPEAT
 

@@ -24,6 +24,7 @@ ROOT = Path(__file__).parents[1]
 PIXELRL = [sys.executable, "-m", "pixelrl"]
 TINY = {"image_size": 16, "hidden_size": 16, "batch_size": 8, "eval_episodes": 1, "log_images": False, "device": "cpu"}
 TINY |= {"threads": 1}  # the tests themselves fill the cores
+TINY |= {"lr_decay_frames": 0}  # so that a run which is cut short and extended equals a whole one
 CARTPOLE = TINY | {"task": "cartpole-swingup", "frames": 400, "warmup_frames": 200, "max_episode_frames": 120}
 # So that retuning the preset moves no count.
 CARTPOLE |= {"action_repeat": 4, "updates_per_step": 0.25, "episode_starts": 1}
@@ -168,7 +169,13 @@ def toy_agent(agent="tqc", actuators=1, dtype=torch.float32, spec=None, compute=
         "member_sizes": (1,) * actuators if agent == "maddpg" else (),
     }
     compute = Compute(torch.device("cpu"), dtype, **compute or {})
-    return make_agent(config, EnvSpec(**fields | (spec or {})), input_size(config), compute, Streams(1))
+    made = make_agent(config, EnvSpec(**fields | (spec or {})), input_size(config), compute, Streams(1))
+    made.config = config
+    return made
+
+
+def action_for(agent, obs, frames=0):
+    return agent.act([obs], frames, [0])[0]
 
 
 def frame_shape(policy):

@@ -1,36 +1,56 @@
 """What an agent is put together from: its networks, a critic loss, perhaps an actor loss, and a way to explore."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
-from itertools import chain
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import or_
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from pixelrl.agents.auxiliary import Auxiliary
-from pixelrl.agents.held_noise import HeldNoise
+from pixelrl.agents.critics import regression
+from pixelrl.agents.exploration import HeldNoise
 from pixelrl.backend.compute import Compute
 from pixelrl.backend.kernels import in_use
 from pixelrl.backend.precision import products_in
+from pixelrl.backend.recording import Recording
 from pixelrl.backend.transfer import batch_of_one, to_device
-from pixelrl.bundle import each, leaves, refilled
-from pixelrl.core import Array, Batch, Metrics
+from pixelrl.bundle import each
+from pixelrl.core import Array, Batch, Metrics, Needs
 from pixelrl.encoders.conv import Encoder
+from pixelrl.errors import InputError
 from pixelrl.networks.mlp import Layout
 from pixelrl.networks.optimiser import descend
 from pixelrl.networks.policy import PolicyNetwork
-from pixelrl.networks.registry import LossName, Networks
+from pixelrl.networks.registry import Networks
 from pixelrl.settings import fields
-from pixelrl.settings.agents import agent_settings
-from pixelrl.settings.config import Config
-from pixelrl.settings.options import ActorCritic, ActorDelay, OffPolicySettings, StateCritic
+from pixelrl.settings.groups import LearningSettings, NetworkSettings
+from pixelrl.settings.options import ActorCritic, ActorDelay, OffPolicySettings
 from pixelrl.spec import EnvSpec, Observed
 from pixelrl.support.streams import Streams
 
 FINAL_LR_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class AgentSetup:
+    """All that an agent is made from."""
+
+    settings: Any
+    """This run's values of the agent's own `Settings`."""
+    networks: NetworkSettings
+    learning: LearningSettings
+    spec: EnvSpec
+    envs: int
+    input_size: int
+    """The side of the augmented images; 0 from state."""
+    augmented: bool
+    auxiliaries: Sequence[tuple[type[Auxiliary], fields.Settings]]
 
 
 class CriticLoss(NamedTuple):
@@ -40,6 +60,8 @@ class CriticLoss(NamedTuple):
     """What `encode` gave. The auxiliary losses train through these, and the actor gets them detached."""
     next_features: Tensor
     """What `encode_next` gave."""
+    errors: Tensor | None = None
+    """[B], how far each sample's value is from its target. Only priorities need them."""
 
 
 class Due(NamedTuple):
@@ -47,55 +69,64 @@ class Due(NamedTuple):
     targets: bool
 
 
+class Outcome(NamedTuple):
+    names: list[str]
+    values: Tensor
+    errors: Tensor | None
+    images: dict[str, Tensor]
+
+
 class Agent(ABC):
     Settings: ClassVar[type[fields.Settings]] = OffPolicySettings
-    replayable: ClassVar[bool] = False
-    """A user's class sets this itself if its losses make the same computation each time, and so may be recorded."""
-    settings: Any
-    """This run's values of `Settings`."""
+    needs = Needs()
+    off_policy: ClassVar[bool] = True
 
-    def __init__(
-        self,
-        config: Config,
-        spec: EnvSpec,
-        encoder: Encoder,
-        input_size: int,
-        compute: Compute,
-        streams: Streams,
-        auxiliaries: Sequence[Callable[["Agent"], Auxiliary]] = (),
-    ) -> None:
-        self.config, self.spec, self.compute, self.streams = config, spec, compute, streams
-        self.settings = config.part(agent_settings(config.agent))
+    def __init__(self, setup: AgentSetup, encoder: Encoder, compute: Compute, streams: Streams) -> None:
+        self.setup, self.settings, self.spec = setup, setup.settings, setup.spec
+        self.compute, self.streams = compute, streams
         self.updates = 0
-        self.lane = 0
-        """Which of the run's environments it is acting in."""
-        with torch.no_grad():
-            blank = batch_of_one(spec.blank())
-            features = PolicyNetwork(encoder.eval(), nn.Identity(), input_size).features(blank).shape[-1]
-        vectors = spec.frame_stack * sum(part.shape[0] for part in spec.vectors)
-        sizes = (features, config.trunk_size, config.hidden_size)
-        self.layout = Layout(*sizes, config.layer_norm, config.orthogonal_init, vectors)
+        self.errors: Tensor | None = None
+        self.images: dict[str, Tensor] = {}
+        """Those two are the latest update's."""
+        self._logged_scalars: Metrics = {}
+        self._logged_images: dict[str, Tensor] = {}
+        self._recordings: dict[Hashable, Recording[Any]] = {}
 
-        self.networks = Networks(compute.device, config.lr)
-        # A critic that reads the state never reaches the encoder.
-        trainer: LossName = "actor" if config.part(StateCritic).state_critic else "critic"
-        self.encoder = self.momentum_encoder = self.networks.trained("encoder", encoder, by=trainer)
-        pace = config.part(OffPolicySettings)
-        if config.has(OffPolicySettings) and pace.momentum_encoder:
-            self.momentum_encoder = self.networks.following("momentum", encoder, tau=pace.encoder_tau)
-        self.policy = PolicyNetwork(encoder, self.build(), input_size).eval()
-        self.auxiliaries = [made for make in auxiliaries if (made := make(self)).weight]
+        self.networks = Networks(compute.device, setup.learning.lr)
+        self._take_encoder(encoder)
+        self.policy = PolicyNetwork(encoder, self.build(), setup.input_size).eval()
+        self.auxiliaries = [made for kind, settings in setup.auxiliaries if (made := kind(self, settings)).weight]
         for auxiliary in self.auxiliaries:
             auxiliary.build()
         self._held_noise = None
-        if (longest := config.part(ActorCritic).noise_hold) > 1:
-            self._held_noise = self.networks.kept("held_noise", HeldNoise(config.envs, spec.action_size, longest))
+        if isinstance(self.settings, ActorCritic) and self.settings.noise_hold > 1:
+            self._held_noise = HeldNoise(self.networks, setup.envs, self.spec.action_size, self.settings.noise_hold)
         self.networks.refuse_strays(self)
 
-        self._every = (config.part(ActorDelay).actor_every, pace.target_every)
+        self.all_needs = reduce(or_, [auxiliary.needs for auxiliary in self.auxiliaries], self.needs)
+        self.actor_every = self.settings.actor_every if isinstance(self.settings, ActorDelay) else 1
         self._losses = (self._with_auxiliaries, self.actor_loss)
         self._compiled_losses = (compute.compiled(self._with_auxiliaries), compute.compiled(self.actor_loss))
-        self._recordings: dict[Hashable, Any] = {}
+        self.acting = self._lagging_copy() if self.can_lag else self
+        """What the loop acts with."""
+
+    def _take_encoder(self, encoder: Encoder) -> None:
+        sizes, spec, networks = self.setup.networks, self.spec, self.networks
+        with torch.no_grad():
+            features = PolicyNetwork(encoder.eval(), nn.Identity(), self.setup.input_size)(batch_of_one(spec.blank()))
+        vectors = spec.frame_stack * sum(part.shape[0] for part in spec.vectors)
+        self.layout = Layout(
+            features.shape[-1], sizes.trunk_size, sizes.hidden_size, sizes.layer_norm, sizes.orthogonal_init, vectors
+        )
+        if sizes.freeze_encoder:  # it then never leaves evaluation mode, so its batch norms keep their statistics too
+            networks.kept("encoder", encoder.requires_grad_(False))
+        else:  # a critic that reads the state never reaches the encoder
+            networks.trained("encoder", encoder, by="actor" if spec.state_size else "critic")
+        self.encoder = self.momentum_encoder = encoder
+        if self.off_policy and self.settings.momentum_encoder:
+            self.momentum_encoder = networks.following("momentum", encoder, tau=self.settings.encoder_tau)
+
+    # What a subclass writes.
 
     @abstractmethod
     def build(self) -> nn.Module:
@@ -111,18 +142,29 @@ class Agent(ABC):
 
     @abstractmethod
     def explore(self, features: Tensor, noise: Tensor) -> Tensor:
-        """The action to take in training, for one observation and the `exploration_noise`."""
+        """The action to take in training, for each row of the features and of the `exploration_noise`."""
 
     def value(self, features: Tensor) -> Tensor:
-        """What the saliency image shows the gradient of. Without a value, that is what moves the action."""
+        """The saliency image shows the gradient of this. Without a critic to ask, it shows what moves the action."""
         action: Tensor = self.policy.head(features)
         return action.square()
 
+    def follow_schedules(self, frames: int) -> None:
+        """Called before each update. A value that changes with time is best written into a tensor here, in place."""
+        learning = self.setup.learning
+        fallen = min(max(2 * frames / learning.lr_decay_frames - 1, 0), 1) if learning.lr_decay_frames else 0
+        self.networks.schedule(learning.lr * (1 - fallen * (1 - FINAL_LR_SHARE)))
+
+    def begin_episode(self, lane: int) -> None:  # noqa: B027
+        """Only agents whose exploration noise is correlated in time have something to do here."""
+
+    # What its losses call.
+
     def encode(self, batch: Batch) -> Tensor:
         """`[views * B, features]`: the weak views of obs, and then the strong ones if there are any."""
-        views = (
-            batch.obs if batch.strong_obs is None else each(lambda *both: torch.cat(both), batch.obs, batch.strong_obs)
-        )
+        views = batch.obs
+        if batch.strong_obs is not None:
+            views = each(lambda *both: torch.cat(both), batch.obs, batch.strong_obs)
         features: Tensor = self.encoder(views.flatten(0, 1))
         return features
 
@@ -131,99 +173,146 @@ class Agent(ABC):
         features: Tensor = self.momentum_encoder(batch.next_obs.flatten(0, 1))
         return features
 
-    def _with_auxiliaries(self, batch: Batch, noise: Tensor) -> tuple[Tensor, Metrics, Tensor]:
-        loss, metrics, features, next_features = self.critic_loss(batch, noise)
-        for auxiliary in self.auxiliaries:
-            by_view = (rows.unflatten(0, (-1, len(batch.action))) for rows in (features, next_features))
-            metrics[f"{auxiliary.name}_loss"] = extra = auxiliary.loss(batch, *by_view)
-            loss = loss + auxiliary.weight * extra
-        return loss, metrics, features.detach()
+    def regress(self, estimate: Tensor, target: Tensor, features: Tensor, next_features: Tensor) -> CriticLoss:
+        """Every view in `estimate[critics, views * B, H, M]` regresses on the one `target[B, H, J]`."""
+        estimate, errors = estimate.unflatten(1, (-1, len(target))), None
+        if self.all_needs.priority:
+            errors = (estimate.detach().mean(-1) - target.mean(-1)).abs().mean((0, 1, 3))
+        return CriticLoss(*regression(estimate, target, self.settings), features, next_features, errors)
 
-    def step(self, due: Due, noise: Tensor, *columns: Any) -> tuple[list[str], Tensor]:
-        """One update, on tensors alone. Returns the metrics' names and values."""
-        batch, networks = Batch(*columns), self.networks
+    def log_scalar(self, name: str, value: Tensor | float) -> None:
+        """TensorBoard gets its mean over updates, as `update/NAME`."""
+        self._logged_scalars[name] = torch.as_tensor(value, device=self.compute.device).float().reshape(())
+
+    def log_image(self, name: str, image: Tensor) -> None:
+        """TensorBoard gets the latest at each evaluation, as `update/NAME`."""
+        self._logged_images[name] = image.detach()
+
+    # Learning.
+
+    def _with_auxiliaries(self, batch: Batch, noise: Tensor) -> CriticLoss:
+        own = CriticLoss(*self.critic_loss(batch.looking_ahead(self.needs.future_steps), noise))
+        loss, metrics = own.loss, own.metrics
+        for auxiliary in self.auxiliaries:
+            by_view = (rows.unflatten(0, (-1, len(batch.action))) for rows in (own.features, own.next_features))
+            extra = auxiliary.loss(batch.looking_ahead(auxiliary.needs.future_steps), *by_view)
+            metrics[f"{auxiliary.name}_loss"] = extra
+            loss = loss + auxiliary.weight * extra
+        return CriticLoss(loss, metrics, own.features.detach(), own.next_features, own.errors)
+
+    def step(self, due: Due, batch: Batch, noise: Tensor) -> Outcome:
+        """One update, on tensors alone: descend on the critic loss, then on the actor loss, then move the copies."""
+        networks = self.networks
         critic_loss, actor_loss = self._losses if networks.hooked() else self._compiled_losses
         with networks.learning():
             with self.precision():
-                loss, metrics, features = critic_loss(batch, noise[:-2].flatten(0, 1))
-            descend(loss, networks.trained_by["critic"], self.config.max_grad_norm)
+                loss, metrics, features, _, errors = critic_loss(batch, noise[:-2].flatten(0, 1))
+            descend(loss, networks.trained_by["critic"], self.setup.learning.max_grad_norm)
             if due.actor and networks.trained_by["actor"]:
                 with self.precision():
-                    loss, more = actor_loss(batch, features, noise[-2:].flatten(0, 1))
+                    own_batch = batch.looking_ahead(self.needs.future_steps)
+                    loss, more = actor_loss(own_batch, features, noise[-2:].flatten(0, 1))
                 descend(loss, networks.trained_by["actor"])
                 metrics |= more
         if due.targets:
             networks.follow()
-        return list(metrics), torch.stack([value.detach() for value in metrics.values()])
+        metrics, images = metrics | self._logged_scalars, dict(self._logged_images)
+        self._logged_scalars.clear()
+        self._logged_images.clear()
+        return Outcome(list(metrics), torch.stack([value.detach() for value in metrics.values()]), errors, images)
 
     def update(self, batch: Any, frames: int) -> Metrics:
         self.follow_schedules(frames)
         self.notice(batch.obs)
-        noise = self.noise("update", len(batch.next_obs) + 2, len(batch.action), self.spec.action_size)
-        due = Due(*(self.updates % every == 0 for every in self._every))
+        shape = (len(batch.next_obs) + 2, len(batch.action), self.spec.action_size)
+        noise = to_device(self.streams["update"].standard_normal(shape, dtype=np.float32), self.compute.device)
+        due = Due(self.updates % self.actor_every == 0, self.updates % self.settings.target_every == 0)
         self.updates += 1
-        names, values = self._run((due, batch.obs.shape), partial(self.step, due), noise, *batch)
+        names, values, errors, images = self.run((due, batch.obs.shape), partial(self.step, due), batch, noise)
+        self.images.update(images)
+        if self.all_needs.priority:
+            if errors is None or errors.shape != batch.action.shape[:1]:
+                raise InputError("Priorities need each sample's error. Return them as CriticLoss's `errors`, [B].")
+            self.errors = errors.detach()
         return dict(zip(names, values.clone().unbind(), strict=True))
 
     def notice(self, obs: Tensor) -> None:
-        for encoder in dict.fromkeys([self.encoder, self.momentum_encoder]) if self.layout.vectors else ():
-            encoder.notice(obs)
-
-    def _run(self, key: Hashable, function: Callable[..., Any], *inputs: Tensor | None) -> Any:
-        """With the fast operations, and from a recording unless that would skip a hook."""
-        if len(self.spec.parts) > 1:  # a recording takes plain tensors
-            whole, like = function, [each(lambda _: None, value) for value in inputs]
-            function, inputs = lambda *flat: whole(*refilled(like, flat)), tuple(chain(*map(leaves, inputs)))
-        if self.compute.replays and not self.networks.hooked():
-            function = self._recordings.get(key) or self._recordings.setdefault(key, self.compute.recorded(function))
-        with in_use(self.compute.kernels):
-            return function(*inputs)
-
-    @property
-    def replaying(self) -> bool:
-        return any(recording.replaying for key, recording in self._recordings.items() if key != "acting")
-
-    @property
-    def computed_by(self) -> str:
-        """What has computed the updates so far."""
-        compute = self.compute
-        ways = ["torch.compile" if compute.compiles and self.config.has(OffPolicySettings) else "PyTorch"]
-        if compute.kernels and compute.kernels.used:
-            ways.insert(0, "C++ operations")
-        replayed = (", as a CUDA graph" if compute.device.type == "cuda" else ", replayed") * self.replaying
-        return " and ".join(ways) + replayed
+        """Update the running statistics of vectors. An encoder that was loaded and frozen keeps those it came with."""
+        if self.layout.vectors and not (self.setup.networks.freeze_encoder and self.setup.networks.encoder_from):
+            for encoder in dict.fromkeys([self.encoder, self.momentum_encoder]):
+                encoder.notice(obs)
 
     def precision(self) -> torch.autocast:
         return products_in(self.compute.dtype, self.compute.device)
 
-    def noise(self, stream: str, *shape: int) -> Tensor:
-        return to_device(self.streams[stream].standard_normal(shape, dtype=np.float32), self.compute.device)
+    def run(self, key: Hashable, function: Callable[..., Any], *inputs: Any) -> Any:
+        """Call `function` with the C++ operations, and from its recording unless that would skip a hook."""
+        if self.compute.records and not self.networks.hooked():
+            if key not in self._recordings:
+                self._recordings[key] = self.compute.recording(function)
+            function = self._recordings[key]
+        with in_use(self.compute.kernels):
+            return function(*inputs)
 
-    def follow_schedules(self, frames: int) -> None:
-        """Before each update. A value that changes with time goes into a tensor here, in place."""
-        length = self.config.lr_decay_frames
-        fallen = min(max(2 * frames / length - 1, 0), 1) if length else 0
-        self.networks.schedule(self.config.lr * (1 - fallen * (1 - FINAL_LR_SHARE)))
+    @property
+    def recorded(self) -> bool:
+        """Whether its updates so far could be recorded."""
+        return any(recording.player for key, recording in self._recordings.items() if key != "acting")
 
-    def begin_episode(self) -> None:  # noqa: B027
-        """Only agents with correlated exploration noise have something to do here."""
+    @property
+    def computed_by(self) -> str:
+        compute = self.compute
+        way = "torch.compile" if compute.compiles and self.off_policy else "PyTorch"
+        if compute.kernels and compute.kernels.used:
+            way = f"C++ operations and {way}"
+        if compute.records:
+            way += ", as a CUDA graph" if compute.device.type == "cuda" else ", recorded"
+        return way
 
-    def exploration_noise(self, frames: int) -> Tensor:
-        fresh = self.noise("exploration", 1, self.spec.action_size)
-        return self._held_noise(fresh, self.lane, self.streams["exploration"]) if self._held_noise else fresh
+    # Acting.
+
+    def _is_built_in(self, method: str) -> bool:
+        return bool(getattr(self, method).__module__.startswith("pixelrl."))
+
+    @property
+    def can_lag(self) -> bool:
+        """Whether acting may use a copy of the policy while the original learns.
+
+        A rollout must come from the very weights that learn from it, and a user's `explore` might read any state.
+        """
+        return self.off_policy and all(map(self._is_built_in, ("build", "explore")))
+
+    def _lagging_copy(self) -> Self:
+        lagging, copies = copy.copy(self), dict[int, Any]()
+        self.networks.kept("acting", copy.deepcopy(self.policy, copies).requires_grad_(False))
+        vars(lagging).update({name: copies[id(value)] for name, value in vars(self).items() if id(value) in copies})
+        lagging._recordings = {}
+        self._to_acting = [list(agent.policy.state_dict().values()) for agent in (lagging, self)]
+        return lagging
+
+    def refresh_acting(self) -> None:
+        if self.acting is not self:
+            lagging, newest = self._to_acting
+            torch._foreach_copy_(lagging, newest)
+
+    def exploration_noise(self, frames: int, lanes: Sequence[int]) -> Array:
+        """A row for each environment. Only those in `lanes` are about to act on theirs."""
+        rng = self.streams["exploration"]
+        fresh = rng.standard_normal((self.setup.envs, self.spec.action_size), dtype=np.float32)
+        return self._held_noise(fresh, lanes, rng) if self._held_noise else fresh
 
     @torch.no_grad()
     def _explore_from(self, obs: Tensor, noise: Tensor) -> Tensor:
-        return self.explore(self.policy.features(obs), noise).float()
+        features = self.policy.features(obs)
+        if self._is_built_in("explore"):
+            return self.explore(features, noise).float()
+        # A user's `explore` is promised one observation at a time.
+        return torch.cat(list(map(self.explore, features.split(1), noise.split(1)))).float()
 
-    def act(self, obs: Observed, frames: int) -> Array:
-        stacks = batch_of_one(obs, self.compute.device)
-        action: Array = self._run("acting", self._explore_from, stacks, self.exploration_noise(frames)).cpu().numpy()
-        return action[0].copy()
-
-    def inspect(self, stacks: Any) -> tuple[Any, Any]:
-        """The encoder's maps, and the value's gradient, part by part."""
-        pixels = each(lambda part: part.to(self.compute.device).float().requires_grad_(), stacks)
-        gradients = torch.autograd.grad(self.value(self.policy.features(pixels)).sum(), leaves(pixels))
-        with torch.no_grad():
-            return self.encoder.maps(pixels), refilled([pixels], gradients)[0]
+    def act(self, observations: Sequence[Observed], frames: int, lanes: Sequence[int]) -> Array:
+        """An action for each environment's observation, as one batch. Only those of `lanes` will be taken."""
+        device = self.compute.device
+        stacks = each(lambda *parts: to_device(np.array(parts), device), *observations)
+        noise = to_device(self.exploration_noise(frames, lanes), device)
+        actions: Array = self.run("acting", self._explore_from, stacks, noise).cpu().numpy()
+        return actions.copy()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from torch import Tensor
 
-from pixelrl.core import Batch
+from pixelrl.core import Batch, Needs
 from pixelrl.settings import fields
 
 if TYPE_CHECKING:
@@ -15,19 +15,16 @@ if TYPE_CHECKING:
 
 class Auxiliary(ABC):
     Settings: ClassVar[type[fields.Settings]] = fields.Settings
-    replayable: ClassVar[bool] = False
-    """As for an agent."""
-    settings: Any
-    """This run's values of `Settings`."""
+    needs = Needs()
 
-    def __init__(self, agent: "Agent") -> None:
-        self.settings = agent.config.part(self.Settings)
+    def __init__(self, agent: "Agent", settings: Any) -> None:
+        self.settings = settings
         self.agent, self.networks, self.layout, self.spec = agent, agent.networks, agent.layout, agent.spec
         self.name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower()
 
     @property
     def weight(self) -> float:
-        """Against the critic's loss. At 0 it is left out."""
+        """What the loss is multiplied by before it is added to the critic's. At 0 it is left out."""
         return 1.0
 
     def build(self) -> None:  # noqa: B027
@@ -39,3 +36,9 @@ class Auxiliary(ABC):
 
         `next_features[K, B, F]` are the momentum encoder's, of next_obs, and have no gradient.
         """
+
+    def log_scalar(self, name: str, value: Tensor | float) -> None:
+        self.agent.log_scalar(name, value)
+
+    def log_image(self, name: str, image: Tensor) -> None:
+        self.agent.log_image(name, image)

@@ -10,8 +10,7 @@ from pixelrl.settings.options import Quantiles
 
 
 def regression(estimate: Tensor, target: Tensor, settings: Settings) -> tuple[Tensor, Metrics]:
-    """Every view in `estimate[critics, views * B, H, M]` regresses on the one `target[B, H, J]`."""
-    estimate = estimate.unflatten(1, (-1, len(target)))
+    """Regress `estimate[critics, views, B, H, M]` on `target[B, H, J]`."""
     loss = quantile_huber(estimate, target) if isinstance(settings, Quantiles) else squared_error(estimate, target)
     estimate = estimate.detach()
     # In the order of cause and effect, which is how a NaN is traced to its source.
@@ -19,6 +18,11 @@ def regression(estimate: Tensor, target: Tensor, settings: Settings) -> tuple[Te
     if isinstance(settings, Quantiles):
         metrics["quantile_spread"] = (estimate[..., -1] - estimate[..., 0]).mean()
     return loss, metrics
+
+
+def quantile_count(settings: Settings) -> int:
+    """A scalar critic is built as one with a single quantile."""
+    return settings.quantiles if isinstance(settings, Quantiles) else 1
 
 
 def acted_and_judged(features: Tensor, size: int, strong_on: str) -> tuple[Tensor, Tensor]:

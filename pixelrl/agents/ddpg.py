@@ -1,16 +1,18 @@
 """A deterministic actor and its critics. DDPG, TD3, DrQ-v2 and the quantile forms differ only in their settings."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
 from pixelrl.agents.agent import Agent, CriticLoss
-from pixelrl.agents.critics import acted_and_judged, lowest_mean, regression
+from pixelrl.agents.critics import acted_and_judged, lowest_mean, quantile_count
 from pixelrl.agents.losses import saturation, smoothed_action
 from pixelrl.agents.targets import bootstrap, lowest_atoms
-from pixelrl.core import Batch, Metrics
+from pixelrl.core import Array, Batch, Metrics
 from pixelrl.networks.actors import DeterministicActor
 from pixelrl.networks.critics import Critics
-from pixelrl.settings.options import DDPGSettings, Quantiles
+from pixelrl.settings.options import DDPGSettings
 
 
 class DDPG(Agent):
@@ -21,7 +23,7 @@ class DDPG(Agent):
         self.actor = self.target_actor = networks.trained("actor", DeterministicActor(self.layout, actions), by="actor")
         if settings.target_actor:
             self.target_actor = networks.following("target_actor", self.actor, tau=settings.tau)
-        quantiles = self.config.part(Quantiles).quantiles
+        quantiles = quantile_count(settings)
         critic = Critics(self.layout, actions, settings.critics, settings.discount_heads, quantiles)
         self.critic = networks.trained("critic", critic)
         self.target_critic = networks.following("target_critic", critic, tau=settings.tau)
@@ -42,7 +44,7 @@ class DDPG(Agent):
 
         features = self.encode(batch)
         values = self.critic(features, batch.action)
-        return CriticLoss(*regression(values, target, settings), features, next_features)
+        return self.regress(values, target, features, next_features)
 
     def actor_loss(self, batch: Batch, features: Tensor, noise: Tensor) -> tuple[Tensor, Metrics]:
         settings = self.settings
@@ -54,8 +56,8 @@ class DDPG(Agent):
         loss = settings.saturation_weight * saturation(unsquashed) - lowest_mean(self.critic(judged, action))
         return loss, {"actor_loss": loss}
 
-    def exploration_noise(self, frames: int) -> Tensor:
-        return self.settings.exploration(frames) * super().exploration_noise(frames)
+    def exploration_noise(self, frames: int, lanes: Sequence[int]) -> Array:
+        return self.settings.exploration(frames) * super().exploration_noise(frames, lanes)
 
     def explore(self, features: Tensor, noise: Tensor) -> Tensor:
         action: Tensor = self.actor(features) + noise

@@ -1,6 +1,7 @@
 """Acting without an actor: the action that the critic rates highest, or now and then a random one."""
 
-import torch
+from collections.abc import Sequence
+
 from torch import Tensor
 
 from pixelrl.agents.agent import Agent
@@ -9,16 +10,12 @@ from pixelrl.spec import Observed
 
 
 class EpsilonGreedy(Agent):
-    def act(self, obs: Observed, frames: int) -> Array:
-        rng = self.streams["exploration"]
-        return (
-            self.spec.random_action(rng)
-            if rng.random() < self.settings.exploration(frames)
-            else super().act(obs, frames)
-        )
-
-    def exploration_noise(self, frames: int) -> Tensor:
-        return torch.empty(0, device=self.compute.device)
+    def act(self, observations: Sequence[Observed], frames: int, lanes: Sequence[int]) -> Array:
+        actions, rng = super().act(observations, frames, lanes), self.streams["exploration"]
+        for lane in lanes:
+            if rng.random() < self.settings.exploration(frames):
+                actions[lane] = self.spec.random_action(rng)
+        return actions
 
     def explore(self, features: Tensor, noise: Tensor) -> Tensor:
         action: Tensor = self.policy.head(features)

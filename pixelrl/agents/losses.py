@@ -12,7 +12,7 @@ from pixelrl.backend.twins import losses as twins
 LOG_SQRT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
-@twinned(twins.quantile_huber, fingerprint="a9f7a418")
+@twinned(twins.quantile_huber)
 def quantile_huber(quantiles: Tensor, atoms: Tensor) -> Tensor:
     """Regress `quantiles[..., B, H, M]` on every one of `atoms[B, H, J]`."""
     assert quantiles.shape[-3:-1] == atoms.shape[:-1]
@@ -26,7 +26,7 @@ def quantile_huber(quantiles: Tensor, atoms: Tensor) -> Tensor:
     return (slope * torch.sub(error, clipped, alpha=0.5)).mean()
 
 
-@twinned(twins.squared_error, fingerprint="fe5d8789")
+@twinned(twins.squared_error)
 def squared_error(values: Tensor, targets: Tensor) -> Tensor:
     """Regress `values[..., *targets.shape]` on `targets`."""
     assert values.shape[-targets.dim() :] == targets.shape
@@ -52,7 +52,7 @@ def temperature_loss(log_temperature: Tensor, log_prob: Tensor, target_entropy: 
     return log_temperature * (-target_entropy - log_prob.detach().mean())
 
 
-@twinned(twins.info_nce, fingerprint="1a7a13c7")
+@twinned(twins.info_nce)
 def info_nce(predicted: Tensor, actual: Tensor, temperature: float) -> Tensor:
     """Each row of `predicted[K, B, D]` must pick its own row of `actual` out of the batch."""
     keys = F.normalize(actual - actual.mean(1, keepdim=True), dim=-1)

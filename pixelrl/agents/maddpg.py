@@ -4,16 +4,17 @@ The members share the encoder's weights. Their actors and critics are separate, 
 ensemble axis. Features are the members' own, side by side; without private views they are simply shared.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from pixelrl.agents.agent import Agent, CriticLoss
-from pixelrl.agents.critics import regression
 from pixelrl.agents.losses import saturation
 from pixelrl.agents.targets import bootstrap
-from pixelrl.core import Batch, Metrics
+from pixelrl.core import Array, Batch, Metrics
 from pixelrl.networks.mlp import MLP, Head, Layout
 from pixelrl.settings.options import MADDPGSettings
 
@@ -55,7 +56,7 @@ class MADDPG(Agent):
         self.critic = networks.trained("critic", Head(self.layout, 1, spec.action_size, members=len(spec.member_sizes)))
         self.target_actor = networks.following("target_actor", self.actor, tau=self.settings.tau)
         self.target_critic = networks.following("target_critic", self.critic, tau=self.settings.tau)
-        self.drift = networks.kept("drift", torch.zeros(self.config.envs, spec.action_size))
+        self.drift = networks.kept_array("drift", np.zeros((self.setup.envs, spec.action_size), np.float32))
         return self.actor
 
     def critic_loss(self, batch: Batch, noise: Tensor) -> CriticLoss:
@@ -64,7 +65,7 @@ class MADDPG(Agent):
         members = next_values.shape[1]
         target = bootstrap(batch.reward.expand(-1, members), batch.discount.expand(-1, members), next_values)
         values = self.critic(features, batch.action)
-        return CriticLoss(*regression(values.transpose(0, 1)[None], target, self.settings), features, next_features)
+        return self.regress(values.transpose(0, 1)[None], target, features, next_features)
 
     def actor_loss(self, batch: Batch, features: Tensor, noise: Tensor) -> tuple[Tensor, Metrics]:
         features = features[: len(batch.action)]
@@ -76,13 +77,14 @@ class MADDPG(Agent):
         loss = self.settings.saturation_weight * saturation(unsquashed) - value
         return loss, {"actor_loss": loss}
 
-    def begin_episode(self) -> None:
-        self.drift[self.lane].zero_()
+    def begin_episode(self, lane: int) -> None:
+        self.drift[lane] = 0
 
-    def exploration_noise(self, frames: int) -> Tensor:
-        drift = self.drift[self.lane, None].mul_(NOISE_MEMORY)
-        drift.add_(super().exploration_noise(frames), alpha=(1 - NOISE_MEMORY**2) ** 0.5)
-        return self.settings.exploration(frames) * drift
+    def exploration_noise(self, frames: int, lanes: Sequence[int]) -> Array:
+        fresh = super().exploration_noise(frames, lanes)
+        for lane in lanes:
+            self.drift[lane] = NOISE_MEMORY * self.drift[lane] + (1 - NOISE_MEMORY**2) ** 0.5 * fresh[lane]
+        return self.settings.exploration(frames) * self.drift
 
     def explore(self, features: Tensor, noise: Tensor) -> Tensor:
         action: Tensor = self.actor(features) + noise

@@ -41,6 +41,7 @@ class Minibatch(NamedTuple):
 
 class PPO(Agent):
     settings: PPOSettings
+    off_policy = False
 
     def build(self) -> nn.Module:
         actor = Head(self.layout, self.spec.action_size)
@@ -57,7 +58,7 @@ class PPO(Agent):
     @torch.no_grad()
     def assess(self, rollout: RolloutBatch) -> tuple[Tensor, Tensor, Tensor]:
         """Log-probabilities, values and advantages. The weights are still those that acted."""
-        size = self.config.batch_size
+        size = self.setup.learning.batch_size
         mean, value = map(torch.cat, zip(*map(self.heads, rollout.obs.split(size)), strict=True))
         next_value = torch.cat([self.heads(stacks)[1] for stacks in rollout.next_obs.split(size)])
         errors = rollout.reward + rollout.discount * next_value - value
@@ -82,7 +83,7 @@ class PPO(Agent):
             "approximate_kl": (ratio - 1 - log_ratio).mean(),
             "clip_fraction": ((ratio - 1).abs() > settings.ratio_clip).float().mean(),
         }
-        if settings.consistency_weight and self.config.aug != "none":
+        if settings.consistency_weight and self.setup.augmented:
             view_mean, view_value = self.heads(old.view)
             kl = 0.5 * ((view_mean - mean.detach()) / log_std.detach().exp()).square().sum(-1).mean()
             metrics["consistency_loss"] = kl + squared_error(view_value, value.detach())
@@ -93,7 +94,7 @@ class PPO(Agent):
         """One loss trains all of its networks."""
         with self.networks.learning(), self.precision():
             loss, metrics = self.loss(Minibatch(*columns))
-        descend(loss, list(self.networks.optimisers.values()), self.config.max_grad_norm)
+        descend(loss, list(self.networks.optimisers.values()), self.setup.learning.max_grad_norm)
         return list(metrics), torch.stack(list(metrics.values()))
 
     def update(self, batch: RolloutBatch, frames: int) -> Metrics:
@@ -104,8 +105,8 @@ class PPO(Agent):
         for epoch in range(self.settings.epochs):
             columns = (batch.obs, batch.views[epoch % len(batch.views)], batch.action, *assessment)
             order = torch.from_numpy(self.streams["update"].permutation(len(batch.action))).to(self.compute.device)
-            for rows in order.split(self.config.batch_size):
-                names, values = self._run(len(rows), self.learn_from, *(each.index_select(0, rows) for each in columns))
+            for rows in order.split(self.setup.learning.batch_size):
+                names, values = self.run(len(rows), self.learn_from, *(each.index_select(0, rows) for each in columns))
                 history.append(values.clone())
         self.updates += len(history)
         self.notice(batch.obs)  # only now, so that a rollout is assessed by the policy that played it

@@ -3,7 +3,6 @@
 from torch import Tensor, nn
 
 from pixelrl.agents.agent import CriticLoss
-from pixelrl.agents.critics import regression
 from pixelrl.agents.greedy import EpsilonGreedy
 from pixelrl.agents.targets import bootstrap, greedy_atoms
 from pixelrl.core import Batch
@@ -41,7 +40,7 @@ class QuantileDQN(EpsilonGreedy):
         target = bootstrap(batch.reward, batch.discount, greedy_atoms(self.target_critic.quantiles(next_features)))
         action = batch.action.long().repeat(len(features) // len(batch.action), 1)
         taken = self.critic.quantiles(features).take_along_dim(action.view(-1, 1, 1, 1), dim=1)
-        return CriticLoss(*regression(taken.transpose(0, 1), target, self.settings), features, next_features)
+        return self.regress(taken.transpose(0, 1), target, features, next_features)
 
     def value(self, features: Tensor) -> Tensor:
         return greedy_atoms(self.critic.quantiles(features)).mean()

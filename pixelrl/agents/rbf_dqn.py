@@ -3,7 +3,6 @@
 from torch import Tensor, nn
 
 from pixelrl.agents.agent import CriticLoss
-from pixelrl.agents.critics import regression
 from pixelrl.agents.greedy import EpsilonGreedy
 from pixelrl.agents.losses import rbf_values
 from pixelrl.agents.targets import bootstrap
@@ -55,7 +54,7 @@ class RadialDQN(EpsilonGreedy):
         target = bootstrap(batch.reward, batch.discount, best.view(-1, 1, 1))
         action = batch.action.repeat(len(features) // len(batch.action), 1)
         values = self.critic.rate(features, action.unsqueeze(1))[1].view(1, -1, 1, 1)
-        return CriticLoss(*regression(values, target, self.settings), features, next_features)
+        return self.regress(values, target, features, next_features)
 
     def value(self, features: Tensor) -> Tensor:
         return self.critic.rate(features)[1].amax(-1)

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from pixelrl.agents.agent import CriticLoss
-from pixelrl.agents.critics import regression
 from pixelrl.agents.losses import squared_error
 from pixelrl.agents.targets import bootstrap, lowest_atoms
 from pixelrl.agents.tqc import TQC
@@ -27,9 +26,9 @@ class ValueSAC(TQC):
             soft_value = lowest_atoms(self.critic(weak, action)) - (self.temperature() * log_prob).view(-1, 1, 1)
 
         values = self.critic(features, batch.action)
-        loss, metrics = regression(values, target, self.settings)
-        metrics["value_loss"] = squared_error(self.state_value(weak), soft_value)
-        return CriticLoss(loss + metrics["value_loss"], metrics, features, next_features)
+        critic = self.regress(values, target, features, next_features)
+        critic.metrics["value_loss"] = value_loss = squared_error(self.state_value(weak), soft_value)
+        return critic._replace(loss=critic.loss + value_loss)
 
     def judge(self, quantiles: Tensor) -> Tensor:
         return quantiles[0].mean()

@@ -9,7 +9,7 @@ from pixelrl.backend.operation import twinned
 from pixelrl.backend.twins import losses as twins
 
 
-@twinned(twins.pooled_and_sorted, fingerprint="d38ccdf8")
+@twinned(twins.pooled_and_sorted)
 def pooled_and_sorted(quantiles: Tensor) -> Tensor:
     return quantiles.permute(1, 2, 0, 3).flatten(2).sort(-1).values
 

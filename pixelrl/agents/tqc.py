@@ -10,13 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from pixelrl.agents.agent import Agent, CriticLoss
-from pixelrl.agents.critics import acted_and_judged, regression
+from pixelrl.agents.critics import acted_and_judged, quantile_count
 from pixelrl.agents.losses import temperature_loss
 from pixelrl.agents.targets import bootstrap, truncated_atoms
 from pixelrl.core import Batch, Metrics
 from pixelrl.networks.actors import GaussianActor, Temperature
 from pixelrl.networks.critics import Critics
-from pixelrl.settings.options import Quantiles, TQCSettings
+from pixelrl.settings.options import TQCSettings
 
 
 class TQC(Agent):
@@ -33,7 +33,7 @@ class TQC(Agent):
             if self.spec.state_size
             else self.layout
         )
-        quantiles = self.config.part(Quantiles).quantiles
+        quantiles = quantile_count(settings)
         self.critic = networks.trained(
             "critic", Critics(layout, actions, settings.critics, settings.discount_heads, quantiles)
         )
@@ -55,7 +55,7 @@ class TQC(Agent):
 
         features = self.encode(batch) if batch.state is None else batch.state
         quantiles = self.critic(features, batch.action)
-        return CriticLoss(*regression(quantiles, target, self.settings), features, next_features)
+        return self.regress(quantiles, target, features, next_features)
 
     def cautious_atoms(self, quantiles: Tensor) -> Tensor:
         return truncated_atoms(quantiles, self.settings.drop_quantiles)

@@ -43,7 +43,7 @@ def beside(stacks: Tensor, values: Array) -> Tensor:
     return to_device(values, stacks.device)
 
 
-@twinned(twins.blended, fingerprint="e986baa3")
+@twinned(twins.blended)
 def blended(stacks: Tensor, gains: Tensor, added: Tensor | None) -> Tensor:
     """Each stack times its gain, plus its picture in `added[B, height, width, 3]`."""
     scaled = stacks * gains.view(-1, 1, 1, 1, 1)

@@ -13,7 +13,7 @@ from pixelrl.backend.twins import augmentations as twins
 from pixelrl.core import Array
 
 
-@twinned(twins.warped, fingerprint="9227db9c")
+@twinned(twins.warped)
 def warped(stacks: Tensor, matrices: Tensor) -> Tensor:
     """Each of `matrices[B, 2, 3]` takes a pixel (x, y) to its new place."""
     side = stacks.shape[-2]

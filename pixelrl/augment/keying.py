@@ -17,7 +17,7 @@ SOLID = 85.0
 DRAWN_PIXELS, FEWEST_CLIPS = 3 * 2**19, 32
 
 
-@twinned(twins.keyed, fingerprint="17853f94")
+@twinned(twins.keyed)
 def keyed(stacks: Tensor, behind: Tensor, solid: float) -> Tensor:
     """`behind` shows through wherever red exceeds half of blue by less than `solid`."""
     body = ((stacks[..., :1] - stacks[..., 2:] / 2) / solid).clamp(0, 1)

@@ -30,7 +30,7 @@ from pixelrl.backend.twins import augmentations as twins
 NOISE_POOL = 2**21
 
 
-@twinned(twins.jittered, fingerprint="698b414c")
+@twinned(twins.jittered)
 def jittered(stacks: Tensor, changes: Tensor) -> Tensor:
     """`changes[4, B]` has the factors of brightness, contrast and saturation, and the hue's turn in radians."""
     brightness, contrast, saturation, turn = changes
@@ -40,7 +40,7 @@ def jittered(stacks: Tensor, changes: Tensor) -> Tensor:
     return from_strip(enhance.adjust_hue(strip, turn), stacks)
 
 
-@twinned(twins.tinted, fingerprint="eb20bb5b")
+@twinned(twins.tinted)
 def tinted(stacks: Tensor, gains: Tensor) -> Tensor:
     """Each pixel's mean level, times the three gains of its cell in `gains[B, cells, cells, 3]`."""
     side = stacks.shape[-2]
@@ -48,12 +48,12 @@ def tinted(stacks: Tensor, gains: Tensor) -> Tensor:
     return to_bytes(stacks.float().mean(-1, keepdim=True) * gains[:, cell][:, :, cell].unsqueeze(1))
 
 
-@twinned(twins.blurred, fingerprint="161becee")
+@twinned(twins.blurred)
 def blurred(stacks: Tensor, sigmas: Tensor, reach: int) -> Tensor:
     return from_planes(gaussian_blur2d(to_planes(stacks), 2 * reach + 1, sigmas[:, None].expand(-1, 2), "replicate"))
 
 
-@twinned(twins.convolved, fingerprint="7a932dc6")
+@twinned(twins.convolved)
 def convolved(stacks: Tensor, kernels: Tensor) -> Tensor:
     """Through `kernels[B, 3, 3, 3, 3]` and a sigmoid."""
     count = len(stacks)
@@ -63,7 +63,7 @@ def convolved(stacks: Tensor, kernels: Tensor) -> Tensor:
     return to_bytes(255 * mixed.sigmoid()).unflatten(1, (count, 3)).permute(1, 0, 3, 4, 2).contiguous()
 
 
-@twinned(twins.without_frequencies, fingerprint="6ac0c447")
+@twinned(twins.without_frequencies)
 def without_frequencies(stacks: Tensor, radii: Tensor) -> Tensor:
     """`radii[2, B]` has each ring's inner and outer edge, in cycles a pixel."""
     side, (inner, outer) = stacks.shape[-2], radii.view(2, -1, 1, 1, 1)

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from importlib import import_module
 from types import FunctionType
 from typing import Any, TypeVar
 
 import torch
 
 from pixelrl.backend.compiler import CannotCompileError, library
-from pixelrl.backend.cuda_graph import Captured
+from pixelrl.backend.cuda_graph import CudaGraph
 from pixelrl.backend.devices import choose_device, has_bfloat16
 from pixelrl.backend.kernels import Kernels, Library
 from pixelrl.backend.process import tune_process, usable_threads
-from pixelrl.backend.recording import Replayed
+from pixelrl.backend.recording import Recording
+from pixelrl.backend.tape import Tape
 from pixelrl.errors import shorten
-from pixelrl.settings.config import Config
+from pixelrl.settings.groups import MachineSettings
 from pixelrl.support.terminal import note
 
 Result = TypeVar("Result")
@@ -28,7 +30,7 @@ class Compute:
     kernels: Kernels | None = None
     compiles: bool = False
     """The losses go through torch.compile."""
-    replays: bool = False
+    records: bool = False
     """Updates and acting are recorded once: as a graph on CUDA, and on a tape on a CPU."""
 
     @property
@@ -48,10 +50,13 @@ class Compute:
 
         # torch.compile allows each piece of code only eight variants in a process, so each gets code of its own.
         own = FunctionType(call.__code__.replace(), call.__globals__, closure=call.__closure__)
-        return torch.compile(own, fullgraph=True, dynamic=False)
+        compiled = torch.compile(own, fullgraph=True, dynamic=False)
+        # Our backward passes run outside autocast, and the compiler assumes the opposite unless it is told.
+        with_plain_backward: Any = import_module("torch._functorch.config").patch(backward_pass_autocast="off")
+        return with_plain_backward(compiled)
 
-    def recorded(self, function: Callable[..., Result]) -> Captured[Result] | Replayed[Result]:
-        return Captured(function) if self.device.type == "cuda" else Replayed(function)
+    def recording(self, function: Callable[..., Result]) -> Recording[Result]:
+        return Recording(function, CudaGraph() if self.device.type == "cuda" else Tape(), self.compiles)
 
 
 def _with_kernels(compute: Compute, must_reduce: bool) -> Compute:
@@ -68,18 +73,21 @@ def _with_kernels(compute: Compute, must_reduce: bool) -> Compute:
     return replace(compute, kernels=Kernels(exact, reduced))
 
 
-def choose_compute(config: Config) -> Compute:
+def choose_compute(machine: MachineSettings) -> Compute:
     tune_process()
-    device = choose_device(config.device)
-    reduced = config.precision == "bfloat16" or (config.precision == "auto" and has_bfloat16(device))
-    compute = Compute(device, torch.bfloat16 if reduced else torch.float32, usable_threads(config.threads))
+    device = choose_device(machine.device)
+    reduced = machine.precision == "bfloat16" or (machine.precision == "auto" and has_bfloat16(device))
+    compute = Compute(device, torch.bfloat16 if reduced else torch.float32, usable_threads(machine.threads))
     if device.type == "cuda":
         torch.cuda.set_device(device)
         torch.backends.cudnn.benchmark = True
-    if config.compile == "off":
+        torch.backends.cudnn.allow_tf32 = False  # or float32 convolutions would round their factors to 10 bits
+    if machine.compile == "off":
         return compute
     if device.type == "cuda":
-        return replace(compute, compiles=True, replays=True)
+        return replace(compute, compiles=True, records=True)
     if device.type == "cpu":
-        compute = _with_kernels(compute, must_reduce=config.precision == "bfloat16")
-    return replace(compute, compiles=config.compile == "on", replays=config.compile == "auto" and device.type == "cpu")
+        compute = _with_kernels(compute, must_reduce=machine.precision == "bfloat16")
+    return replace(
+        compute, compiles=machine.compile == "on", records=machine.compile == "auto" and device.type == "cpu"
+    )

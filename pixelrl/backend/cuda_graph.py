@@ -1,40 +1,45 @@
-"""Replay a function as a CUDA graph, which spares it the launch cost of each small kernel."""
+"""Recording a call as a CUDA graph, which spares it the launch cost of each small kernel."""
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
-from torch import Tensor
 
-from pixelrl.backend.recording import copied_into
+from pixelrl.backend.recording import CannotRecordError
+from pixelrl.errors import shorten
 
-Result = TypeVar("Result")
 EAGER_CALLS = 3
 
 
-class Captured(Generic[Result]):
-    """The first calls run eagerly, to compile and allocate. Each later one overwrites the last one's result."""
+class CudaGraph:
+    """The first calls run eagerly, to compile and to allocate. The next is captured."""
 
-    replaying = True
-
-    def __init__(self, function: Callable[..., Result]) -> None:
-        self.function = function
+    def __init__(self) -> None:
         self.stream = torch.cuda.Stream()
         self.graph = torch.cuda.CUDAGraph()
         self.calls = 0
-        self.inputs: list[Any] = []
 
-    def __call__(self, *inputs: Tensor | None) -> Result:
-        self.inputs = copied_into(self.inputs, inputs)
+    def play(self, call: Callable[[], Any]) -> Any:
         self.calls += 1
         if self.calls <= EAGER_CALLS:
             self.stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(self.stream):
-                result = self.function(*self.inputs)
+                result = call()
             torch.cuda.current_stream().wait_stream(self.stream)
             return result
         if self.calls == EAGER_CALLS + 1:
-            with torch.cuda.graph(self.graph, stream=self.stream):
-                self.result = self.function(*self.inputs)
+            self._capture(call)
         self.graph.replay()
         return self.result
+
+    def _capture(self, call: Callable[[], Any]) -> None:
+        """A capture computes nothing, so after a failed one the call can be made afresh."""
+        generator = torch.cuda.default_generators[torch.cuda.current_device()]
+        unspoilt = generator.clone_state()
+        try:
+            # When a capture fails, torch leaves its stream current, and the generator in a state that refuses to draw.
+            with torch.cuda.stream(self.stream), torch.cuda.graph(self.graph, stream=self.stream):
+                self.result = call()
+        except RuntimeError as error:
+            generator.graphsafe_set_state(unspoilt)
+            raise CannotRecordError(f"CUDA could not capture it ({shorten(error, 200)})") from error

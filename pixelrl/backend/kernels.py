@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pixelrl.backend.recording import current_tape
+from pixelrl.backend.tape import current_tape
 
 TYPES = (torch.uint8, torch.bfloat16, torch.float32, torch.int64)
 
@@ -50,6 +50,10 @@ class Library:
     def has(self, name: str) -> bool:
         return hasattr(self.code, f"pixelrl_{name}")
 
+    def leave_cores(self, count: int) -> None:
+        """From now on the operations take that many fewer threads, also where they are played from a tape."""
+        self.code.pixelrl_leave_cores(count)
+
     def call(self, name: str, *arguments: Tensor | float | None) -> None:
         function: Any = getattr(self.code, f"pixelrl_{name}")
         if function.restype is not c_char_p:
@@ -57,7 +61,7 @@ class Library:
         invoke: Callable[[], object] = partial(function, *pack(self.threads, arguments))
         invoke()
         if tape := current_tape.get():
-            tape.add(name, arguments, invoke)
+            tape.add(invoke, arguments)
 
 
 @dataclass
@@ -69,6 +73,10 @@ class Kernels:
     used: set[str] = field(default_factory=set)
     declined: set[str] = field(default_factory=set)
     """The operations whose twins have run, and those that went through PyTorch at least once."""
+
+    def leave_cores(self, count: int) -> None:
+        for library in filter(None, (self.exact, self.reduced)):
+            library.leave_cores(count)
 
     @property
     def library(self) -> Library | None:

@@ -1,19 +1,17 @@
 """An operation is a PyTorch function with a twin in C++. The PyTorch defines it, and runs whenever there is doubt."""
 
-import ast
-import hashlib
-import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, wraps
-from textwrap import dedent
 from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import nn
 from torch.nn.modules import module as every_module
 
+from pixelrl.backend.fingerprints import fingerprint_of
 from pixelrl.backend.kernels import current_kernels
+from pixelrl.backend.twins.verified import VERIFIED
 from pixelrl.support.terminal import note
 
 Arguments = ParamSpec("Arguments")
@@ -28,34 +26,25 @@ def hook_tables(module: nn.Module) -> Iterator[dict[int, Any]]:
         yield from (getattr(part, f"_{kind}") for part in module.modules())
 
 
-def fingerprint_of(*functions: Callable[..., Any]) -> str:
-    """Of their code. Comments, docstrings and formatting do not count."""
-    trees: list[Any] = [ast.parse(dedent(inspect.getsource(function))).body[0] for function in functions]
-    code = "".join(
-        ast.unparse(part) for tree in trees for part in (tree.args, *tree.body[bool(ast.get_docstring(tree)) :])
-    )
-    return hashlib.sha256(code.encode()).hexdigest()[:8]
-
-
 @dataclass
 class Operation:
     reference: Callable[..., Any]
     twin: Callable[..., Any]
-    fingerprint: str
     layers: tuple[type[nn.Module], ...]
 
     @property
-    def definition(self) -> list[Callable[..., Any]]:
-        return [self.reference, *(kind.forward for kind in self.layers if not kind.__module__.startswith("torch."))]
+    def fingerprint(self) -> str:
+        return fingerprint_of(self.reference, *(kind.forward for kind in self.layers))
 
     @cached_property
     def unedited(self) -> bool:
-        if (now := fingerprint_of(*self.definition)) != self.fingerprint:
+        name = self.reference.__name__
+        if not (same := self.fingerprint == VERIFIED.get(name)):
             note(
-                f"{self.reference.__name__} has been edited, so it runs in PyTorch."
-                f" Once its C++ twin does the same, give it the fingerprint {now}."
+                f"{name} has been edited, so it runs in PyTorch."
+                " Once its C++ twin does the same, run scripts/verify_twins.py."
             )
-        return now == self.fingerprint
+        return same
 
     def knows(self, argument: object) -> bool:
         """A twin reads a layer's weights and never calls it, which is right only for a plain layer without hooks."""
@@ -71,16 +60,16 @@ OPERATIONS: dict[str, Operation] = {}
 
 
 def twinned(
-    twin: Callable[..., Any], fingerprint: str, layers: tuple[type[nn.Module], ...] = ()
+    twin: Callable[..., Any], layers: tuple[type[nn.Module], ...] = ()
 ) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
-    """`fingerprint` is that of the code that `twin` was written for, so an edit of it takes effect.
+    """Run `twin` in the function's place, as long as the function is the one that the twin was tested against.
 
     The twin gets a `Library` and the same arguments. It returns NotImplemented where it would be wrong or slower.
     """
 
     def decorate(reference: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         name = reference.__name__
-        OPERATIONS[name] = operation = Operation(reference, twin, fingerprint, layers)
+        OPERATIONS[name] = operation = Operation(reference, twin, layers)
 
         @wraps(reference)
         def choose(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:

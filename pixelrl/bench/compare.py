@@ -66,7 +66,7 @@ def contestants(settings: Values, parts: Sequence[str]) -> dict[str, Config]:
 
 def _enter(name: str, config: Config) -> dict[str, Any]:
     global _contestant
-    compute = choose_compute(config)
+    compute = choose_compute(config.machine)
     torch.set_num_threads(compute.threads)
     if name == BASELINE:
         _contestant = baseline.Baseline(config.task, compute.device)
@@ -78,7 +78,8 @@ def _enter(name: str, config: Config) -> dict[str, Any]:
         _contestant = Ours(config)
     for _ in range(WARM_CYCLES):
         _contestant.cycle()
-    ours = isinstance(_contestant, Ours)
+    if ours := isinstance(_contestant, Ours):
+        _contestant.finish()
     return {
         "pixels": config.pixels,
         "threads": compute.threads,
@@ -89,6 +90,8 @@ def _enter(name: str, config: Config) -> dict[str, Any]:
 
 
 def _measure(seconds: float) -> float:
+    if isinstance(_contestant, Ours):
+        return frames_per_second(_contestant.cycle, seconds, _contestant.finish)
     return frames_per_second(_contestant.cycle, seconds)
 
 

@@ -3,9 +3,8 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any, cast
 from unittest.mock import patch
 
@@ -18,12 +17,9 @@ from pixelrl.backend.compute import Compute, choose_compute
 from pixelrl.backend.kernels import in_use
 from pixelrl.backend.process import torch_threads
 from pixelrl.build.agent import input_size, make_agent, pytorch_threads
-from pixelrl.build.trainer import make_trainer
-from pixelrl.core import Batch
+from pixelrl.build.trainer import make_unwatched_trainer
 from pixelrl.envs.env import Env
 from pixelrl.settings.config import Config
-from pixelrl.settings.options import ActorDelay
-from pixelrl.storage.run_folder import RunFolder
 from pixelrl.support.streams import Streams
 from pixelrl.training.memory import ring_slots
 from pixelrl.training.timing import frames_per_second, train_cycle, wait_for_device
@@ -54,68 +50,66 @@ class Ours:
         if fill and config.encoder == "deep":
             # It computes equal images once, so a replay of a few steps would flatter it.
             config = config.changed(warmup_frames=2 * config.batch_size * config.action_repeat)
-        self.compute = choose_compute(config)
-        self.cleanup = ExitStack()
-        self.trainer = trainer = make_trainer(config, self.compute, RunFolder(Path("bench")), self.cleanup)
-        self.cycle = partial(train_cycle, trainer)
+        self.config, self.compute, self.cleanup = config, choose_compute(config.machine), ExitStack()
+        self.trainer = make_unwatched_trainer(config, self.compute, self.cleanup)
+        self.cycle, self.finish = partial(train_cycle, self.trainer), self.trainer.learner.wait
         self.cycle()
+        self.finish()
         # A full replay, of repeats of the first steps.
-        start = trainer.ring.read(0, trainer.ring.written)
-        repeats = -(-FILL_SLOTS // trainer.ring.written)
-        chunk = {name: torch.cat([column] * repeats) for name, column in start.items()}
-        while fill and trainer.ring.written < ring_slots(config):
-            trainer.ring.load(trainer.ring.written, chunk)
+        ring = self.trainer.learner.feed.ring
+        repeats = -(-FILL_SLOTS // ring.written)
+        chunk = {name: torch.cat([column] * repeats) for name, column in ring.read(0, ring.written).items()}
+        while fill and ring.written < ring_slots(config):
+            ring.load(ring.written, chunk)
+
+    @contextmanager
+    def _timing(self, *parts: tuple[str, Any, str]) -> Iterator[dict[str, float]]:
+        """The seconds in each part, given as its name, an object and a method. Meanwhile the parts take turns."""
+        spent, feed = defaultdict[str, float](float), self.trainer.learner.feed
+        batches = feed.batches
+
+        def timed_batches(count: int) -> Iterator[Any]:
+            return iter(partial(timed_into, spent, "sampling", next, batches(count), None), None)
+
+        self.finish()
+        with ExitStack() as patches, torch_threads(pytorch_threads(self.trainer.agent)):
+            patches.enter_context(patch.object(self.trainer.learner, "thread", None))
+            patches.enter_context(patch.object(feed, "batches", timed_batches))
+            for part, owner, method in (("update", self.trainer.agent, "update"), *parts):
+                timed = partial(timed_into, spent, part, getattr(owner, method))
+                patches.enter_context(patch.object(owner, method, timed))
+            yield spent
 
     def update_ms(self, seconds: float, sampling: bool = False) -> float:
         """An update's time within a stretch of training, where rendering has had its turn at the cache.
 
         With `sampling`, that includes making and augmenting its batch.
         """
-        agent, feed, spent = self.trainer.agent, self.trainer.feed, defaultdict[str, float](float)
-        timed = partial(timed_into, spent, "update")
-        update, batches, before = agent.update, feed.batches, agent.updates
-
-        def timed_batches(agent_steps: int) -> Iterator[Any]:
-            return iter(partial(timed, next, batches(agent_steps), None), None)
-
-        with (
-            patch.object(agent, "update", partial(timed, update)),
-            patch.object(feed, "batches", timed_batches if sampling else batches),
-            torch_threads(pytorch_threads(agent)),
-        ):
+        before = self.trainer.updates
+        with self._timing() as spent:
             frames_per_second(self.cycle, seconds)
-        return 1000 * spent["update"] / (agent.updates - before)
+        return 1000 * (spent["update"] + sampling * spent["sampling"]) / (self.trainer.updates - before)
 
     def profile(self, seconds: float) -> dict[str, float]:
         """Microseconds a frame in each part, and the update's share of this machine's matrix-product rate."""
-        trainer, spent = self.trainer, defaultdict[str, float](float)
-        sampler = trainer.evaluator.sampler
-        batch = sampler.sample(trainer.config.batch_size)
+        trainer, config, agent = self.trainer, self.config, self.trainer.agent
+        batch = next(trainer.learner.feed.batches(1))
         # Compiled code hides its operations from the counter, so a plain twin does the same updates.
-        config, plain = trainer.config, Compute(self.compute.device, self.compute.dtype)
-        actor_every = config.part(ActorDelay).actor_every
-        twin = make_agent(config, trainer.env.spec, input_size(config), plain, Streams(0))
+        plain, actor_every = Compute(self.compute.device, self.compute.dtype), agent.actor_every
+        twin = make_agent(config, agent.spec, input_size(config), plain, Streams(0))
         with FlopCounterMode(display=False) as counter:
             for _ in range(actor_every):
                 twin.update(batch, 0)
 
-        timed, simulator = partial(timed_into, spent), cast(Env, trainer.env).simulator
-
-        def timed_samples(samples: Callable[..., Iterator[Batch]], *sizes: int) -> Iterator[Batch]:
-            return iter(partial(timed, "sampling", next, samples(*sizes), None), None)
-
-        for part, owner, method in (
+        simulator, frames, updates = cast(Env, trainer.collector.envs[0]).simulator, trainer.frames, trainer.updates
+        with self._timing(
             ("physics", simulator, "hold"),
             ("rendering", simulator, "observe"),
-            ("acting", trainer.agent, "act"),
-            ("augmentation", *((sampler, "shifted") if hasattr(sampler, "shifted") else (sampler.viewer, "views"))),
-            ("update", trainer.agent, "update"),
-        ):
-            setattr(owner, method, partial(timed, part, getattr(owner, method)))
-        sampler.samples = partial(timed_samples, sampler.samples)  # type: ignore[method-assign]
-        frames, updates = trainer.progress.frames, trainer.agent.updates
-        speed = frames_per_second(self.cycle, seconds)
-        frames, updates = trainer.progress.frames - frames, trainer.agent.updates - updates
+            ("acting", agent.acting, "act"),
+            ("augmentation", trainer.learner.feed.sampler.viewer, "views"),
+        ) as spent:
+            speed = frames_per_second(self.cycle, seconds)
+        frames, updates = trainer.frames - frames, trainer.updates - updates
         spent["sampling"] -= spent["augmentation"]
         spent["other"] = frames / speed - sum(spent.values())
 
@@ -131,7 +125,7 @@ class Ours:
 def augmentation_costs(config: Config, seconds: float) -> dict[str, float]:
     """Milliseconds for one update's views of obs and next_obs, at each augmentation's default p."""
     shape = (2 * config.views * config.batch_size, config.frame_stack, config.image_size, config.image_size, 3)
-    compute, rng = choose_compute(config), np.random.default_rng(0)
+    compute, rng = choose_compute(config.machine), np.random.default_rng(0)
     stacks = torch.randint(256, shape, dtype=torch.uint8, device=compute.device)
     with in_use(compute.kernels), torch_threads(1):
         return {name: 1000 / calls_per_second(partial(augmentation(name), stacks, rng), seconds) for name in CATALOGUE}

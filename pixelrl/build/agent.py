@@ -1,40 +1,31 @@
 """From a config to an agent."""
 
-from dataclasses import replace
 from pkgutil import resolve_name
+from typing import Any
 
 import torch
 
-from pixelrl.agents.agent import Agent
+from pixelrl.agents.agent import Agent, AgentSetup
 from pixelrl.agents.auxiliary import Auxiliary
 from pixelrl.agents.curl import CURL
 from pixelrl.agents.prediction import Prediction
 from pixelrl.augment.compose import augmentation, output_size
 from pixelrl.backend.compute import Compute
-from pixelrl.backend.transfer import CPU
 from pixelrl.encoders.conv import DeepEncoder, Encoder, UserEncoder
 from pixelrl.encoders.several import Several
 from pixelrl.encoders.small import SmallEncoder
 from pixelrl.errors import InputError, shorten
-from pixelrl.settings.agents import AGENTS, auxiliary_names
+from pixelrl.settings.agents import AGENTS, agent_settings, auxiliary_names
 from pixelrl.settings.config import Config
-from pixelrl.settings.options import OffPolicySettings
+from pixelrl.settings.fields import Settings
+from pixelrl.settings.groups import NetworkSettings
 from pixelrl.spec import EnvSpec
 from pixelrl.storage.policy_file import read_policy
 from pixelrl.storage.run_folder import policy_path
 from pixelrl.support.plugins import blaming, import_object
 from pixelrl.support.streams import Streams, derive_seed
-from pixelrl.support.terminal import note
-from pixelrl.training import trial
-from pixelrl.training.memory import (
-    PROCESS_BYTES,
-    memory_limit,
-    refuse_oversized_batch,
-    replay_bytes,
-)
 
 AUXILIARIES: dict[str, type[Auxiliary]] = {"prediction": Prediction, "curl": CURL}
-SURELY_FITTING_BATCH = 512
 SMALLEST_INPUT = {"small": 8, "deep": 15}
 
 
@@ -63,26 +54,26 @@ def user_encoder(path: str, shape: tuple[int, ...]) -> Encoder:
     return encoder
 
 
-def camera_encoder(config: Config, shape: tuple[int, ...]) -> Encoder:
-    if ":" in config.encoder:
-        return user_encoder(config.encoder, shape)
-    return SmallEncoder(shape, config.encoder_channels) if config.encoder == "small" else DeepEncoder(shape)
+def camera_encoder(settings: NetworkSettings, shape: tuple[int, ...]) -> Encoder:
+    if ":" in settings.encoder:
+        return user_encoder(settings.encoder, shape)
+    return SmallEncoder(shape, settings.encoder_channels) if settings.encoder == "small" else DeepEncoder(shape)
 
 
-def make_encoder(config: Config, spec: EnvSpec, size: int) -> Encoder:
-    if config.obs == "state":
+def make_encoder(settings: NetworkSettings, spec: EnvSpec, size: int) -> Encoder:
+    if not spec.images:
         return Encoder()
     images = spec.images[:1] if spec.private_views else spec.images
-    cameras = [camera_encoder(config, part.stacked(spec.frame_stack, size)) for part in images]
+    cameras = [camera_encoder(settings, part.stacked(spec.frame_stack, size)) for part in images]
     if len(spec.parts) == 1 and not spec.private_views:
         return cameras[0]
     return Several(cameras, [part.shape[0] for part in spec.vectors], spec.private_views)
 
 
-def copy_encoder(run: str, encoder: Encoder) -> None:
+def copy_encoder(run: str, agent: Agent) -> None:
     stored = read_policy(policy_path(run))
     weights = {k.removeprefix("encoder."): v for k, v in stored.weights.items() if k.startswith("encoder.")}
-    if {k: v.shape for k, v in weights.items()} != {k: v.shape for k, v in encoder.state_dict().items()}:
+    if {k: v.shape for k, v in weights.items()} != {k: v.shape for k, v in agent.encoder.state_dict().items()}:
         old = stored.config
         raise InputError(
             f"The encoder of {run} has another shape. It was trained with --obs {old.obs} --encoder {old.encoder}"
@@ -90,75 +81,53 @@ def copy_encoder(run: str, encoder: Encoder) -> None:
             f" --image-size {old.image_size} --frame-stack {old.frame_stack} --aug '{old.aug}',"
             f" and saw {stored.spec.describe()}: use the same."
         )
-    encoder.load_state_dict(weights)
+    for encoder in (agent.encoder, agent.momentum_encoder):
+        encoder.load_state_dict(weights)
+    agent.refresh_acting()
+
+
+def _auxiliaries(config: Config) -> list[str]:
+    return auxiliary_names(config.options.get("auxiliary", "none"))
 
 
 def own_classes(config: Config) -> list[str]:
-    named = (config.agent, config.encoder, *auxiliary_names(config.part(OffPolicySettings).auxiliary))
+    named = (config.agent, config.encoder, *_auxiliaries(config))
     return [name for name in named if ":" in name]
 
 
-def make_agent(
-    config: Config, spec: EnvSpec, size: int, compute: Compute, streams: Streams, encoder_from: str = ""
-) -> Agent:
-    rule = (
-        resolve_name(f"pixelrl.agents.{AGENTS[config.agent].rule}")
-        if config.agent in AGENTS
-        else import_object(config.agent)
+def _checked(kind: Any, base: type) -> Any:
+    if not isinstance(kind, type) or not issubclass(kind, base):
+        raise InputError(f"{shorten(kind)} must be a subclass of pixelrl.extend.{base.__name__}.")
+    return kind
+
+
+def _values_of(group: type[Settings], config: Config) -> Settings:
+    """A config holds the settings of a user's class as text, which this converts."""
+    return group.model_validate({name: value for name, value in config.options.items() if name in group.model_fields})
+
+
+def make_agent(config: Config, spec: EnvSpec, size: int, compute: Compute, streams: Streams) -> Agent:
+    built_in = AGENTS.get(config.agent)
+    rule = resolve_name(f"pixelrl.agents.{built_in.rule}") if built_in else _checked(import_object(config.agent), Agent)
+    auxiliaries = [AUXILIARIES.get(name) or _checked(import_object(name), Auxiliary) for name in _auxiliaries(config)]
+    setup = AgentSetup(
+        settings=_values_of(agent_settings(config.agent), config),
+        networks=config.networks,
+        learning=config.learning,
+        spec=spec,
+        envs=config.envs,
+        input_size=size,
+        augmented=config.aug != "none",
+        auxiliaries=[(kind, _values_of(kind.Settings, config)) for kind in auxiliaries],
     )
-    names = auxiliary_names(config.part(OffPolicySettings).auxiliary) if config.has(OffPolicySettings) else []
-    auxiliaries = [AUXILIARIES.get(name) or import_object(name) for name in names]
-    for kind, base in ((rule, Agent), *((auxiliary, Auxiliary) for auxiliary in auxiliaries)):
-        if not isinstance(kind, type) or not issubclass(kind, base):
-            raise InputError(f"{shorten(kind)} must be a subclass of pixelrl.extend.{base.__name__}.")
     with torch.random.fork_rng(devices=[]), blaming(own_classes(config)):
         torch.default_generator.manual_seed(derive_seed(config.seed, "weights"))
-        encoder = make_encoder(config, spec, size)
-        if encoder_from:
-            copy_encoder(encoder_from, encoder)
-        if config.freeze_encoder:
-            encoder.requires_grad_(False)
-        agent: Agent = rule(config, spec, encoder, size, compute, streams, auxiliaries)
+        agent: Agent = rule(setup, make_encoder(setup.networks, spec, size), compute, streams)
     return agent
-
-
-def check_batch(config: Config, spec: EnvSpec, size: int, device: torch.device) -> None:
-    if config.batch_size > SURELY_FITTING_BATCH:
-        plain = make_agent(config, spec, size, Compute(CPU), Streams(0))
-        on_host = memory_limit() - PROCESS_BYTES - replay_bytes(config, spec)
-        room = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else on_host
-        with blaming(own_classes(config)):
-            refuse_oversized_batch(trial.batch_size(plain), trial.update_bytes(plain), room)
-
-
-def make_rehearsed_agent(
-    config: Config, spec: EnvSpec, size: int, compute: Compute, streams: Streams, encoder_from: str = ""
-) -> Agent:
-    """An agent that has shown that it can update. Whatever fails to compile or to be recorded is done without."""
-    own = own_classes(config)
-    # Only its author knows that a class's Python may be skipped.
-    if not all(vars(import_object(name)).get("replayable") for name in own):
-        compute = replace(compute, replays=False, compiles=compute.compiles and config.compile == "on")
-    agent = make_agent(config, spec, size, compute, streams, encoder_from)
-    try:
-        with blaming(own):
-            trial.rehearse(agent)
-    except (torch.OutOfMemoryError, MemoryError):
-        raise InputError(f"An update ran out of memory. Lower --batch-size from {config.batch_size}.") from None
-    except Exception as error:
-        if not compute.compiles and not compute.replays:
-            raise
-        plainer = replace(compute, compiles=False) if compute.compiles else replace(compute, replays=False)
-        agent = make_rehearsed_agent(config, spec, size, plainer, streams, encoder_from)
-        cause = shorten(f"{type(error).__name__}: {error}".splitlines()[0], 200)
-        note(f"Updates run without {'torch.compile' if compute.compiles else 'replays'}, which is slower: {cause}.")
-        return agent
-    # A user's class may also hold state that is no tensor.
-    return make_agent(config, spec, size, compute, streams, encoder_from) if own and not compute.replays else agent
 
 
 def pytorch_threads(agent: Agent) -> int:
     """Where the C++ does all that is heavy, PyTorch's threads would only get in the way of its own."""
     kernels = agent.compute.kernels
-    heavy = {"perceptrons"} if agent.config.obs == "state" else {"perceptrons", "motion_convolution", "read_out"}
+    heavy = {"perceptrons", "motion_convolution", "read_out"} if agent.spec.images else {"perceptrons"}
     return 1 if kernels and heavy <= kernels.used - kernels.declined else agent.compute.threads

@@ -1,114 +1,125 @@
-"""From a config to a trainer, with its environments, replay and agent."""
+"""From a config to a trainer, with its environments, its agent and its replay."""
 
 import time
-from contextlib import ExitStack
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 
-import numpy as np
 import torch
 
-from pixelrl.agents.targets import head_discounts
-from pixelrl.augment.compose import augmentation, augmentation_of_parts
-from pixelrl.augment.windows import Shift
+from pixelrl.agents.agent import Agent
 from pixelrl.backend.compute import Compute
 from pixelrl.backend.process import torch_threads
-from pixelrl.build.agent import check_batch, input_size, make_rehearsed_agent, pytorch_threads
-from pixelrl.core import Feed
+from pixelrl.build.agent import copy_encoder, input_size, pytorch_threads
+from pixelrl.build.rehearsal import check_batch, make_rehearsed_agent
+from pixelrl.build.replay import make_feed, make_ring
+from pixelrl.envs.base import BaseEnv
 from pixelrl.envs.first_look import check_frames
-from pixelrl.envs.make import EnvSource, is_the_only_one
+from pixelrl.envs.make import EnvSource
 from pixelrl.envs.workers.remote import open_envs
-from pixelrl.replay.ring import Ring
-from pixelrl.replay.rollout import RolloutFeed
-from pixelrl.replay.sampler import ReplayFeed, Sampler
-from pixelrl.replay.shifting import ShiftingSampler
-from pixelrl.replay.views import Viewer
+from pixelrl.errors import InputError
+from pixelrl.replay.feeds import ReplayFeed
+from pixelrl.replay.writer import Writer
 from pixelrl.settings.config import Config
-from pixelrl.settings.options import Horizons, OffPolicySettings, PPOSettings
-from pixelrl.settings.visual_shifts import UNSHIFTED, parse_shifts
-from pixelrl.spec import EnvSpec
+from pixelrl.settings.environment import EnvSetup
+from pixelrl.settings.visual_shifts import UNSHIFTED, VisualShift, parse_shifts
+from pixelrl.storage.policy_file import environment_of
 from pixelrl.storage.run_folder import RunFolder
-from pixelrl.support.streams import Streams
+from pixelrl.support.streams import Streams, derive_seed
+from pixelrl.support.terminal import progress_bar
+from pixelrl.training.beat import Beat
+from pixelrl.training.callbacks import Callback
+from pixelrl.training.collector import Collector
 from pixelrl.training.evaluator import Evaluator
-from pixelrl.training.loop import Lane, Trainer
-from pixelrl.training.memory import (
-    filled_slots,
-    refuse_oversized_replay,
-    replay_bytes,
-    ring_slots,
-)
+from pixelrl.training.learner import Learner
+from pixelrl.training.logs import Logs
+from pixelrl.training.loop import Trainer
+from pixelrl.training.memory import filled_slots, refuse_oversized_replay, replay_bytes, ring_slots
+from pixelrl.training.progress import Clock
+from pixelrl.training.saver import Saver
+from pixelrl.training.watchers import ProgressBar, TrainingLog
 
 REPLAY_SHARE_OF_GPU = 0.6
 
 
-def make_sampler(config: Config, spec: EnvSpec, compute: Compute, streams: Streams) -> Sampler:
-    device, need = compute.device, replay_bytes(config, spec)
+def open_environments(
+    config: Config, folder: RunFolder | None, source: EnvSource, cuda_index: int | None, cleanup: ExitStack
+) -> tuple[list[BaseEnv], dict[VisualShift, list[BaseEnv]]]:
+    """Those for training, and those for evaluating under each shift."""
+    shifts = [shift for shift in parse_shifts(config.eval_shifts) if shift != UNSHIFTED] + [UNSHIFTED]
+    kinds = [("training", UNSHIFTED), *(("evaluation", shift) for shift in shifts)]
+    training, *evaluating = open_envs(environment_of(config, folder), kinds, source, cuda_index, cleanup)
+    check_frames(evaluating[-1][0])
+    return training, dict(zip(shifts, evaluating, strict=True))
+
+
+def make_learner(config: Config, agent: Agent, setup: EnvSetup, waits: bool) -> Learner:
+    device, need = agent.compute.device, replay_bytes(config, agent.spec)
     on_device = device.type == "cuda" and need < REPLAY_SHARE_OF_GPU * torch.cuda.mem_get_info(device)[0]
     if not on_device:
-        refuse_oversized_replay(config, spec)
-    ring = Ring(
-        spec.for_each(lambda part: part.shape),
-        spec.action_size,
-        slots=ring_slots(config),
-        reserved=filled_slots(config),
-        frame_stack=spec.frame_stack,
-        lanes=config.envs,
-        reward_size=max(len(spec.member_sizes), 1),
-        state_size=spec.state_size,
-        device=device if on_device else "cpu",
-    )
-    pace, horizons = config.part(OffPolicySettings), config.part(Horizons)
-    weak, harder = (augmentation_of_parts(expression, spec) for expression in (config.aug, pace.strong_aug))
-    strong = None if pace.strong_aug == "none" else (harder, streams["strong_augmentation"])
-    viewer = Viewer(config.views, weak, streams["augmentation"], pace.next_obs_aug, strong, compute.kernels)
-    discounts = np.array(head_discounts(config.discount, horizons.discount_heads, horizons.discount_k))
-    parts = (ring, pace.n_step, discounts, viewer, streams["replay"], device)
-    if compute.kernels and isinstance(shift := augmentation(config.aug), Shift) and viewer.next_obs == "independent":
-        return ShiftingSampler(*parts, compute.kernels.exact, shift.reach(ring.frames), recency=pace.recency)
-    return Sampler(*parts, recency=pace.recency)
+        refuse_oversized_replay(config, agent.spec)
+    ring = make_ring(agent.spec, ring_slots(config), filled_slots(config), config.envs, device if on_device else "cpu")
+    feed = make_feed(config, agent, ring, agent.streams)
+    if isinstance(feed, ReplayFeed) and (priorities := feed.drawer.priorities):
+        for name in ("weights", "largest", "weighted_until"):
+            agent.networks.kept_array(f"priorities.{name}", getattr(priorities, name))
+    clip = config.options.get("reward_clip", 0.0)
+    writer = Writer(ring, feed.sampler.reward_scale, config.learning, config.action_repeat, clip)
+    if isinstance(feed, ReplayFeed) and agent.settings.demonstrations:
+        from pixelrl.build.demonstrations import add_demonstrations  # which needs the `data` extra
 
-
-def make_feed(config: Config, sampler: Sampler) -> Feed:
-    if config.has(PPOSettings):
-        return RolloutFeed(sampler, config.part(PPOSettings).rollout_steps)
-    pace = config.part(OffPolicySettings)
-    return ReplayFeed(sampler, config.batch_size, pace.updates_per_step, pace.update_every)
+        add_demonstrations(feed, writer, agent, setup)
+    return Learner(agent, writer, feed, derive_seed(config.seed, "torch"), config.envs, waits)
 
 
 def make_trainer(
-    config: Config,
-    compute: Compute,
-    folder: RunFolder,
-    cleanup: ExitStack,
-    source: EnvSource = None,
-    started: float | None = None,
+    config: Config, envs: list[BaseEnv], compute: Compute, cleanup: ExitStack, clock: Clock, resuming: bool = False
 ) -> Trainer:
     """Whatever is wrong with the input shows here, before anything is written."""
-    size, streams = input_size(config), Streams(config.seed)
-    cuda_index = compute.cuda_index
-    shifts = [shift for shift in parse_shifts(config.eval_shifts) if shift != UNSHIFTED] + [UNSHIFTED]
-    kinds = [("training", UNSHIFTED), *(("evaluation", shift) for shift in shifts)]
-    envs, *evaluating = open_envs(config.environment, kinds, source, cuda_index, cleanup)
-    eval_envs, spec = dict(zip(shifts, evaluating, strict=True)), envs[0].spec
-    check_frames(eval_envs[UNSHIFTED][0])
-
-    sampler = make_sampler(config, spec, compute, streams)
-    cleanup.enter_context(torch.random.fork_rng(devices=[] if cuda_index is None else [cuda_index]))
+    spec, size = envs[0].spec, input_size(config)
+    cleanup.enter_context(torch.random.fork_rng(devices=[] if compute.cuda_index is None else [compute.cuda_index]))
     with torch_threads(compute.threads):
         check_batch(config, spec, size, compute.device)
-        encoder_from = "" if folder.policy.exists() else config.encoder_from
-        agent = make_rehearsed_agent(config, spec, size, compute, streams, encoder_from)
+        agent = make_rehearsed_agent(config, spec, size, compute, Streams(config.seed))
     cleanup.enter_context(torch_threads(pytorch_threads(agent)))
-    evaluator = Evaluator(config, agent, eval_envs, sampler)
-    feed = make_feed(config, sampler)
-    return Trainer(
-        config,
-        [Lane(env) for env in envs],
-        agent,
-        sampler.ring,
-        sampler.reward_scale,
-        feed,
-        evaluator,
-        streams,
-        folder,
-        started or time.perf_counter(),
-        is_the_only_one(source),
+    if config.encoder_from and not resuming:
+        copy_encoder(config.encoder_from, agent)
+    if config.real_time and not agent.can_lag:
+        raise InputError(
+            f"{config.agent} cannot act while it learns. Leave out --real-time, or choose another --agent."
+        )
+
+    sets_its_own_pace = envs[0].is_only_one and agent.can_lag
+    learner = cleanup.enter_context(closing(make_learner(config, agent, envs[0].setup, waits=not sets_its_own_pace)))
+    beat = Beat(config.real_time) if config.real_time else None
+    collector = Collector(envs, agent, config.episode_starts, clock, beat)
+    return Trainer(collector, learner, clock, config.options.get("warmup_frames", 0), warms_up_at_random=True)
+
+
+def run_with_watchers(
+    config: Config,
+    trainer: Trainer,
+    saver: Saver,
+    evaluation_envs: dict[VisualShift, list[BaseEnv]],
+    own_callbacks: Sequence[Callback],
+) -> None:
+    logs = Logs(saver.folder.path, saver.log_sizes, trainer.frames, trainer.progress.evaluated_at)
+    evaluator = Evaluator(
+        config.evaluation,
+        config.eval_every,
+        config.seed,
+        evaluation_envs,
+        saver.obey_signals,
+        saver.scoring_has_changed,
     )
+    with saver.guarding(trainer), progress_bar() as bar:
+        shown = ProgressBar(bar, bar.add_task(config.task, total=config.frames, completed=trainer.frames))
+        # Each is told in this order, so a checkpoint holds all that was logged at its frame.
+        trainer.run(config.frames, logs, [TrainingLog(), shown, evaluator, saver, *own_callbacks])
+
+
+def make_unwatched_trainer(
+    config: Config, compute: Compute, cleanup: ExitStack, folder: RunFolder | None = None
+) -> Trainer:
+    """To be stepped under a stopwatch. It needs no folder, and no environment for evaluation."""
+    (envs,) = open_envs(environment_of(config, folder), [("training", UNSHIFTED)], None, compute.cuda_index, cleanup)
+    return make_trainer(config, envs, compute, cleanup, Clock(time.perf_counter()), resuming=True)

@@ -16,7 +16,13 @@ def train(options: Namespace) -> None:
     from pixelrl.launch import launch
 
     result = launch(
-        options.config, options.settings, options.out, options.resume, options.allow_imports, options.started
+        options.config,
+        options.settings,
+        options.out,
+        options.resume,
+        options.allow_imports,
+        options.callback,
+        options.started,
     )
     print(
         f"score {score_text(result.score)} at {result.frames:,} frames, in {result.seconds:.0f} seconds: {result.out}"

@@ -30,6 +30,13 @@ def make_parsers() -> tuple[Parser, dict[str, Parser]]:
     train.add_argument("--out", type=path, metavar="DIR", help="The run's folder; by default a new one in runs/.")
     train.add_argument("--config", type=path, metavar="FILE", help="A YAML file whose keys are these flags' names.")
     train.add_argument("--resume", action="store_true", help="Go on in --out, or start if nothing is there.")
+    train.add_argument(
+        "--callback",
+        action="append",
+        default=[],
+        metavar="MODULE:CLASS",
+        help="A pixelrl.Callback. Give it again for more.",
+    )
     train.add_allow_imports()
     train.add_settings(FIELDS)
 

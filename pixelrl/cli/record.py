@@ -21,7 +21,7 @@ def record(options: Namespace) -> None:
     from pixelrl.support.streams import derive_seed
 
     stored, policy = open_policy(options.run, options.allow_imports, "task")
-    setup = stored.config.environment
+    setup = stored.environment
     if setup.parsed_task.kind == "function":
         raise InputError("This run's environment is a Python function or object. Wrap it in pixelrl.Recorder.")
     # With another seed, a run that learns from these episodes has not seen the scenes that it is scored on.

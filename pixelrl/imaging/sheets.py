@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from pixelrl.core import Array
+from pixelrl.errors import InputError
 from pixelrl.support.files import write_atomically
 
 LETTER_HEIGHT = 20  # TensorBoard shows a sheet at about half its size
@@ -35,6 +37,20 @@ def labelled_sheet(rows: list[list[Array]], row_names: Sequence[str], column_nam
     for column, name in enumerate(column_names):
         pen.text((left + (column + 0.5) * step, top / 2), name, "black", font, "mm", align="center")
     return np.array(page)
+
+
+def as_pictures(image: Any) -> list[Array]:
+    """A user's array or tensor as RGB bytes. Floats run from 0 to 1, and a fourth axis, in front, is time."""
+    if hasattr(image, "detach"):
+        image = (image.float() if image.is_floating_point() else image).detach().cpu()
+    levels = np.asarray(image)
+    if levels.dtype.kind in "fb":
+        levels = np.nan_to_num(levels * 255.0 + 0.5)
+    pictures = levels.clip(0, 255).astype(np.uint8)
+    pictures = pictures if pictures.ndim == 4 else np.atleast_3d(pictures)[None]
+    if pictures.ndim != 4 or pictures.shape[-1] not in (1, 3):
+        raise InputError(f"An image to log must be [height, width] or [height, width, 3], and this is {levels.shape}.")
+    return list(np.broadcast_to(pictures, (*pictures.shape[:-1], 3)))
 
 
 def write_png(path: Path, image: Array) -> None:

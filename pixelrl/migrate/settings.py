@@ -36,10 +36,6 @@ def migrated(stored: Mapping[str, Any], version: int) -> dict[str, Any]:
         for older_setting, lacked in LACKED_BY_FORMAT_1.items():
             if older_setting in stored:
                 settings = lacked | settings
-    if version <= 2 and settings.get("images") == "guessed" and not _sees_gymnasium_pixels(settings):
+    if version <= 2 and settings.get("images") == "guessed" and not parse_task(str(settings.get("task"))).is_gymnasium:
         settings["images"] = "all"  # there was nothing to guess
     return settings
-
-
-def _sees_gymnasium_pixels(settings: Mapping[str, Any]) -> bool:
-    return parse_task(str(settings.get("task", ""))).is_gymnasium and settings.get("obs") != "state"

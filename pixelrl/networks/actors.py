@@ -13,7 +13,7 @@ from pixelrl.networks.mlp import Head, Layout
 LOG_STD_MAX = 2.0
 
 
-@twinned(twins.squashed_gaussian, fingerprint="77a1355e")
+@twinned(twins.squashed_gaussian)
 def squashed_gaussian(outputs: Tensor, noise: Tensor, centre: float, reach: float) -> tuple[Tensor, Tensor]:
     """A tanh-Gaussian action and its log-probability, which stays finite at saturation.
 

@@ -12,7 +12,7 @@ from pixelrl.backend.precision import factor_dtype, products_in
 from pixelrl.backend.twins import heads as twins
 
 
-@twinned(twins.projection, fingerprint="f8c35d1f", layers=(nn.Linear,))
+@twinned(twins.projection, layers=(nn.Linear,))
 def projection(features: Tensor, linear: nn.Module) -> Tensor:
     return linear(features)
 
@@ -85,7 +85,7 @@ class Dense(nn.Module):
             return product(self.bias, inputs.to(dtype).float(), self.weight.to(dtype).float())
 
 
-@twinned(twins.perceptrons, fingerprint="ca581e33", layers=(Dense,))
+@twinned(twins.perceptrons, layers=(Dense,))
 def perceptrons(
     values: Tensor, action: Tensor | None, hidden: nn.ModuleList, output: nn.Module, layer_norm: bool
 ) -> Tensor:

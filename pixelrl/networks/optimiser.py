@@ -12,7 +12,7 @@ BETAS = (0.9, 0.999)
 EPSILON = 1e-8
 
 
-@twinned(twins.adam, fingerprint="a6ac7e84")
+@twinned(twins.adam)
 def adam(tensors: Sequence[Sequence[Tensor]], steps: Tensor, rate: Tensor, *numbers: float) -> None:
     """`tensors` lists the weights, their gradients and their two moments."""
     weights, gradients, means, variances = map(list, tensors)
@@ -27,7 +27,7 @@ def adam(tensors: Sequence[Sequence[Tensor]], steps: Tensor, rate: Tensor, *numb
 
 class Adam:
     def __init__(self, module: nn.Module, rate: Tensor) -> None:
-        """`rate` is a tensor that a schedule changes in place, which a replay can follow."""
+        """`rate` is a tensor that a schedule changes in place, which a recording can follow."""
         named = {name: parameter for name, parameter in module.named_parameters() if parameter.requires_grad}
         self.parameters = list(named.values())
         self.means, self.variances = ({name: torch.zeros_like(p) for name, p in named.items()} for _ in range(2))

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from pixelrl.backend.operation import hook_tables
+from pixelrl.core import Array
 from pixelrl.encoders.momentum import MomentumCopy
 from pixelrl.errors import InputError
 from pixelrl.networks.optimiser import Adam
@@ -41,10 +42,15 @@ class Networks:
             self._hook_tables += hook_tables(state.eval())
         return state
 
+    def kept_array(self, name: str, array: Array) -> Array:
+        """The same for an array, which stays in the host's memory."""
+        self._parts[name] = torch.from_numpy(array)
+        return array
+
     def trained(
         self, name: str, module: Net, *, by: LossName = "critic", lr: float | None = None, lr_share: float = 1.0
     ) -> Net:
-        """That loss trains it with Adam: at a fixed `lr`, or else at a share of the run's scheduled rate."""
+        """The loss named in `by` trains it with Adam: at a fixed `lr`, or else at a share of the run's rate."""
         if set(map(id, module.parameters())) & set(map(id, self._parameters)):
             raise InputError(f"The network {name} holds weights that another one trains. Keep the two apart.")
         self._learning.append(self.kept(name, module))
@@ -102,7 +108,7 @@ class Networks:
             tensor.copy_(stored[name])
 
     def refuse_strays(self, owner: object) -> None:
-        """Wherever `owner` keeps a network that was not made here, no checkpoint would hold it."""
+        """Search all that `owner` holds for a network that was not made here, which no checkpoint would save."""
         known = {tensor.data_ptr() for tensor in self.tensors().values()}
         seen = {id(self)}
         waiting: deque[tuple[str, Any]] = deque([(type(owner).__name__, owner)])

@@ -7,6 +7,7 @@ import torch
 
 from pixelrl.core import Array, Augment, Batch
 from pixelrl.errors import InputError
+from pixelrl.replay.draws import Drawer
 from pixelrl.replay.ring import Ring
 from pixelrl.replay.sampler import Sampler
 from pixelrl.replay.views import Viewer
@@ -39,8 +40,8 @@ class FrameReplay:
             frame_shape, action_size, slots=capacity + frame_stack, frame_stack=frame_stack, device=device
         )
         rng, augment_rng = np.random.default_rng(seed).spawn(2)
-        viewer = Viewer(views, augment or (lambda stacks, _: stacks), augment_rng)
-        self._sampler = Sampler(self._ring, n_step, np.atleast_1d(discount), viewer, rng, torch.device(device))
+        viewer = Viewer(views, augment or (lambda stacks, _: stacks), augment_rng, torch.device(device))
+        self._drawer, self._sampler = Drawer(self._ring, rng), Sampler(viewer, n_step, np.atleast_1d(discount))
 
     def start(self, frame: Array) -> None:
         self._ring.write(frame, None, None, 0.0, False)
@@ -52,4 +53,4 @@ class FrameReplay:
         self._ring.write(next_frame, None, action, reward, terminated)
 
     def sample(self, batch_size: int) -> Batch:
-        return self._sampler.sample(batch_size)
+        return next(self._sampler.batches(self._ring, self._drawer.draw(batch_size)[None]))

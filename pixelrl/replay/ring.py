@@ -46,6 +46,7 @@ class Ring:
         self.slots = slots
         self.frame_stack = frame_stack
         self.lanes = lanes
+        self.device = device
         self.written = 0
         # Left uninitialised, so that the system commits memory only as it fills.
         self.frames = each(
@@ -97,8 +98,19 @@ class Ring:
             self.state[slot] = state
         self.written += 1
 
+    def is_step(self, numbers: Array) -> Array:
+        """True where a step arrived at the slot, and false where the slot holds an episode's first frame."""
+        return np.asarray(self.age[numbers % self.slots] > 0)
+
+    def sequences(self, numbers: Array, length: int) -> tuple[Array, Array]:
+        """The `length` steps from each of these on, and which of them are real. The last real one fills the rest."""
+        steps = numbers[:, None] + self.lanes * np.arange(length)
+        stored = steps < self.written
+        real = np.logical_and.accumulate(stored & self.is_step(np.where(stored, steps, self.oldest)), axis=1)
+        return np.minimum(steps, (numbers + self.lanes * (real.sum(1) - 1))[:, None]), real
+
     def stack_slots(self, numbers: Array) -> Array:
-        """Where the frames lie of the observations that end at these. An episode's first stands in for earlier ones."""
+        """The slots of each observation's frames. An episode's first frame is repeated where there are too few."""
         back = np.minimum(np.arange(self.frame_stack)[::-1], self.age[numbers % self.slots, None])
         return np.ascontiguousarray((numbers[:, None] - self.lanes * back) % self.slots, np.int64)
 
@@ -117,3 +129,9 @@ class Ring:
         index = torch.arange(start, self.written) % self.slots
         for name, column in self.columns().items():
             column.index_copy_(0, index.to(column.device), chunk[name].to(column.device))
+
+    def forget(self, start: int, stop: int) -> None:
+        """No batch will read these slots: they become first frames, and so does the slot that follows in each lane."""
+        numbers = np.arange(max(start, self.oldest), self.written)
+        steps_since = np.maximum(numbers - stop, 0) // self.lanes
+        self.age[numbers % self.slots] = np.minimum(self.age[numbers % self.slots], steps_since)

@@ -64,5 +64,7 @@ def check_together(config: Config) -> None:
             f"--auxiliary {values['auxiliary']} needs a critic that sees pixels."
             " Leave out it, or --obs and --state-critic."
         )
+    if values["demonstration_episodes"] and not values["demonstrations"]:
+        raise InputError("--demonstration-episodes needs --demonstrations. Give their folder, or leave it out.")
     if "curl" in auxiliary_names(values["auxiliary"]) and config.views < 2:
         raise InputError("--auxiliary curl compares two views of each observation. Give --views 2.")

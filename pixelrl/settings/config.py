@@ -44,6 +44,7 @@ class Config(MachineSettings, EvaluationSettings, ScheduleSettings, Experiment):
 
         of_the_agent = {
             "agent_is_discrete": self.agent in AGENTS and AGENTS[self.agent].discrete,
+            "strong_aug": self.strong_view,
             "members": self.options.get("members"),
             "state_critic": self.options.get("state_critic", False),
         }
@@ -56,10 +57,6 @@ class Config(MachineSettings, EvaluationSettings, ScheduleSettings, Experiment):
     @property
     def learning(self) -> LearningSettings:
         return LearningSettings.taken_from(vars(self))
-
-    @property
-    def schedule(self) -> ScheduleSettings:
-        return ScheduleSettings.taken_from(vars(self))
 
     @property
     def evaluation(self) -> EvaluationSettings:
@@ -78,12 +75,6 @@ class Config(MachineSettings, EvaluationSettings, ScheduleSettings, Experiment):
     def strong_view(self) -> str:
         """The augmentation of --strong-aug, which an agent without a replay does not have."""
         return str(self.options.get("strong_aug", "none"))
-
-    def has(self, group: Any) -> bool:
-        return bool(group.model_fields.keys() <= self.options.keys())
-
-    def part(self, group: Any) -> Any:
-        return group.model_validate({name: self.options[name] for name in group.model_fields if name in self.options})
 
     def experiment(self) -> dict[str, Any]:
         """The settings that decide the weights."""

@@ -111,7 +111,7 @@ class EnvSettings(Settings):
             raise InputError(f"--episode-starts divides a Control Suite episode. Leave it out for {self.task}.")
         if self.env_args and not self.parsed_task.is_gymnasium:
             raise InputError(f"--env-args is for Gymnasium tasks, and {self.task} takes none. Leave it out.")
-        if self.images != ALL and (not self.parsed_task.is_gymnasium or self.obs == "state"):
+        if self.images not in (ALL, AS_AN_OLDER_RUN_SAW) and (not self.parsed_task.is_gymnasium or self.obs == "state"):
             raise InputError("--images is for a Gymnasium task's pixels. Leave it out; --camera chooses dm_control's.")
         if self.render_size and self.parsed_task.is_gymnasium:
             raise InputError(f"--render-size is for dm_control's tasks. Leave it out for {self.task}.")

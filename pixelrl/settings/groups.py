@@ -45,7 +45,7 @@ class LearningSettings(Settings):
     batch_size: Count = setting(256, "Transitions in an update.", 1, 65_536)
     lr: float = setting(3e-4, "Adam's learning rate.", high=1, gt=0)
     lr_decay_frames: Count = setting(
-        0, "The rate falls to a tenth over the second half of these; 0: never.", 0, BILLION
+        0, "The rate falls to a tenth over the second half of these; 0: never. fast takes --frames.", 0, BILLION
     )
     max_grad_norm: float = setting(0.0, "Clips the critic loss's gradient (all of PPO's); 0 for no clipping.", 0)
     discount: float = setting(0.99, "Gamma, for each agent step.", gt=0, lt=1)
@@ -55,8 +55,12 @@ class LearningSettings(Settings):
 
 class ScheduleSettings(Settings):
     frames: Count = setting(500_000, "The budget, in simulator control steps.", 1, BILLION)
-    eval_every: Count = setting(50_000, "Frames between evaluations; 0 for only the last.", 0, BILLION)
-    checkpoint_every: Count = setting(50_000, "Frames between checkpoints; 0 for only the last.", 0, BILLION)
+    eval_every: Count = setting(
+        50_000, "Frames between evaluations; 0 for only the last. Fewer in a short run.", 0, BILLION
+    )
+    checkpoint_every: Count = setting(
+        50_000, "Frames between checkpoints, which also come every two minutes; 0 for only the last.", 0, BILLION
+    )
     snapshot_every: Count = setting(0, "Frames between policies kept in snapshots/; 0 for none.", 0, BILLION)
 
 

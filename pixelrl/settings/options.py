@@ -20,9 +20,13 @@ def read_auxiliary(text: str) -> str:
 
 class OffPolicySettings(Settings):
     replay_capacity: Count = setting(1_000_000, "Transitions kept. An episode's first frame counts as one.", 2, BILLION)
-    warmup_frames: Count = setting(4000, "Frames of random actions before the first update.", 0, BILLION)
+    warmup_frames: Count = setting(
+        4000, "Frames of random actions before the first update. Unless given, at most a fifth of --frames.", 0, BILLION
+    )
+    demonstrations: str = setting("", "A folder of Minari's or LeRobot's episodes, which fill half of each batch.")
+    demonstration_episodes: Count = setting(0, "Use only the first so many of those; 0 for all.", 0, BILLION)
     updates_per_step: float = setting(1.0, "Updates for each agent step.", high=MOST_UPDATES_PER_STEP, gt=0)
-    update_every: Count = setting(1, "Agent steps between bursts of those updates. Bursts keep caches warm.", 1, 10_000)
+    update_every: Count = setting(1, "Agent steps between bursts of those updates. Acting lags one burst.", 1, 10_000)
     recency: float = setting(1.0, "Favours new transitions: at 2, the newest quarter fills half of a batch.", 1, 4)
     n_step: Count = setting(1, "Rewards summed before bootstrapping.", 1, 100)
     reward_clip: float = setting(0.0, "Learn from rewards clipped to this size; 0 for no clipping.", 0)

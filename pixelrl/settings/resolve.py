@@ -48,6 +48,8 @@ def resolve(given: Mapping[str, Any], presets: Mapping[str, Preset] = PRESETS) -
 def with_defaults(given: Values, presets: Mapping[str, Preset] = PRESETS) -> Values:
     """A value for every built-in setting: the given one, or else what the given ones imply, or else the preset's."""
     preset = presets[given.get("preset", PLAIN["preset"])]
+    if given.get("demonstrations"):  # they take the place of the random warm-up
+        given = {"warmup_frames": 0} | given
     values = _preset_values(preset, given) | given
     if "prediction" in auxiliary_names(given.get("auxiliary", "")) and "prediction_weight" not in given:
         values["prediction_weight"] = values["prediction_weight"] or 1.0  # asked for, under a preset that has it off

@@ -9,11 +9,13 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from pixelrl.errors import InputError
+from pixelrl.migrate.environments import as_the_run_saw_it
 from pixelrl.settings.config import Config
+from pixelrl.settings.environment import EnvSetup
 from pixelrl.settings.files import FORMAT_VERSION
 from pixelrl.settings.resolve import as_stored
 from pixelrl.spec import EnvSpec
-from pixelrl.storage.run_folder import POLICY_KEY, policy_header
+from pixelrl.storage.run_folder import POLICY_KEY, RunFolder, policy_header
 from pixelrl.support.files import write_atomically
 
 
@@ -24,6 +26,10 @@ class StoredPolicy:
     input_size: int
     frames: int
     weights: dict[str, Tensor]
+
+    @property
+    def environment(self) -> EnvSetup:
+        return as_the_run_saw_it(self.config.environment, self.spec)
 
 
 def save_policy(path: Path, policy: nn.Module, config: Config, spec: EnvSpec, frames: int, evaluated: bool) -> None:
@@ -46,3 +52,10 @@ def read_policy(path: Path) -> StoredPolicy:
         return StoredPolicy(as_stored(header["config"]), spec, header["input_size"], header["frames"], load_file(path))
     except (KeyError, ValidationError, AttributeError) as error:
         raise InputError(f"{path} is damaged ({error!r}). Copy it again.") from None
+
+
+def environment_of(config: Config, folder: RunFolder | None) -> EnvSetup:
+    """A run that has begun in this folder goes on seeing its environment as it did."""
+    if folder is None or not folder.policy.exists():
+        return config.environment
+    return as_the_run_saw_it(config.environment, read_policy(folder.policy).spec)

@@ -9,13 +9,16 @@ from pixelrl.augment.compose import augmentation_of_parts
 from pixelrl.backend.compute import Compute
 from pixelrl.backend.devices import named_device
 from pixelrl.backend.transfer import CPU
-from pixelrl.build.agent import check_batch, input_size, make_rehearsed_agent, own_classes
+from pixelrl.build.agent import copy_encoder, input_size, own_classes
+from pixelrl.build.rehearsal import check_batch, make_rehearsed_agent
 from pixelrl.envs.first_look import check_frames
 from pixelrl.envs.make import make_env
 from pixelrl.errors import InputError, shorten
 from pixelrl.settings.config import Config
 from pixelrl.settings.visual_shifts import UNSHIFTED, parse_shifts
 from pixelrl.spec import EnvSpec
+from pixelrl.storage.policy_file import environment_of
+from pixelrl.storage.run_folder import RunFolder
 from pixelrl.storage.sources import warn_of_shared_pictures
 from pixelrl.study.jobs import Job
 from pixelrl.support.streams import Streams
@@ -23,7 +26,7 @@ from pixelrl.training.memory import memory_limit, refuse_oversized_replay
 
 OF_THE_ENVIRONMENT = (
     "task env_args obs images vectors image_range render image_size render_size camera frame_stack agent members"
-    " state_critic eval_shifts backgrounds train_shift train_backgrounds"
+    " state_critic eval_shifts backgrounds train_shift train_backgrounds action_repeat"
 )
 OF_THE_AUGMENTATIONS = "obs image_size aug strong_aug encoder"
 OF_THE_NETWORKS = (
@@ -51,11 +54,12 @@ def _pictures(config: Config) -> None:
     warn_of_shared_pictures(config, parse_shifts(config.eval_shifts))
 
 
-def _spec(config: Config) -> EnvSpec:
+def _spec(config: Config, folder: RunFolder) -> EnvSpec:
+    setup = environment_of(config, folder)
     if config.train_shift != "none":
-        make_env(config.environment, "training").close()
+        make_env(setup, "training").close()
     for shift in dict.fromkeys([*parse_shifts(config.eval_shifts), UNSHIFTED]):
-        with closing(make_env(config.environment, "evaluation", shift)) as env:
+        with closing(make_env(setup, "evaluation", shift)) as env:
             if shift == UNSHIFTED:
                 check_frames(env)
     return env.spec
@@ -70,7 +74,9 @@ def _networks(config: Config, spec: EnvSpec, size: int, on_this_cpu: bool) -> No
         check_batch(config, spec, size, CPU)
     if own_classes(config) or config.encoder_from:  # nothing else can fail to be built
         small = config.changed(batch_size=min(config.batch_size, 4))
-        make_rehearsed_agent(small, spec, size, Compute(CPU), Streams(0), config.encoder_from)
+        agent = make_rehearsed_agent(small, spec, size, Compute(CPU), Streams(0))
+        if config.encoder_from:
+            copy_encoder(config.encoder_from, agent)
 
 
 def check_jobs(jobs: Sequence[Job], local: bool) -> None:
@@ -92,7 +98,10 @@ def check_jobs(jobs: Sequence[Job], local: bool) -> None:
         )
         try:
             on_this_cpu = local and once("device", _device, config) == "cpu"
-            size, spec = once(OF_THE_AUGMENTATIONS, input_size, config), once(OF_THE_ENVIRONMENT, _spec, config)
+            size, spec = (
+                once(OF_THE_AUGMENTATIONS, input_size, config),
+                once(OF_THE_ENVIRONMENT, _spec, config, job.folder),
+            )
             once("aug strong_aug train_backgrounds eval_shifts backgrounds", _pictures, config)
             once(f"{OF_THE_ENVIRONMENT} aug strong_aug", _augmentations, config, spec)
             once(OF_THE_NETWORKS, _networks, config, spec, size, on_this_cpu)

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from pixelrl.backend.compute import choose_compute
-from pixelrl.build.trainer import make_trainer
+from pixelrl.build.trainer import make_unwatched_trainer
 from pixelrl.settings.agents import FIELDS
 from pixelrl.settings.config import Config
 from pixelrl.study.jobs import Job
@@ -41,9 +41,9 @@ def _work(config: Config) -> tuple[Any, ...]:
 def _timed(job: Job, local: bool) -> Cost:
     config = job.config.changed(warmup_frames=0, replay_capacity=1000, device=job.config.device if local else "cpu")
     with ExitStack() as cleanup:
-        compute = replace(choose_compute(config), compiles=False)  # torch.compile would take a minute
-        trainer = make_trainer(config, compute, job.folder, cleanup)
-        speed = frames_per_second(partial(train_cycle, trainer), ESTIMATE_SECONDS)
+        compute = replace(choose_compute(config.machine), compiles=False)  # torch.compile would take a minute
+        trainer = make_unwatched_trainer(config, compute, cleanup, job.folder)
+        speed = frames_per_second(partial(train_cycle, trainer), ESTIMATE_SECONDS, trainer.learner.wait)
         return Cost(speed, sum(tensor.nbytes for tensor in trainer.agent.networks.tensors().values()))
 
 

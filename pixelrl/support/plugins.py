@@ -38,7 +38,7 @@ def require_extra(extra: str, *modules: str) -> None:
 
 
 @contextmanager
-def blaming(classes: Sequence[str]) -> Iterator[None]:
+def blaming(classes: Sequence[str], only_in_their_files: bool = False) -> Iterator[None]:
     """With these classes of a user's in play, a failure is theirs to mend: it becomes a message with their line."""
     try:
         yield
@@ -53,6 +53,8 @@ def blaming(classes: Sequence[str]) -> Iterator[None]:
             for f in traceback.extract_tb(error.__traceback__)
             if f.filename in files
         ]
+        if only_in_their_files and not lines:
+            raise
         raise InputError(
             f"{' or '.join(classes)} failed{''.join(lines[-1:])}: {error!r}. See docs/extending.md."
         ) from error

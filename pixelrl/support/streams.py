@@ -17,6 +17,7 @@ NAMES = (
     "update",
     "images",
     "torch",
+    "demonstrations",
 )
 
 

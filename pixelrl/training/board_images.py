@@ -1,12 +1,14 @@
 """The images that show what an agent sees and attends to."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
 from pixelrl.agents.agent import Agent
-from pixelrl.bundle import leaves
+from pixelrl.bundle import each, leaves, refilled
 from pixelrl.core import Array, Batch
 from pixelrl.imaging.resizing import fit
 from pixelrl.imaging.sheets import enlarge, labelled_sheet
@@ -43,7 +45,7 @@ def attention_sheets(stacks: Tensor, maps: Tensor | None, gradient: Tensor) -> d
     newest, saliency = stacks[:, -1].cpu().numpy(), gradient.abs().sum((1, 4)).cpu().numpy()
     if maps is not None:
         shown = maps[:, :SHOWN_MAPS].cpu().numpy()
-        rows = [[frame, *map(heat, each)] for frame, each in zip(newest, shown, strict=True)]
+        rows = [[frame, *map(heat, own)] for frame, own in zip(newest, shown, strict=True)]
         sheets["encoder/feature_maps"] = labelled_sheet(rows, samples, ["frame", *numbered("map", shown.shape[1])])
     overlaid = [frame // 3 + heat(values) // 3 * 2 for frame, values in zip(newest, saliency, strict=True)]
     return sheets | {"critic/saliency": labelled_sheet([list(newest), overlaid], ["frame", "saliency"], samples)}
@@ -54,10 +56,18 @@ def suffixes(spec: EnvSpec) -> list[str]:
     return [f"/{part.name}" * (len(spec.images) > 1) for part in spec.images]
 
 
+def maps_and_saliency(agent: Agent, stacks: Any) -> tuple[Any, Any]:
+    """The encoder's maps, and the gradient of the agent's value, for each part of the observation."""
+    pixels = each(lambda part: part.to(agent.compute.device).float().requires_grad_(), stacks)
+    gradients = torch.autograd.grad(agent.value(agent.policy.features(pixels)).sum(), leaves(pixels))
+    with torch.no_grad():
+        return agent.encoder.maps(pixels), refilled([pixels], gradients)[0]
+
+
 def pictures(agent: Agent, raw: Tensor, batch: Batch) -> dict[str, Array]:
     """By tag. `raw` has the batch's observations before augmentation."""
     fitted = fit(raw, batch.obs.shape[-2])
-    inspected = (fitted, *agent.inspect(fitted))
+    inspected = (fitted, *maps_and_saliency(agent, fitted))
     views = {"views/weak": batch.obs, "views/target": batch.next_obs, "views/strong": batch.strong_obs}
     tagged: dict[str, Array] = {}
     for index, suffix in enumerate(suffixes(agent.spec)):

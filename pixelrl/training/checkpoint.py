@@ -7,19 +7,21 @@ The last two are kept, and share the replay's older chunks.
 import json
 import zlib
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from safetensors.torch import load, save
 from torch import Tensor
 
+from pixelrl.agents.agent import Agent
 from pixelrl.errors import InputError
+from pixelrl.migrate import checkpoints as migrate
 from pixelrl.replay.ring import Ring
 from pixelrl.settings.files import FORMAT_VERSION, check_version
 from pixelrl.settings.resolve import refuse_changes
 from pixelrl.support.files import write_atomically
 from pixelrl.support.terminal import note
-from pixelrl.training import format_1
 
 CHUNK_BYTES = 32 * 2**20
 
@@ -36,8 +38,10 @@ def _checksum(body: dict[str, Any]) -> int:
 class Checkpoints:
     folder: Path
     ring: Ring
+    agent: Agent
     settings: dict[str, Any]
     manifest: dict[str, Any] = field(default_factory=lambda: {"number": 0, "chunks": [], "written": 0})
+    has_just_lost_steps: bool = False
 
     def _write(self, name: str, tensors: dict[str, Tensor]) -> dict[str, Any]:
         data = save(tensors, metadata={"format_version": str(FORMAT_VERSION)})
@@ -59,7 +63,7 @@ class Checkpoints:
             *(c["file"] for c in manifest["chunks"]),
         }
 
-    def save(self, agent: dict[str, Tensor], loop: dict[str, Any]) -> None:
+    def save(self, loop: dict[str, Any]) -> None:
         ring, before = self.ring, self.manifest
         number = before["number"] + 1
         chunks = [chunk for chunk in before["chunks"] if chunk["stop"] > ring.oldest]
@@ -69,7 +73,7 @@ class Checkpoints:
             entry = self._write(f"replay-{start:010}-{stop:010}.safetensors", ring.read(start, stop))
             chunks.append(entry | {"start": start, "stop": stop})
         # Weights that share memory or lie in another order are stored as plain tensors.
-        copies = {name: each.to("cpu", copy=True).contiguous() for name, each in agent.items()}
+        copies = {name: each.to("cpu", copy=True).contiguous() for name, each in self.agent.networks.tensors().items()}
         manifest = {
             "format_version": FORMAT_VERSION,
             "number": number,
@@ -88,7 +92,7 @@ class Checkpoints:
                 if path.name not in kept:
                     path.unlink()
 
-    def _open(self, path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    def _open(self, path: Path, salvaging: bool) -> None:
         try:
             manifest = json.loads(path.read_bytes())
             version, checksum = manifest["format_version"], manifest.pop("checksum")
@@ -96,22 +100,42 @@ class Checkpoints:
             raise DamagedError(path.name) from None
         if checksum != _checksum(manifest):
             raise DamagedError(path.name)
-        check_version(version, path)
+        manifest = migrate.manifest(manifest, version := check_version(version, path))
         refuse_changes(manifest["settings"], self.settings, self.folder.parent)  # config.yaml may have been edited
-        agent = self._read(manifest["agent"])
+        tensors = self._read(manifest["agent"])
         for chunk in manifest["chunks"]:
-            self.ring.load(chunk["start"], format_1.with_views_apart(self._read(chunk), self.ring.columns()))
+            self._load_chunk(chunk, salvaging)
+        for chunk in manifest["chunks"]:
+            if chunk.get("lost"):
+                self.ring.forget(chunk["start"], chunk["stop"])
+        self.agent.networks.restore(migrate.agent_tensors(tensors, version, self.agent))
         self.manifest = manifest
-        return agent, manifest["loop"]
 
-    def load(self) -> tuple[dict[str, Tensor], dict[str, Any]] | None:
-        """Fill the ring from the newest sound checkpoint, and return the agent's and the loop's state."""
-        paths = sorted(self.folder.glob("manifest-*.json"), reverse=True)
-        for path in paths:
+    def _load_chunk(self, chunk: dict[str, Any], salvaging: bool) -> None:
+        start, stop, columns = chunk["start"], chunk["stop"], self.ring.columns()
+        if not chunk.get("lost"):
             try:
-                return self._open(path)
+                return self.ring.load(start, migrate.replay_chunk(self._read(chunk), columns))
             except DamagedError as error:
-                note(f"The checkpoint's {error} is damaged or missing. Trying the checkpoint before.")
+                if not salvaging:
+                    raise
+                note(f"The {stop - start:,} steps in {error} are lost. The run goes on without them, no longer exact.")
+                chunk["lost"] = self.has_just_lost_steps = True
+        self.ring.load(start, {name: each.new_zeros(stop - start, *each.shape[1:]) for name, each in columns.items()})
+
+    def load(self) -> dict[str, Any] | None:
+        """Fill the ring and the agent, and return the loop's state.
+
+        It takes the newest checkpoint that is whole. If none is, it takes what is left of the newest one's replay.
+        """
+        paths = sorted(self.folder.glob("manifest-*.json"), reverse=True)
+        for salvaging, path in product((False, True), paths):
+            try:
+                self._open(path, salvaging)
+                return dict(self.manifest["loop"])
+            except DamagedError as error:
+                if not salvaging:
+                    note(f"The checkpoint's {error} is damaged or missing.")
         if paths:
             raise InputError(f"No checkpoint in {self.folder} is whole. Restore it from a copy, or use a new --out.")
         return None

@@ -1,77 +1,101 @@
-"""An evaluation during training. It has its own environments and random streams, so it changes no weight."""
+"""Evaluating during training. It has its own environments and random streams, so it changes no weight."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pixelrl.agents.agent import Agent
 from pixelrl.core import Array
 from pixelrl.envs.base import BaseEnv
 from pixelrl.envs.episodes import Evaluation, play_episodes
 from pixelrl.imaging.sheets import write_png
-from pixelrl.replay.sampler import Sampler
-from pixelrl.settings.config import Config
+from pixelrl.replay.draws import Drawer
+from pixelrl.settings.groups import EvaluationSettings
 from pixelrl.settings.visual_shifts import UNSHIFTED, VisualShift
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.storage.scores import scene
-from pixelrl.support.numbers import rounded
+from pixelrl.support.numbers import rounded, score_text, success_text
 from pixelrl.support.streams import derive_seed
+from pixelrl.support.terminal import note
 from pixelrl.training import board_images
-from pixelrl.training.logs import Logs
+from pixelrl.training.callbacks import Callback
+from pixelrl.training.loop import Trainer
 
 
 @dataclass
-class Evaluator:
-    config: Config
-    agent: Agent
+class Evaluator(Callback):
+    settings: EvaluationSettings
+    every: int
+    seed: int
     envs: dict[VisualShift, list[BaseEnv]]
     """The unshifted one comes last, as its row must in eval.csv."""
-    sampler: Sampler
+    at_each_step: Callable[[Trainer], None]
+    """An evaluation can take minutes, and a signal should not wait for it."""
+    score_is_outdated: bool
+    """A resume has asked for other episodes than those of the stored score."""
 
-    def run(self, logs: Logs, frames: int, seconds: float, heartbeat: Callable[[], None]) -> Evaluation:
-        """Log an evaluation, and return the unshifted one. Nothing is written if `heartbeat` raises."""
-        shown = self.config.log_images and self.config.obs == "pixels"
-        results: dict[VisualShift, Evaluation] = {}
-        rollouts: dict[VisualShift, list[Array]] = {shift: [] for shift in self.envs}
-        for shift, envs in self.envs.items():
+    def on_step(self, run: Trainer) -> None:
+        # If training's environment is the only one, an evaluation waits for the end of its episode.
+        free = run.between_episodes or not self.envs[UNSHIFTED][0].is_only_one
+        if free and run.progress.passed(self.every, run.progress.evaluated_at):
+            self.evaluate(run)
 
-            def watch(env: BaseEnv, episode: int, rollout: list[Array] = rollouts[shift]) -> None:
-                heartbeat()
-                if shown and episode == 0:
-                    rollout.append(env.picture)
+    on_start = on_step  # the run may have been stopped in an evaluation
 
-            results[shift] = play_episodes(self.agent.policy, envs, self.config.eval_episodes, watch)
+    def on_end(self, run: Trainer) -> None:
+        if run.progress.evaluated_at < run.frames or not run.frames or self.score_is_outdated:
+            self.evaluate(run)
 
-        for shift, result in results.items():
-            each = result.returns
-            mean, name = float(np.mean(each)), "" if shift == UNSHIFTED else f"_{shift}"
-            logs.rows("eval_episodes.csv", [(frames, shift, i, rounded(value)) for i, value in enumerate(each)])
-            summary = (frames, round(seconds, 2), shift, rounded(mean), rounded(float(np.std(each))), len(each))
-            if result.success_rate is not None:
-                logs.scalars({f"eval/success_rate{name}": result.success_rate}, frames)
-            logs.evaluation(summary, result.success_rate)
-            logs.scalars({f"eval/return{name}": mean}, frames)
-            if self.config.obs == "pixels":
-                write_png(
-                    scene(shift, self.config.backgrounds).picture_in(RunFolder(logs.folder)),
-                    self.envs[shift][0].picture,
-                )
-            if shown:
-                logs.image(f"eval/rollout{name}", board_images.rollout_pictures(rollouts[shift]), frames)
-        if shown and self.agent.updates:
-            drawn = self.pictures(frames)
-            for tag, picture in drawn.items():
-                logs.image(tag, [picture], frames)
-            first = board_images.suffixes(self.agent.spec)[0]
-            write_png(logs.folder / "samples.png", drawn.get(f"views/strong{first}", drawn[f"views/weak{first}"]))
-        return results[UNSHIFTED]
+    def evaluate(self, run: Trainer) -> None:
+        run.learner.wait()
+        run.learner.losses.check()
+        with run.clock.stopped():
+            # All are played before any is logged, so that a run which is stopped meanwhile logs none.
+            played = {shift: self._play(run, envs) for shift, envs in self.envs.items()}
+            for shift, (result, rollout) in played.items():
+                self._log(run, shift, result, rollout)
+            if self.settings.log_images and run.agent.spec.images and run.updates:
+                self._log_what_the_agent_sees(run)
+        result, progress = played[UNSHIFTED][0], run.progress
+        progress.score, progress.evaluated_at, self.score_is_outdated = rounded(result.score), run.frames, False
+        outcome = score_text(progress.score) + success_text(result.success_rate)
+        note(f"{run.frames:>9,} frames {run.seconds:7.0f} s   score {outcome}")
+        run.tell("on_evaluation", progress.score)
 
-    def pictures(self, frames: int) -> dict[str, Array]:
-        seed = derive_seed(self.config.seed, "images", frames)
-        rng, viewer = np.random.default_rng(seed), self.sampler.viewer
-        viewer = replace(viewer, rng=rng, strong=viewer.strong and (viewer.strong[0], rng))
-        batch = replace(self.sampler, rng=rng, viewer=viewer).sample(board_images.SAMPLES)
-        same_steps = replace(self.sampler, rng=np.random.default_rng(seed)).draw(board_images.SAMPLES)
-        raw = self.sampler.ring.stacks(same_steps - self.sampler.ring.lanes)
-        return board_images.pictures(self.agent, raw, batch)
+    def _play(self, run: Trainer, envs: list[BaseEnv]) -> tuple[Evaluation, list[Array]]:
+        """The result, and the first episode's pictures if they are to be logged."""
+        rollout: list[Array] = []
+
+        def watch(env: BaseEnv, episode: int) -> None:
+            self.at_each_step(run)
+            if self.settings.log_images and env.spec.images and episode == 0:
+                rollout.append(env.picture)
+
+        return play_episodes(run.agent.policy, envs, self.settings.eval_episodes, watch), rollout
+
+    def _log(self, run: Trainer, shift: VisualShift, result: Evaluation, rollout: list[Array]) -> None:
+        logs, frames, returns = run.logs, run.frames, result.returns
+        mean, suffix = float(np.mean(returns)), "" if shift == UNSHIFTED else f"_{shift}"
+        logs.rows("eval_episodes.csv", [(frames, shift, i, rounded(value)) for i, value in enumerate(returns)])
+        summary = (frames, round(run.seconds, 2), shift, rounded(mean), rounded(float(np.std(returns))), len(returns))
+        logs.evaluation(summary, result.success_rate)
+        run.log_scalar(f"eval/return{suffix}", mean)
+        if result.success_rate is not None:
+            run.log_scalar(f"eval/success_rate{suffix}", result.success_rate)
+        if run.agent.spec.images:
+            path = scene(shift, self.settings.backgrounds).picture_in(RunFolder(run.out))
+            write_png(path, self.envs[shift][0].picture)
+        if rollout:
+            logs.image(f"eval/rollout{suffix}", board_images.rollout_pictures(rollout), frames)
+
+    def _log_what_the_agent_sees(self, run: Trainer) -> None:
+        rng = np.random.default_rng(derive_seed(self.seed, "images", run.frames))
+        ring, sampler = run.learner.feed.ring, run.learner.feed.sampler
+        viewer = replace(sampler.viewer, rng=rng, strong=sampler.viewer.strong and (sampler.viewer.strong[0], rng))
+        steps = Drawer(ring, rng).draw(board_images.SAMPLES)
+        batch = next(replace(sampler, viewer=viewer).batches(ring, steps[None]))
+        drawn = board_images.pictures(run.agent, ring.stacks(steps - ring.lanes), batch)
+        for tag, picture in drawn.items():
+            run.log_image(tag, picture)
+        first = board_images.suffixes(run.agent.spec)[0]
+        write_png(run.out / "samples.png", drawn.get(f"views/strong{first}", drawn[f"views/weak{first}"]))

@@ -1,7 +1,9 @@
 """What stops a run from outside or inside: signals, and numbers that are no longer finite."""
 
+import math
 import signal
 import threading
+from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, Self
 
@@ -45,27 +47,42 @@ class DeferredSignals:
         self.__enter__()
 
 
-class FiniteWatch:
-    """Keeps updates' metrics on their device, and reads many at once: no update waits for the host."""
+@dataclass
+class LossMeans:
+    """Adds up the updates' metrics. They stay on their device and are read many at once, so no update waits."""
 
-    def __init__(self) -> None:
-        self.unread: list[tuple[str, Tensor]] = []
-        self.latest: dict[str, float] = {}
+    sums: dict[str, float] = field(default_factory=dict)
+    counts: dict[str, int] = field(default_factory=dict)
+    updates: int = 0
+    unread: list[tuple[str, Tensor]] = field(default_factory=list)
 
-    def add(self, metrics: Metrics) -> None:
+    def add(self, metrics: Metrics, updates: int) -> None:
         self.unread += metrics.items()
+        self.updates += updates
         if len(self.unread) >= CHECK_EVERY:
             self.check()
 
     def check(self) -> None:
+        """Raise if a metric is not finite, naming the first that was not."""
         if not self.unread:
             return
         names, tensors = zip(*self.unread, strict=True)
-        values = torch.stack(tensors)
-        if not values.isfinite().all():
-            raise FloatingPointError("the " + names[int(values.isfinite().int().argmin())].replace("_", " "))
-        self.unread = []  # only now, so that a later check names the same cause
-        self.latest |= zip(names, values.tolist(), strict=True)
+        for name, value in zip(names, torch.stack(tensors).tolist(), strict=True):
+            if not math.isfinite(value):
+                raise FloatingPointError(f"the {name.replace('_', ' ')}")
+            self.sums[name], self.counts[name] = self.sums.get(name, 0) + value, self.counts.get(name, 0) + 1
+        self.unread = []
+
+    def take(self) -> dict[str, float]:
+        """Each metric's mean since the last call."""
+        self.check()
+        means = {name: total / self.counts[name] for name, total in self.sums.items()}
+        self.sums, self.counts, self.updates = {}, {}, 0
+        return means
+
+    def state(self) -> dict[str, Any]:
+        self.check()
+        return {"sums": self.sums, "counts": self.counts, "updates": self.updates}
 
 
 def check_weights(tensors: dict[str, Tensor]) -> None:

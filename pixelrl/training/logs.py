@@ -16,6 +16,7 @@ from pixelrl.errors import InputError
 from pixelrl.storage.run_folder import EPISODE_COLUMNS
 from pixelrl.support.files import csv_text, read_rows, write_atomically
 from pixelrl.support.numbers import rounded
+from pixelrl.support.terminal import note
 
 TABLES = {
     "train.csv": ("frames", "agent_steps", "updates", "seconds", "episode_return", "episode_frames", "physics_errors"),
@@ -27,7 +28,7 @@ GIF_MILLISECONDS = 80
 
 
 def rows_until(path: Path, frames: int) -> list[list[str]]:
-    """With the header. They are found by what they say: a spreadsheet or an editor may have saved the file again."""
+    """The header and the rows up to this frame. Byte offsets would not do, as a spreadsheet may have saved the file."""
     columns = TABLES[path.name]
     try:
         rows = [row for row in read_rows(path) if float(row["frames"]) <= frames] if frames else []
@@ -49,20 +50,36 @@ class Logs:
         """The last three are as of the checkpoint that this run goes on from. `sizes` is what `sync` returned."""
         self.folder = folder
         kept = {name: rows_until(folder / name, frames if name == "train.csv" else evaluated_at) for name in TABLES}
+        cut_events = {
+            name: sizes.get(name, 0)
+            for name in self._event_files()
+            if (folder / name).stat().st_size > sizes.get(name, 0)
+        }
+        self._keep_what_is_cut(kept, cut_events)
         for name, rows in kept.items():
             write_atomically(folder / name, csv_text(rows))
+        for name, size in cut_events.items():
+            os.truncate(folder / name, size) if size else (folder / name).unlink()
         self.has_success = SUCCESS in kept["eval.csv"][0]
         (folder / "tb").mkdir(exist_ok=True)
-        for name in self._event_files():
-            path, size = folder / name, sizes.get(name, 0)
-            if not size:
-                path.unlink()
-            elif path.stat().st_size > size:
-                os.truncate(path, size)
         self.events = folder / "tb" / f"events.out.tfevents.{time.time_ns()}.pixelrl"
         self._event(file_version="brain.Event:2")
         # Tells a TensorBoard that is already open to forget what was cut.
         self._event(step=frames + 1 if frames else 0, session_log=SessionLog(status=SessionLog.START))
+
+    def _keep_what_is_cut(self, kept: Mapping[str, list[list[str]]], event_sizes: Mapping[str, int]) -> None:
+        """What was logged after the checkpoint did happen, and on a robot it will not happen again."""
+        files: dict[str, str | bytes] = {}
+        for name, staying in kept.items():
+            if later := read_rows(self.folder / name)[len(staying) - 1 :]:
+                files[name] = csv_text([list(later[0]), *(list(row.values()) for row in later)])
+        for name, size in event_sizes.items():  # under a name that TensorBoard does not take for another run's
+            files[Path(name).name.replace("out.tfevents", "cut")] = (self.folder / name).read_bytes()[size:]
+        if files:
+            aside = self.folder / "interrupted" / str(len(list(self.folder.glob("interrupted/*"))) + 1)
+            for name, data in files.items():
+                write_atomically(aside / name, data)
+            note(f"What was logged after the last checkpoint has been moved to {aside}.")
 
     def _event_files(self) -> list[str]:
         return [f"tb/{path.name}" for path in self.folder.glob("tb/events.out.tfevents.*.pixelrl")]

@@ -8,7 +8,6 @@ import psutil
 
 from pixelrl.errors import InputError
 from pixelrl.settings.config import Config
-from pixelrl.settings.options import PPOSettings
 from pixelrl.spec import EnvSpec
 
 PROCESS_BYTES = 10**9
@@ -55,7 +54,7 @@ def refuse_oversized_replay(config: Config, spec: EnvSpec | None = None, limit: 
     need, room = replay_bytes(config, spec), max((limit or memory_limit()) - PROCESS_BYTES, 0)
     if need > room:
         fits = int(0.9 * room / slot_bytes(config, spec))
-        advice = f"--rollout-steps {fits // 2}" if config.has(PPOSettings) else f"--replay-capacity {fits}"
+        advice = f"--rollout-steps {fits // 2}" if "rollout_steps" in config.options else f"--replay-capacity {fits}"
         raise InputError(
             f"The replay would take {need / 1e9:.1f} GB, and there is room for {room / 1e9:.1f} GB."
             f" This would fit: {advice}. So would a smaller --image-size or --frames."

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import torch
 
-from pixelrl.settings.options import ActorDelay
 from pixelrl.training.loop import Trainer
 
 
@@ -14,20 +13,19 @@ def wait_for_device() -> None:
         torch.accelerator.synchronize()
 
 
-def frames_per_second(cycle: Callable[[], int], seconds: float) -> float:
-    """Repeat `cycle`, which returns the frames that it took, for at least this long."""
+def frames_per_second(cycle: Callable[[], int], seconds: float, finish: Callable[[], None] = lambda: None) -> float:
+    """Repeat `cycle`, which returns its frames, for at least this long. `finish` waits for work under way."""
     frames, start = 0, time.perf_counter()
     while not frames or time.perf_counter() - start < seconds:
         frames += cycle()
+    finish()
     wait_for_device()
     return frames / (time.perf_counter() - start)
 
 
 def train_cycle(trainer: Trainer) -> int:
     """Step until the actor's next turn to update, so that a stretch holds whole cycles. Nothing is written."""
-    frames, target = trainer.progress.frames, trainer.agent.updates + trainer.config.part(ActorDelay).actor_every
-    if not trainer.ring.written:
-        trainer.begin()
-    while trainer.agent.updates < target:
+    frames, target = trainer.frames, trainer.updates + trainer.learner.agent.actor_every
+    while trainer.updates < target:
         trainer.step()
-    return trainer.progress.frames - frames
+    return trainer.frames - frames

@@ -16,7 +16,7 @@ SHORT = for_agent("tqc", **QUICK) | {"frames": 140, "eval_episodes": 1}
 MINE = """
 import torch
 from torch import nn
-from pixelrl.extend import TQC, Auxiliary, setting
+from pixelrl.extend import TQC, Auxiliary, Needs, setting
 
 class Optimist(TQC):
     class Settings(TQC.Settings):
@@ -32,6 +32,19 @@ class Dropped(Auxiliary):
 
     def loss(self, batch, features, next_features):
         return (self.layers["a"][0](features[0]) - torch.randn(96)).square().mean() * (self.agent.updates > 5)
+
+class Scheduled(TQC):
+    caution = 0.0
+
+    def follow_schedules(self, frames):
+        super().follow_schedules(frames)
+        self.caution = 5.0 * (frames > 150)
+
+    def judge(self, quantiles):
+        return quantiles.mean() - self.caution * quantiles.std()
+
+class Prioritised(TQC):
+    needs = Needs(priority=0.9)
 
 class Stray(Dropped):
     def build(self):
@@ -50,9 +63,9 @@ class Clash(Auxiliary):
 @pytest.fixture(autouse=True)
 def modules(scratch_directory, monkeypatch):
     Path("my_ideas.py").write_text(MINE)
-    for name in ("own_agent", "own_auxiliary"):
+    for name in ("own_agent", "own_auxiliary", "own_lookahead"):
         shutil.copy(ROOT / f"examples/{name}.py", ".")
-    for name in ("my_ideas", "own_agent", "own_auxiliary"):
+    for name in ("my_ideas", "own_agent", "own_auxiliary", "own_lookahead"):
         monkeypatch.delitem(sys.modules, name, raising=False)
 
 
@@ -60,7 +73,7 @@ def test_the_example_agent_learns_on_the_fast_operations_with_the_example_loss()
     own = {"agent": "own_agent:MeanCritics", "auxiliary": "own_auxiliary:Inverse+curl", "mean_critics": 3, "views": 2}
     result = pixelrl.train(**for_agent("tqc", **QUICK) | own | {"log_images": True})
     assert result.score > 3.5
-    assert json.loads((result.out / "meta.json").read_text())["updates"] == "C++ operations and PyTorch, replayed"
+    assert json.loads((result.out / "meta.json").read_text())["updates"] == "C++ operations and PyTorch, recorded"
     assert {"update/inverse_loss", "update/curl_loss", "update/actor_loss"} <= set(events(result.out).Tags()["scalars"])
     assert all(len((ROOT / f"examples/own_{kind}.py").read_text().splitlines()) < 60 for kind in ("agent", "auxiliary"))
 
@@ -79,13 +92,37 @@ def test_a_subclass_of_tqc_has_its_presets_and_settings_of_its_own_in_flags_file
 
 
 def test_pytorchs_randomness_batch_norm_and_a_branch_on_the_count_all_resume_exactly():
-    settings = SHORT | {"auxiliary": "my_ideas:Dropped"}
+    settings = SHORT | {"auxiliary": "my_ideas:Dropped", "eval_every": 140}
     whole = pixelrl.train(**settings | {"frames": 180}).out
     cut = pixelrl.train(**settings).out
     pixelrl.train(out=cut, resume=True, frames=180, allow_imports=True)
     assert same_weights(cut, whole) and history(cut)["update/dropped_loss"] == history(whole)["update/dropped_loss"]
     assert history(whole)["update/dropped_loss"][-1][1] > 0
     assert json.loads((whole / "meta.json").read_text())["updates"] == "C++ operations and PyTorch"
+
+
+def test_a_plain_number_that_a_schedule_changes_late_takes_effect(capsys):
+    early, late = (pixelrl.train(**SHORT | {"agent": "my_ideas:Scheduled", "frames": end}).out for end in (140, 200))
+    assert "caution has changed" in capsys.readouterr().err
+    assert same_weights(early, pixelrl.train(**SHORT).out)
+    assert not same_weights(late, pixelrl.train(**SHORT | {"frames": 200}).out)
+
+
+def test_the_example_that_looks_ahead_is_recorded_and_logs_its_own_scalar_and_image(capsys):
+    result = pixelrl.train(**for_agent("tqc", **QUICK) | {"auxiliary": "prediction+own_lookahead:Lookahead"})
+    assert result.score > 3.5 and "runs at every call" not in capsys.readouterr().err
+    assert json.loads((result.out / "meta.json").read_text())["updates"] == "C++ operations and PyTorch, recorded"
+    errors = history(result.out)["update/lookahead_reward_error"]
+    assert errors[-1][1] < errors[0][1] and events(result.out).Images("update/lookahead_latents")[-1].width == 96
+
+
+def test_priorities_change_the_weights_and_resume_exactly():
+    settings = SHORT | {"scale_rewards": False, "frames": 200, "discount": 0.9, "threads": 2}
+    own = settings | {"agent": "my_ideas:Prioritised"}
+    whole = pixelrl.train(**own).out
+    assert not same_weights(whole, pixelrl.train(**settings).out)
+    cut = pixelrl.train(**own | {"frames": 165}).out
+    assert same_weights(pixelrl.train(out=cut, resume=True, frames=200, allow_imports=True).out, whole)
 
 
 def test_a_grid_varies_their_settings_and_opening_the_runs_imports_nothing(cli):
@@ -112,7 +149,7 @@ def test_a_grid_varies_their_settings_and_opening_the_runs_imports_nothing(cli):
         ("--auxiliary my_ideas:Optimist", "subclass of pixelrl.extend.Auxiliary"),
         ("--auxiliary my_ideas:Clash", "the setting lr, which pixelrl has too"),
         ("--auxiliary my_ideas:Stray", "layers['a'][0] would be left out of checkpoints"),
-        ("--auxiliary my_ideas:Broken", "my_ideas.py, line 27"),
+        ("--auxiliary my_ideas:Broken", "my_ideas.py, line 40"),
         ("--auxiliary curl --prediction-weight 3", "needs --auxiliary prediction"),
         ("--curl-weight 3", "needs --auxiliary curl"),
         ("--auxiliary curl --views 1", "--views 2"),

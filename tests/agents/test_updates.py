@@ -10,7 +10,7 @@ import pytest
 import torch
 from pytest import approx
 from torch import nn, tensor
-from toys import answer, flat, toy_agent, toy_batch
+from toys import action_for, answer, flat, toy_agent, toy_batch
 
 from pixelrl.agents.critics import regression
 from pixelrl.agents.ppo import Minibatch
@@ -41,7 +41,7 @@ def critic_metrics(agent, batch):
 
 def regressed(agent, batch):
     """The estimates and the targets that the critic loss compares."""
-    with patch(f"{agent.critic_loss.__module__}.regression", wraps=regression) as spy:
+    with patch("pixelrl.agents.agent.regression", wraps=regression) as spy:
         critic_loss(agent, batch)
     return spy.call_args.args[:2]
 
@@ -149,8 +149,8 @@ def test_qr_dqn_heads_pick_their_own_actions_and_the_last_one_acts():
     answer(agent.target_critic, values)
     assert target(agent, batch).tolist() == [[3, 4], [2, 3]]
     answer(agent.critic, values)
-    assert agent.act(np.zeros((1, 3), np.float32), 0).tolist() == [2]
-    assert regressed(agent, batch._replace(action=torch.ones(4, 1)))[0][0, 0].tolist() == values[1]
+    assert action_for(agent, np.zeros((1, 3), np.float32), 0).tolist() == [2]
+    assert regressed(agent, batch._replace(action=torch.ones(4, 1)))[0][0, 0, 0].tolist() == values[1]
 
 
 def test_rbf_dqn_is_greedy_in_q_and_not_in_the_values():
@@ -158,7 +158,7 @@ def test_rbf_dqn_is_greedy_in_q_and_not_in_the_values():
     for critic in (agent.critic, agent.target_critic):
         answer(critic.centroids, [0, math.atanh(0.01), 20])
         answer(critic.values, [1, -1, 0.5])
-    assert agent.act(np.zeros((1, 3), np.float32), 0).tolist() == [1]
+    assert action_for(agent, np.zeros((1, 3), np.float32), 0).tolist() == [1]
     metrics = critic_metrics(agent, batch._replace(action=0 * batch.action))
     assert metrics["critic_loss"] == approx((1 + 0.5 * 0.2853 - 0.0822) ** 2, abs=1e-3)
 
@@ -181,9 +181,9 @@ def test_maddpg_members_act_on_their_own_views_and_noise_resets():
     other = Bundle(obs.named | {"1": torch.zeros_like(obs["1"])})
     changed = (agent.policy(obs) != agent.policy(other)).any(0)
     assert changed.tolist() == [False, True]
-    agent.act(agent.spec.blank(), 0)
+    action_for(agent, agent.spec.blank(), 0)
     assert agent.drift.any()
-    agent.begin_episode()
+    agent.begin_episode(0)
     assert not agent.drift.any()
 
 
@@ -218,7 +218,7 @@ def test_ppo_ratio_starts_at_one_whatever_the_augmentation():
     assert metrics["approximate_kl"] == 0
     assert metrics["consistency_loss"] > 0
     answer(agent.actor, [5])
-    assert agent.act(batch.obs[0, 0].numpy(), 0)[0] > 1, "the stored action is the unclipped one"
+    assert action_for(agent, batch.obs[0, 0].numpy(), 0)[0] > 1, "the stored action is the unclipped one"
 
 
 def test_views_do_not_scale_the_loss_and_are_left_unchanged():
@@ -376,8 +376,8 @@ def test_bfloat16_rounds_factors_and_keeps_a_heads_sums():
 def test_exploration_noise_is_held_for_k_steps_with_chances_of_one_over_k_squared():
     agent, drawn = toy_agent("tqc", obs="state", noise_hold=3, envs=2), ([], [])
     for _ in range(3000):
-        for agent.lane in (0, 1):
-            drawn[agent.lane].append(agent.exploration_noise(0).item())
+        for lane in (0, 1):
+            drawn[lane].append(agent.exploration_noise(0, [lane])[lane].item())
     lengths = [len(list(run)) for lane in drawn for _, run in groupby(lane)]
     assert np.bincount(lengths) / len(lengths) == approx(np.array([0, 36, 9, 4]) / 49, abs=0.02)
     assert not set(drawn[0]) & set(drawn[1]) and np.std(drawn) == approx(1, abs=0.05)

@@ -4,8 +4,8 @@ import multiprocessing
 import subprocess
 import sys
 from contextlib import nullcontext
+from importlib import import_module
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -13,16 +13,15 @@ from toys import CARTPOLE, TINY, flags, toy_agent
 
 import pixelrl
 from pixelrl.backend import devices
-from pixelrl.backend.compute import Compute
-from pixelrl.backend.cuda_graph import EAGER_CALLS, Captured
+from pixelrl.backend.compute import Compute, choose_compute
 from pixelrl.backend.process import torch_threads
-from pixelrl.backend.recording import Replayed, Tape
 from pixelrl.build.agent import make_agent
+from pixelrl.build.rehearsal import made_up_batch
 from pixelrl.bundle import each
 from pixelrl.settings.agents import AGENTS
+from pixelrl.settings.resolve import resolve
 from pixelrl.spec import PartSpec
 from pixelrl.support.streams import Streams
-from pixelrl.training.trial import made_up_batch
 
 
 @pytest.fixture
@@ -57,23 +56,20 @@ def test_bfloat16_is_asked_of_the_card_in_use(monkeypatch):
     assert [devices.has_bfloat16(torch.device("cuda", index)) for index in (0, 1)] == [False, True]
 
 
-@pytest.mark.parametrize(
-    ("broken", "choice", "left_out"),
-    [((torch, "compile"), "on", "torch.compile"), ((Replayed, "_record"), "auto", "replays")],
-)
-def test_what_fails_to_compile_or_record_is_done_without(cli, monkeypatch, broken, choice, left_out):
+def test_what_fails_to_compile_is_done_without(cli, monkeypatch):
     def fail(*_):
         raise RuntimeError("Python.h: No such file or directory")
 
-    monkeypatch.setattr(*broken, (lambda *_, **__: fail) if choice == "on" else fail)
-    status, text = cli("train", *flags(CARTPOLE), "--compile", choice)
-    assert status == 0 and f"Updates run without {left_out}" in text and "Python.h" in text
+    monkeypatch.setattr(torch, "compile", lambda *_, **__: fail)
+    status, text = cli("train", *flags(CARTPOLE), "--compile", "on")
+    assert status == 0 and "Updates run without torch.compile" in text and "Python.h" in text
     assert "by C++ operations and PyTorch: " in text
 
 
 @pytest.mark.parametrize("name", AGENTS)
 def test_every_weight_and_moment_is_aligned(name):
-    assert all(tensor.data_ptr() % 64 == 0 for tensor in toy_agent(name, actuators=3).networks.tensors().values())
+    tensors = toy_agent(name, actuators=3).networks.tensors()
+    assert all(tensors[key].data_ptr() % 64 == 0 for key in tensors if not key.startswith(("held_noise", "drift")))
 
 
 def test_doctor_makes_an_update(cli, monkeypatch):
@@ -86,7 +82,7 @@ def test_doctor_makes_an_update(cli, monkeypatch):
 def test_evaluation_takes_one_thread(cli, monkeypatch):
     seen = []
     monkeypatch.setattr("pixelrl.envs.episodes.team_reward", lambda step: seen.append(torch.get_num_threads()) or 0.0)
-    assert cli("train", *flags(CARTPOLE | {"threads": 2, "compile": "off", "frames": 8}))[0] == 0
+    assert cli("train", *flags(CARTPOLE | {"threads": 2, "compile": "off", "frames": 8, "warmup_frames": 4}))[0] == 0
     assert set(seen) == {1}
 
 
@@ -122,6 +118,7 @@ def test_a_forked_child_trains_after_its_parent_has_used_two_threads():
 )
 def test_an_update_keeps_to_its_device(settings, monkeypatch):
     """The meta device holds no values, and refuses to mix with the CPU as a GPU does."""
+    import_module("torch._dynamo")  # which must note torch's own functions, and not the stand-ins
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
     monkeypatch.setattr(torch, "is_autocast_enabled", lambda device: False)
     monkeypatch.setattr("pixelrl.agents.ppo.advantages", lambda errors, decay: errors)  # which reads values on purpose
@@ -132,20 +129,23 @@ def test_an_update_keeps_to_its_device(settings, monkeypatch):
     )
     plain = toy_agent(actuators=2, **settings)
     agent = make_agent(plain.config, plain.spec, plain.policy.input_size, Compute(torch.device("meta")), Streams(0))
-    assert all(value.is_meta for value in agent.update(made_up_batch(agent, 4), 0).values())
+    assert all(value.is_meta for value in agent.update(made_up_batch(plain.config, agent, 4), 0).values())
     features = agent.policy.features(each(lambda part: torch.from_numpy(part[None]).to("meta"), agent.spec.blank()))
-    assert agent.explore(features, agent.exploration_noise(0)).is_meta
-    assert all(tensor.is_meta for tensor in agent.networks.tensors().values())
+    assert agent.explore(features, torch.zeros(1, agent.spec.action_size, device="meta")).is_meta
+    on_host = {name for name, tensor in agent.networks.tensors().items() if not tensor.is_meta}
+    assert on_host <= {"held_noise.noise", "held_noise.steps_left", "drift"}
 
 
-def test_a_cuda_graph_is_captured_once_after_eager_calls_and_then_replayed_on_new_inputs(monkeypatch):
-    """A tape stands in for the graph."""
-    tape, calls = Tape(), []
-    graph = SimpleNamespace(replay=lambda: [call() for call in tape.calls])
-    stream = SimpleNamespace(wait_stream=lambda other: None)
-    stand_ins = {"CUDAGraph": graph, "graph": tape, "Stream": stream, "current_stream": stream, "stream": nullcontext()}
-    for name, stand_in in stand_ins.items():
-        monkeypatch.setattr(torch.cuda, name, lambda *_, stand_in=stand_in, **__: stand_in)
-    captured = Captured(lambda values, absent: calls.append(absent) or 2 * values)
-    assert [captured(torch.tensor(value), None).item() for value in range(7)] == list(range(0, 14, 2))
-    assert calls == [None] * (EAGER_CALLS + 1)
+def test_the_compiler_is_told_that_backward_passes_run_outside_autocast(monkeypatch):
+    from torch._functorch import config
+
+    monkeypatch.setattr(torch, "compile", lambda function, **_: function)
+    assert Compute(torch.device("cpu"), compiles=True).compiled(lambda: config.backward_pass_autocast)() == "off"
+
+
+def test_float32_convolutions_on_a_card_are_not_tf32(monkeypatch):
+    monkeypatch.setattr("pixelrl.backend.compute.choose_device", torch.device)
+    monkeypatch.setattr(torch.cuda, "set_device", lambda device: None)
+    with torch.backends.cudnn.flags(allow_tf32=True):
+        choose_compute(resolve({"device": "cuda", "precision": "float32"}).machine)
+        assert not torch.backends.cudnn.allow_tf32

@@ -1,25 +1,24 @@
-"""Whole updates: through the operations, replayed, and on two threads."""
+"""Whole updates: through the operations, recorded, and on two threads."""
 
 import json
 import shutil
 import subprocess
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from toys import PIXELRL, QUICK, ROOT, flags, flat, for_agent, same_weights, toy_agent, toy_batch
+from toys import PIXELRL, QUICK, ROOT, action_for, flags, flat, for_agent, same_weights, toy_agent, toy_batch
 from twins import kernels
 
 import pixelrl
-from pixelrl.agents import tqc
-from pixelrl.backend import recording
-from pixelrl.backend.recording import Replayed
-from pixelrl.build.trainer import make_sampler
-from pixelrl.replay.shifting import ShiftingSampler
+from pixelrl.agents import losses, tqc
+from pixelrl.backend.fingerprints import fingerprint_of
+from pixelrl.backend.operation import OPERATIONS
+from pixelrl.build.rehearsal import made_up_batch
+from pixelrl.build.replay import make_feed, make_ring
+from pixelrl.core import Needs
 from pixelrl.settings.agents import AGENTS
 from pixelrl.support.streams import Streams
-from pixelrl.training.trial import made_up_batch
 
 VARIANTS = {name: {"agent": name} for name in AGENTS if name != "ppo"} | {
     "default sizes": {"image_size": 32, "hidden_size": 256, "batch_size": 32},
@@ -40,9 +39,9 @@ def varied_batch(agent, seed):
     return batch._replace(reward=3 * torch.rand(batch.reward.shape, generator=generator))
 
 
-def fast_agent(threads=1, replays=True, **settings):
+def fast_agent(threads=1, records=True, **settings):
     twins = kernels(settings.get("dtype", torch.float32), threads)
-    return toy_agent(actuators=3, compute={"kernels": twins, "replays": replays}, **settings)
+    return toy_agent(actuators=3, compute={"kernels": twins, "records": records}, **settings)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -61,14 +60,14 @@ def test_a_fast_update_is_pytorchs(variant):
             assert (ours - theirs).norm() <= 0.01 * theirs.norm(), (name, seed)
         obs = batch.obs[0, 0].numpy()
         fast.networks.restore(plain.networks.tensors())
-        np.testing.assert_allclose(fast.act(obs, 10**6), plain.act(obs, 10**6), atol=1e-3)
-    assert fast.computed_by == "C++ operations and PyTorch, replayed"
+        np.testing.assert_allclose(action_for(fast, obs, 10**6), action_for(plain, obs, 10**6), atol=1e-3)
+    assert fast.computed_by == "C++ operations and PyTorch, recorded"
     assert fast.compute.kernels.declined <= {"projection"}  # of a few features or one row, as in acting
     assert ("projection" in fast.compute.kernels.used) == (variant == "deep")
 
 
 @pytest.mark.parametrize("variant", [*VARIANTS, "bfloat16"])
-def test_a_replay_on_two_threads_is_the_python_on_one_bit_for_bit(variant):
+def test_a_recording_on_two_threads_is_the_python_on_one_bit_for_bit(variant):
     settings = VARIANTS.get(variant) or VARIANTS["strong views"] | {"dtype": torch.bfloat16, "trunk_size": 9}
     agents = [fast_agent(1, False, **settings), fast_agent(2, True, **settings)]
     batches = [varied_batch(agents[0], seed) for seed in range(10)]
@@ -95,38 +94,6 @@ def test_a_hook_on_any_layer_fires_at_every_update_also_if_it_comes_late():
     assert len(gradients) == 1
 
 
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda values, call: values * call,
-        lambda values, call: values * torch.tensor(float(call)),
-        lambda values, call: values * call if values.sum() > 0 else values,
-        lambda values, call: values[values > 0] * call,
-    ],
-    ids=["a number", "a new tensor", "a branch on a value", "a mask"],
-)
-def test_python_that_varies_is_not_replayed(function, capsys):
-    calls = iter(range(1, 9))
-    replayed = Replayed(lambda values: function(values, next(calls)))
-    assert [replayed(torch.ones(1)).item() for _ in range(5)] == [1, 2, 3, 4, 5]
-    assert not replayed.replaying and capsys.readouterr().err.count("no longer replayed") == 1
-
-
-def test_python_that_changes_later_is_found_out(monkeypatch, capsys):
-    monkeypatch.setattr(recording, "RECORD_EVERY", 5)
-    sign = 1
-    replayed = Replayed(lambda values: values * sign)
-    assert [replayed(torch.tensor(value)).item() for value in (1.0, 2.0, 3.0, 4.0)] == [1, 2, 3, 4]
-    sign = -1
-    assert [replayed(torch.tensor(value)).item() for value in (5.0, 6.0)] == [-5, -6]
-    assert "Up to 5 calls have repeated the old one" in capsys.readouterr().err
-
-
-def test_a_large_computation_is_not_kept_on_a_tape(capsys):
-    replayed = Replayed(lambda values: values.repeat(recording.LARGEST_TAPE_BYTES // 4 + 1)[-1])
-    assert replayed(torch.ones(1)) == 1 and not replayed.replaying and not capsys.readouterr().err
-
-
 def test_patching_a_loss_changes_the_default_runs_weights(monkeypatch):
     before = pixelrl.train(**SHORT).out
     assert same_weights(before, pixelrl.train(**SHORT).out)
@@ -134,10 +101,41 @@ def test_patching_a_loss_changes_the_default_runs_weights(monkeypatch):
     assert not same_weights(before, pixelrl.train(**SHORT).out)
 
 
-def test_so_does_editing_one_that_has_a_twin(tmp_path):
+def test_a_built_in_loss_that_reads_the_count_of_updates_takes_effect(monkeypatch):
+    def sometimes_zero(agent, batch, noise, usual=tqc.TQC.critic_loss):
+        result = usual(agent, batch, noise)
+        return result._replace(metrics={"loss": result.loss * 0 if agent.updates % 100 == 50 else result.loss})
+
+    monkeypatch.setattr(tqc.TQC, "critic_loss", sometimes_zero)
+    agent = fast_agent()
+    batch = toy_batch(agent)
+    assert [count for count in range(1, 53) if not agent.update(batch, 0)["loss"]] == [50]
+
+
+@pytest.mark.parametrize(
+    ("operation", "target", "value"),
+    [
+        ("squashed_gaussian", "pixelrl.networks.actors.math", np),
+        ("motion_convolution", "pixelrl.encoders.small.factor_dtype", flat),
+        ("perceptrons", "pixelrl.backend.precision.torch", np),
+    ],
+)
+def test_an_operations_fingerprint_covers_its_helpers_and_what_they_name(monkeypatch, operation, target, value):
+    before = OPERATIONS[operation].fingerprint
+    monkeypatch.setattr(target, value)
+    assert OPERATIONS[operation].fingerprint != before
+
+
+def test_a_fingerprint_covers_the_constants_that_a_function_names(monkeypatch):
+    before = fingerprint_of(losses.gaussian_log_prob)
+    monkeypatch.setattr(losses, "LOG_SQRT_TWO_PI", 1.0)
+    assert fingerprint_of(losses.gaussian_log_prob) != before
+
+
+def test_editing_a_loss_that_has_a_twin_changes_the_weights(tmp_path):
     shutil.copytree(ROOT / "pixelrl", tmp_path / "pixelrl", ignore=shutil.ignore_patterns("__pycache__"))
-    losses = tmp_path / "pixelrl/agents/losses.py"
-    losses.write_text(losses.read_text().replace("error.detach().clamp(-1, 1)", "error.detach().clamp(-0.1, 0.1)"))
+    file = tmp_path / "pixelrl/agents/losses.py"
+    file.write_text(file.read_text().replace("error.detach().clamp(-1, 1)", "error.detach().clamp(-0.1, 0.1)"))
     said = subprocess.run(
         [*PIXELRL, "train", *flags(SHORT), "--out", "edited"], capture_output=True, text=True, check=True
     ).stderr
@@ -149,14 +147,17 @@ def test_so_does_editing_one_that_has_a_twin(tmp_path):
 
 
 @pytest.mark.parametrize("aug", ["shift", "shift(pad=3)", "shift(pad=20)"])
-def test_the_cpp_shift_gives_the_same_batches(aug):
-    agent, batches = toy_agent(aug=aug, strong_aug="cutout", replay_capacity=30), []
-    for compiled in (None, kernels()):
-        sampler = make_sampler(agent.config, agent.spec, replace(agent.compute, kernels=compiled), Streams(1))
-        assert isinstance(sampler, ShiftingSampler) == bool(compiled)
+@pytest.mark.parametrize("next_obs", ["independent", "same", "clean"])
+def test_the_cpp_shift_gives_the_same_batches(aug, next_obs):
+    settings, batches = {"aug": aug, "strong_aug": "cutout", "next_obs_aug": next_obs}, []
+    for agent in (toy_agent(**settings), toy_agent(compute={"kernels": kernels()}, **settings)):
+        agent.all_needs = Needs(future_steps=2, one_draw=next_obs == "same")
+        feed = make_feed(agent.config, agent, ring := make_ring(agent.spec, 30), Streams(1))
+        if agent.compute.kernels:
+            feed.sampler.viewer.augment = None  # the C++ has no need of it
         for step, frame in enumerate(np.random.default_rng(0).integers(256, size=(50, 16, 16, 3), dtype=np.uint8)):
-            sampler.ring.write(frame, None, np.ones(1) if step % 7 else None, step, False)
-        batches.append(list(sampler.samples(9, 3)))
+            ring.write(frame, None, np.ones(1) if step % 7 else None, step, False)
+        batches.append(list(feed.batches(3)))
     torch.testing.assert_close(*batches, rtol=0, atol=0)
 
 
@@ -168,7 +169,7 @@ def test_an_agent_learns_through_the_deep_encoder(precision):
 
 def test_a_run_moves_between_the_cpp_and_pytorch_and_says_which_it_is_on(cli):
     run = pixelrl.train(**for_agent("tqc", **QUICK) | {"frames": 150}).out
-    for choice, frames, by in (("off", 300, "PyTorch"), ("auto", 450, "C++ operations and PyTorch, replayed")):
+    for choice, frames, by in (("off", 300, "PyTorch"), ("auto", 450, "C++ operations and PyTorch, recorded")):
         _, said = cli("train", "--out", run, "--resume", "--compile", choice, "--frames", frames, "--allow-imports")
         meta = json.loads((run / "meta.json").read_text())
         assert (meta["compiled"], meta["updates"]) == (choice == "auto", by) and f"in float32 by {by}: " in said
@@ -176,13 +177,8 @@ def test_a_run_moves_between_the_cpp_and_pytorch_and_says_which_it_is_on(cli):
     assert cli("report", run)[0] == 0 and f"float32 by {by}" in (run / "report.html").read_text()
 
 
-def test_ppos_replayed_minibatches_are_its_pythons_also_with_a_short_last_one():
-    agents = [fast_agent(agent="ppo", replays=replays, epochs=3) for replays in (False, True)]
-    rollout = made_up_batch(agents[0], 19)._replace(reward=torch.arange(19.0))
+def test_ppos_recorded_minibatches_are_its_pythons_also_with_a_short_last_one():
+    agents = [fast_agent(agent="ppo", records=records, epochs=3) for records in (False, True)]
+    rollout = made_up_batch(agents[0].config, agents[0], 19)._replace(reward=torch.arange(19.0))
     torch.testing.assert_close(*([agent.update(rollout, 0) for _ in range(2)] for agent in agents), rtol=0, atol=0)
-    assert agents[1].replaying
-
-
-def test_a_copy_that_looks_like_a_view_is_replayed():
-    replayed = Replayed(torch.inference_mode()(lambda values: values.T.reshape(-1).double()))
-    assert [replayed(step * torch.eye(2)).sum().item() for step in range(5)] == [0, 2, 4, 6, 8] and replayed.replaying
+    assert agents[1].recorded

@@ -14,8 +14,9 @@ from pixelrl.agents.targets import pooled_and_sorted
 from pixelrl.augment import geometric, photometric  # noqa: F401 - importing them lists their operations
 from pixelrl.augment.compose import augmentation
 from pixelrl.backend.kernels import in_use
-from pixelrl.backend.operation import OPERATIONS, fingerprint_of
+from pixelrl.backend.operation import OPERATIONS
 from pixelrl.backend.precision import products_in
+from pixelrl.backend.twins.verified import VERIFIED
 from pixelrl.encoders import small
 from pixelrl.encoders.conv import DeepEncoder
 from pixelrl.encoders.momentum import polyak
@@ -198,7 +199,7 @@ def test_threads_change_no_bit(case):
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_every_operation_has_a_case_and_a_twin_written_for_todays_code(name):
     assert name in {case.split()[0] for case in CASES} | AUGMENTATIONS.keys()
-    assert fingerprint_of(*OPERATIONS[name].definition) == OPERATIONS[name].fingerprint
+    assert OPERATIONS[name].fingerprint == VERIFIED[name], "run scripts/verify_twins.py"
 
 
 @pytest.mark.parametrize(

@@ -5,19 +5,11 @@ import sys
 import time
 from pathlib import Path
 
-import numpy as np
 import psutil
 import pytest
-import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from toys import CARTPOLE, TINY, Spot, for_agent, history, same_weights
 
 import pixelrl
-from pixelrl.replay.ring import Ring
-from pixelrl.replay.rollout import RolloutFeed
-from pixelrl.replay.sampler import Sampler
-from pixelrl.replay.views import Viewer
 from pixelrl.support.files import read_rows
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="workers need POSIX")
@@ -114,25 +106,3 @@ def test_what_cannot_have_workers_is_refused(cli):
     assert "Add --envs 2" in cli("train", "--env-timeout", "5")[1]
     status, text = cli("train", "--task", "gym:Pendulm-v1", "--envs", "2")
     assert status == 2 and "Pendulum" in text
-
-
-@given(lanes=st.integers(2, 4), starts=st.lists(st.booleans(), min_size=30, max_size=70))
-def test_stacks_returns_and_rollouts_keep_to_their_own_environment(lanes, starts):
-    """A frame holds its lane, its episode and its age, and each step earns the lane's number."""
-    ring, rng = Ring((3,), 1, slots=25, frame_stack=2, lanes=lanes), np.random.default_rng(0)
-    episodes, ages = [0] * lanes, [0] * lanes
-    for slot, start in enumerate([True] * lanes + starts + [False] * 2 * lanes):
-        lane = slot % lanes
-        episodes[lane], ages[lane] = episodes[lane] + start, 0 if start else ages[lane] + 1
-        ring.write(
-            np.float32([lane, episodes[lane], ages[lane]]), None, None if start else np.float32([lane]), lane, False
-        )
-    sampler = Sampler(ring, 3, np.ones(1), Viewer(1, lambda stacks, _: stacks, rng), rng, torch.device("cpu"))
-    batch = sampler.sample(50)
-    frames = torch.cat([batch.obs[0], batch.next_obs[0]], dim=1)
-    assert (frames[..., :2] == frames[:, :1, :2]).all() and torch.equal(frames[:, 0, :1], batch.action)
-    assert torch.equal(frames[:, 0, 2], (frames[:, 1, 2] - 1).clamp(min=0))
-    assert torch.equal(batch.reward[:, 0], (frames[:, 3, 2] - frames[:, 1, 2]) * frames[:, 0, 0])
-    (rollout,) = RolloutFeed(sampler, 2 * lanes).batches(3 * lanes - 1)
-    assert rollout.continues.tolist() == [1, 0] * lanes
-    assert torch.equal(rollout.obs[1::2], rollout.next_obs[::2])

@@ -46,9 +46,13 @@ def test_what_format_1_lacked_does_not_come_from_todays_defaults(monkeypatch):
 
 @pytest.mark.parametrize(
     ("task", "obs", "images"),
-    [("gym:Pendulum-v1", "pixels", "guessed"), ("gym:Pendulum-v1", "state", "all"), ("walker-walk", "pixels", "all")],
+    [
+        ("gym:Pendulum-v1", "pixels", "guessed"),
+        ("gym:Pendulum-v1", "state", "guessed"),
+        ("walker-walk", "pixels", "all"),
+    ],
 )
-def test_only_a_gymnasium_tasks_pixels_were_guessed(task, obs, images):
+def test_only_a_gymnasium_tasks_images_were_guessed(task, obs, images):
     stored = {"preset": "fast", "task": task, "obs": obs}
     assert migrated(stored, 1)["images"] == migrated(stored | {"images": "guessed"}, 2)["images"] == images
 

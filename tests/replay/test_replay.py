@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -8,11 +6,13 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import pixelrl
+from pixelrl.replay.draws import Drawer
+from pixelrl.replay.feeds import ReplayFeed, RolloutFeed
 from pixelrl.replay.ring import Ring
-from pixelrl.replay.rollout import RolloutFeed
-from pixelrl.replay.sampler import ReplayFeed, Sampler
+from pixelrl.replay.sampler import Sampler
 from pixelrl.replay.views import Viewer
 
+CPU = torch.device("cpu")
 EPISODES = st.lists(st.tuples(st.integers(1, 7), st.booleans()), min_size=1, max_size=9)
 
 
@@ -81,22 +81,27 @@ def test_a_ring_that_reserved_too_little_grows_and_then_wraps():
     assert len(small.frames) == 20
 
 
-def filled_sampler(slots, episode):
+def feed_of(ring, views=1, batch_size=64, per_step=1, every=1, recency=1):
+    rng = np.random.default_rng(0)
+    sampler = Sampler(Viewer(views, pixelrl.augmentation("none"), rng, CPU), 1, np.array([0.9]))
+    return ReplayFeed(ring, sampler, Drawer(ring, rng, recency), batch_size, per_step, every)
+
+
+def filled_ring(slots, episode):
     ring = Ring((2, 2, 3), 1, slots=slots, frame_stack=2)
     index = torch.arange(slots)
     columns = {name: torch.zeros_like(column) for name, column in ring.columns().items()}
     ring.load(0, columns | {"age": (index % (episode + 1)).int(), "action": index[:, None].float()})
-    viewer = Viewer(1, pixelrl.augmentation("none"), np.random.default_rng(0))
-    return Sampler(ring, 1, np.array([0.9]), viewer, np.random.default_rng(0), torch.device("cpu"))
+    return ring
 
 
 def test_sampling_touches_no_more_memory_in_a_large_replay():
     import tracemalloc
 
     def peak(slots):
-        sampler = filled_sampler(slots, 250)
+        feed = feed_of(filled_ring(slots, 250))
         tracemalloc.start()
-        sampler.sample(64)
+        next(feed.batches(1))
         used = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return used
@@ -105,9 +110,10 @@ def test_sampling_touches_no_more_memory_in_a_large_replay():
 
 
 def test_a_rollout_is_the_newest_steps_in_order():
-    feed = RolloutFeed(filled_sampler(12, 3), steps=5)
-    assert list(feed.batches(9)) == []
-    (rollout,) = feed.batches(10)
+    ring = filled_ring(12, 3)
+    feed = RolloutFeed(ring, feed_of(ring).sampler, steps=5)
+    assert (feed.due(9), feed.due(10)) == (0, 1)
+    (rollout,) = feed.batches(1)
     assert rollout.action.flatten().tolist() == [6, 7, 9, 10, 11]
     assert rollout.continues.tolist() == [1, 0, 1, 1, 0]
 
@@ -116,9 +122,11 @@ def test_a_rollout_is_the_newest_steps_in_order():
     ("mode", "same", "clean"), [("independent", False, False), ("same", True, False), ("clean", False, True)]
 )
 def test_what_next_obs_gets(mode, same, clean):
-    stacks = torch.randint(256, (16, 3, 16, 16, 3), dtype=torch.uint8)
-    viewer = Viewer(1, pixelrl.augmentation("shift(pad=3)"), np.random.default_rng(0), mode)
-    obs, next_obs, _ = viewer.views(torch.cat([stacks, stacks]))
+    ring, rng, steps = Ring((16, 16, 3), 1, slots=16, frame_stack=3), np.random.default_rng(0), np.arange(16)
+    for image in rng.integers(256, size=(16, 16, 16, 3), dtype=np.uint8):
+        ring.write(image, None, None, 0, False)
+    viewer, stacks = Viewer(1, pixelrl.augmentation("shift(pad=3)"), rng, CPU, mode), ring.stacks(steps)[None]
+    obs, next_obs, *_ = viewer.views(ring, steps, steps, np.zeros((16, 0)), one_draw=False)
     assert not torch.equal(obs, stacks)
     assert (torch.equal(next_obs, obs), torch.equal(next_obs, stacks)) == (same, clean)
 
@@ -137,9 +145,8 @@ def test_bursts_keep_the_number_of_updates_and_each_batchs_rows_together(every, 
     ring = Ring((2, 2, 3), 1, slots=40, frame_stack=1, state_size=1)
     for number in range(40):
         ring.write(frame(number), np.array([number]), np.array([number]) if number else None, number, False)
-    rng = np.random.default_rng(0)
-    sampler = Sampler(ring, 1, np.array([0.9]), Viewer(2, lambda stacks, _: stacks, rng), rng, torch.device("cpu"))
-    bursts = [list(ReplayFeed(sampler, 3, per_step, every).batches(step)) for step in range(1, 10 * every + 1)]
+    feed = feed_of(ring, 2, 3, per_step, every)
+    bursts = [list(feed.batches(count)) if count else [] for count in map(feed.due, range(1, 10 * every + 1))]
     assert sum(map(len, bursts)) == round(10 * every * per_step)
     assert all(step % every == 0 for step, burst in enumerate(bursts, 1) if burst)
     for batch in (batch for burst in bursts for batch in burst):
@@ -152,14 +159,36 @@ def test_bursts_keep_the_number_of_updates_and_each_batchs_rows_together(every, 
 @pytest.mark.parametrize(("recency", "newest"), [(1, 500), (2, 250), (3, 125)])
 @pytest.mark.parametrize("redraws", [1, 0], ids=["drawn", "listed, as when most slots are first frames"])
 def test_recency_gives_half_of_the_draws_to_the_newest_transitions(recency, newest, redraws, monkeypatch):
-    monkeypatch.setattr("pixelrl.replay.sampler.REDRAWS", redraws)
-    drawn = replace(filled_sampler(1000, 999), recency=recency).draw(40_000)
+    monkeypatch.setattr("pixelrl.replay.draws.REDRAWS", redraws)
+    drawn = feed_of(filled_ring(1000, 999), recency=recency).drawer.draw(40_000)
     assert np.mean(drawn >= 1000 - newest) == pytest.approx(0.5, abs=0.01)
     assert (drawn.min(), drawn.max()) == (1, 999)
 
 
 def test_recency_draws_no_first_frame_and_no_overwritten_stack():
-    sampler = replace(filled_sampler(20, 4), recency=2)
+    drawer = feed_of(filled_ring(20, 4), recency=2).drawer
     for number in range(20, 33):
-        sampler.ring.write(frame(number), None, np.zeros(1) if number % 5 else None, 0.0, False)
-    assert set(sampler.draw(5000)) == {number for number in range(15, 33) if number % 5}
+        drawer.ring.write(frame(number), None, np.zeros(1) if number % 5 else None, 0.0, False)
+    assert set(drawer.draw(5000)) == {number for number in range(15, 33) if number % 5}
+
+
+@given(lanes=st.integers(2, 4), starts=st.lists(st.booleans(), min_size=30, max_size=70))
+def test_stacks_returns_and_rollouts_keep_to_their_own_environment(lanes, starts):
+    """A frame holds its lane, its episode and its age, and each step earns the lane's number."""
+    ring, rng = Ring((3,), 1, slots=25, frame_stack=2, lanes=lanes), np.random.default_rng(0)
+    episodes, ages = [0] * lanes, [0] * lanes
+    for slot, start in enumerate([True] * lanes + starts + [False] * 2 * lanes):
+        lane = slot % lanes
+        episodes[lane], ages[lane] = episodes[lane] + start, 0 if start else ages[lane] + 1
+        ring.write(
+            np.float32([lane, episodes[lane], ages[lane]]), None, None if start else np.float32([lane]), lane, False
+        )
+    sampler = Sampler(Viewer(1, lambda stacks, _: stacks, rng, CPU), 3, np.ones(1))
+    (batch,) = sampler.batches(ring, Drawer(ring, rng).draw(50)[None])
+    frames = torch.cat([batch.obs[0], batch.next_obs[0]], dim=1)
+    assert (frames[..., :2] == frames[:, :1, :2]).all() and torch.equal(frames[:, 0, :1], batch.action)
+    assert torch.equal(frames[:, 0, 2], (frames[:, 1, 2] - 1).clamp(min=0))
+    assert torch.equal(batch.reward[:, 0], (frames[:, 3, 2] - frames[:, 1, 2]) * frames[:, 0, 0])
+    (rollout,) = RolloutFeed(ring, sampler, 2 * lanes).batches(1)
+    assert rollout.continues.tolist() == [1, 0] * lanes
+    assert torch.equal(rollout.obs[1::2], rollout.next_obs[::2])

@@ -1,31 +1,33 @@
 """Several cameras and a vector, from the replay to the exported policy."""
 
 import json
-from dataclasses import fields
 
 import numpy as np
 import onnxruntime
 import pytest
 import torch
 from toys import QUICK, TINY, Robot, events, for_agent, history, same_weights, toy_agent, toy_batch
+from twins import kernels
 
 import pixelrl
 from pixelrl.augment.compose import augmentation_of_parts
-from pixelrl.backend.compute import choose_compute
-from pixelrl.build.trainer import make_sampler
+from pixelrl.build.replay import make_feed, make_ring
 from pixelrl.bundle import Bundle, each
 from pixelrl.encoders.several import Standardised
 from pixelrl.imaging.reading import resized
 from pixelrl.replay.reward_scale import RewardScale
-from pixelrl.replay.sampler import Sampler
-from pixelrl.replay.shifting import ShiftingSampler
 from pixelrl.settings.agents import AGENTS
-from pixelrl.settings.resolve import resolve
 from pixelrl.spec import EnvSpec, PartSpec
 from pixelrl.support.streams import Streams
 
 ROBOT = {"task": "gym:toys:Robot-v0", "vectors": "joints"}
-SHORT = TINY | {"frames": 40, "warmup_frames": 10, "update_every": 5, "rollout_steps": 10, "replay_capacity": 20}
+SHORT = TINY | {
+    "frames": 40,
+    "warmup_frames": 10,
+    "update_every": 5,
+    "rollout_steps": 10,
+    "replay_capacity": 20,
+}
 PARTS = (
     PartSpec("a", (16, 16, 3)),
     PartSpec("b", (2, 16, 16, 3)),
@@ -49,7 +51,7 @@ def test_a_task_that_needs_two_cameras_and_a_vector_is_learned_on_the_fast_opera
     assert learned.score > 4.2, "with any part unseen, the best is 3.33"
     meta = json.loads((learned.out / "meta.json").read_text())
     assert {"motion_convolution", "read_out", "perceptrons"} <= set(meta["operations"])
-    assert meta["updates"].endswith("replayed") and meta["pixels"] == "16 px, with vectors joints"
+    assert meta["updates"].endswith("recorded") and meta["pixels"] == "16 px, with vectors joints"
     kinds = ("views/raw", "views/weak", "encoder/feature_maps", "critic/saliency")
     assert {f"{kind}/{name}" for kind in kinds for name in ("front", "wrist")} <= set(
         events(learned.out).Tags()["images"]
@@ -103,20 +105,16 @@ def test_each_camera_gets_its_own_draw_and_depth_keeps_its_levels():
 
 
 def test_the_cpp_shifts_each_part_as_pytorch_does():
-    config, rng = resolve(TINY | {"frame_stack": 2}), np.random.default_rng(0)
-    fast, twin = (make_sampler(config, SPEC, choose_compute(config), Streams(1)) for _ in range(2))
+    ring, rng, views = make_ring(SPEC, 9), np.random.default_rng(0), []
     for step in range(9):
         frame = SPEC.for_each(lambda part: rng.integers(256, size=part.shape).astype(part.dtype))
-        fast.ring.write(frame, None, np.zeros(1) if step % 4 else None, 0.0, False)
-    plain = Sampler(**{field.name: getattr(twin, field.name) for field in fields(Sampler)} | {"ring": fast.ring})
-    assert isinstance(fast, ShiftingSampler)
-    assert all(each(torch.equal, fast.sample(6).obs, plain.sample(6).obs).named.values())
-
-
-@pytest.mark.parametrize("compiling", ["auto", "off"])
-def test_recency_reaches_either_sampler(compiling):
-    config = resolve(TINY | {"recency": 3, "compile": compiling})
-    assert make_sampler(config, SPEC, choose_compute(config), Streams(1)).recency == 3
+        ring.write(frame, None, np.zeros(1) if step % 4 else None, 0.0, False)
+    for compute in ({}, {"kernels": kernels()}):
+        agent = toy_agent(spec={"parts": PARTS}, frame_stack=2, compute=compute, recency=3)
+        feed = make_feed(agent.config, agent, ring, Streams(1))
+        views.append(next(feed.batches(1)).obs)
+    assert feed.sampler.viewer.shift_pad and feed.drawer.recency == 3
+    assert all(each(torch.equal, *views).named.values())
 
 
 def test_a_vector_is_standardised_by_all_that_was_noticed():

@@ -17,6 +17,7 @@ from toys import CARTPOLE, PIXELRL, ROOT, TINY, Spot, flags, for_agent, frame_sh
 import pixelrl
 from pixelrl.bundle import leaves, refilled
 from pixelrl.settings.agents import AGENTS
+from pixelrl.storage.run_folder import RunFolder
 from pixelrl.support.files import read_rows
 from pixelrl.training.loop import Trainer
 
@@ -102,6 +103,41 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(whole_toy, monkeypatc
     assert f"{newest.name} is damaged" in capsys.readouterr().err
 
 
+def test_a_damaged_older_chunk_loses_its_own_steps_alone(monkeypatch, capsys):
+    train_until(370, monkeypatch, **TOY | {"replay_capacity": 1000})
+    oldest = min(Path("cut/checkpoint").glob("replay-*"))
+    oldest.write_bytes(b"")
+    assert pixelrl.train(out="cut", resume=True, allow_imports=True).frames == 400
+    said = capsys.readouterr().err
+    assert f"The 19 steps in {oldest.name} are lost" in said and "Resuming at 352" in said
+    assert pixelrl.train(out="cut", resume=True, allow_imports=True, frames=480).frames == 480
+    assert "lost" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("frames", [130, 370])
+def test_rows_that_a_resume_cuts_are_kept_aside(monkeypatch, capsys, frames):
+    train_until(frames, monkeypatch, **TOY | {"checkpoint_every": 300})
+    before = read_rows(Path("cut/train.csv"))
+    pixelrl.train(out="cut", resume=True, allow_imports=True)
+    said = capsys.readouterr().err
+    assert "moved to cut/interrupted/1" in said and ("before its first checkpoint" in said) == (frames == 130)
+    assert read_rows(Path("cut/interrupted/1/train.csv")) == before[-1:]
+    assert len(list(Path("cut/interrupted/1").glob("events.cut.*"))) == 1
+
+
+@pytest.mark.parametrize(("every", "saved"), [(50_000, True), (0, False)])
+def test_the_clock_saves_too_unless_checkpoints_are_off(whole_toy, monkeypatch, every, saved):
+    monkeypatch.setattr("pixelrl.training.saver.SECONDS_BETWEEN_SAVES", 0)
+    train_until(40, monkeypatch, **TOY | {"checkpoint_every": every})
+    assert RunFolder(Path("cut")).saved_frames() == 40 * saved
+
+
+def test_a_finished_run_is_resumed_without_a_step_in_training(whole_toy, monkeypatch):
+    monkeypatch.setattr("pixelrl.envs.base.BaseEnv.restore", lambda *_: 1 / 0)
+    run = Path(shutil.copytree(whole_toy, "run"))
+    assert pixelrl.train(out=run, resume=True, allow_imports=True, eval_episodes=2).frames == 400
+
+
 def test_with_no_whole_checkpoint_nothing_is_touched(whole, cli):
     run = shutil.copytree(whole, "copy")
     for path in Path(run).glob("checkpoint/agent-*"):
@@ -174,11 +210,14 @@ def test_ctrl_c_sigterm_and_a_hang_up_checkpoint_first():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
-def test_kills_at_random_moments():
+@pytest.mark.parametrize("envs", [1, 4])
+def test_kills_at_random_moments(envs):
     done = subprocess.run(
-        [sys.executable, ROOT / "experiments/kill_and_resume.py", "2"], capture_output=True, text=True
+        [sys.executable, ROOT / "experiments/kill_and_resume.py", "2" if envs == 1 else "1", str(envs)],
+        capture_output=True,
+        text=True,
     )
-    assert "2 of 2 killed runs ended identical" in done.stdout, done.stderr
+    assert done.returncode == 0 and "killed runs ended identical" in done.stdout, done.stderr
 
 
 def test_a_run_folder_of_format_1_still_loads_and_resumes(cli):
@@ -198,7 +237,7 @@ def test_a_newer_format_is_refused(whole, cli, name):
     path = Path(shutil.copytree(whole, "new")) / name
     data = path.read_bytes()
     for spelling in (b"format_version: ", b'format_version": ', b'format_version\\": '):
-        data = data.replace(spelling + b"2", spelling + b"3")
+        data = data.replace(spelling + b"3", spelling + b"4")
     path.write_bytes(data)
     status, text = cli("eval", "new") if "policy" in name else cli("train", "--out", "new", "--resume")
     assert status == 2 and "Upgrade pixelrl" in text
@@ -219,8 +258,9 @@ def test_other_agents_and_tasks_of_format_1_go_on_as_they_would_have(name, frame
         augment = pixelrl.augmentation(expression)
         return lambda stacks, rng: refilled([stacks], augment(torch.cat(leaves(stacks), 1), rng).chunk(2, 1))[0]
 
+    monkeypatch.setattr("pixelrl.agents.agent.Agent.can_lag", False)  # nor did acting lag then
     if name == "maddpg":
-        monkeypatch.setattr("pixelrl.build.trainer.augmentation_of_parts", with_one_draw)
+        monkeypatch.setattr("pixelrl.build.replay.augmentation_of_parts", with_one_draw)
     run = Path(shutil.copytree(ROOT / f"tests/fixtures/format-1-{name}", "old"))
 
     def action():
@@ -264,7 +304,7 @@ def test_a_csv_file_with_other_columns_is_refused_and_left_as_it_is(cli, monkeyp
 def test_a_resume_says_when_an_overlays_pictures_have_changed(cli):
     Path("pictures").mkdir()
     cv2.imwrite("pictures/a.png", np.zeros((8, 8, 3), np.uint8))
-    run = pixelrl.train(**CARTPOLE | {"frames": 40, "aug": "overlay(folder=pictures)"}).out
+    run = pixelrl.train(**CARTPOLE | {"frames": 40, "warmup_frames": 20, "aug": "overlay(folder=pictures)"}).out
     assert "has changed" not in cli("train", "--out", run, "--resume", "--frames", 60)[1]
     cv2.imwrite("pictures/a.png", np.ones((8, 8, 3), np.uint8))
     assert "the folder pictures has changed" in cli("train", "--out", run, "--resume", "--frames", 80)[1]

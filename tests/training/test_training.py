@@ -2,15 +2,17 @@
 
 import io
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
-from toys import CARTPOLE, TINY, Spot, events, flags, history, same_weights
+from toys import CARTPOLE, TINY, Spot, events, flags, history, same_weights, weights
 
 import pixelrl
 from pixelrl.agents.agent import Agent
+from pixelrl.build import trainer
 from pixelrl.envs.suite.simulator import SuiteSimulator
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.support.files import read_rows
@@ -23,7 +25,7 @@ def test_the_folder_follows_the_contract(cartpole_run):
     assert list(evaluations[0]) == ["frames", "seconds", "shift", "return_mean", "return_std", "episodes"]
     assert [(row["frames"], row["shift"]) for row in evaluations] == [("400", "colour"), ("400", "none")]
     meta = json.loads((cartpole_run / "meta.json").read_text())
-    assert meta["format_version"] == 2 and meta.keys() >= {"versions", "renderer", "precision", "hardware"}
+    assert meta["format_version"] == 3 and meta.keys() >= {"versions", "renderer", "precision", "hardware"}
     kinds = {path.suffix for path in cartpole_run.rglob("*") if path.is_file()}
     assert kinds <= {".yaml", ".json", ".csv", ".safetensors", ".png", ".pixelrl", ""}
 
@@ -70,6 +72,40 @@ def test_a_run_is_never_overwritten(cartpole_run, cli):
     assert before == {path: path.read_bytes() for path in cartpole_run.rglob("*") if path.is_file()}
 
 
+def test_runs_that_start_together_get_a_folder_each(monkeypatch):
+    """The second starts while the first is still building its agent."""
+    make, others = trainer.make_trainer, []
+
+    def interrupted(*arguments):
+        monkeypatch.setattr(trainer, "make_trainer", make)
+        others.append(pixelrl.train(**CARTPOLE).out)
+        return make(*arguments)
+
+    monkeypatch.setattr(trainer, "make_trainer", interrupted)
+    assert pixelrl.train(**CARTPOLE).out.name == f"{others[0].name}-2"
+    assert pixelrl.train(**CARTPOLE, resume=True).out.name == f"{others[0].name}-2"
+
+
+def test_a_frozen_encoder_keeps_its_batch_norms_statistics():
+    Path("normed.py").write_text(
+        "from torch import nn\n"
+        "def Normed(channels, size):\n"
+        "    return nn.Sequential(nn.BatchNorm2d(channels), nn.Conv2d(channels, 8, size))\n"
+    )
+    for frozen in (True, False):
+        stored = weights(pixelrl.train(**CARTPOLE, encoder="normed:Normed", freeze_encoder=frozen).out)
+        assert (stored["encoder.module.0.running_var"] == 1).all() == frozen
+
+
+def test_a_run_too_short_for_a_burst_still_updates():
+    class Counting(pixelrl.Callback):
+        def on_end(self, run):
+            self.updates = run.updates
+
+    pixelrl.train(**CARTPOLE | {"frames": 40, "warmup_frames": 20}, callbacks=[counting := Counting()])
+    assert counting.updates == 1
+
+
 def test_two_processes_cannot_share_a_folder(cli, tmp_path):
     with RunFolder(tmp_path / "run").lock():
         status, text = cli("train", *flags(CARTPOLE), "--out", "run", "--resume")
@@ -97,8 +133,8 @@ def test_a_nan_is_named_and_the_last_checkpoint_survives(cli, monkeypatch, tmp_p
 
     def poisoned(agent, batch, frames):
         if frames > 320:
-            for weights in agent.networks.parts()[victim].state_dict().values():
-                weights.fill_(torch.nan)
+            for tensor in agent.networks.parts()[victim].state_dict().values():
+                tensor.fill_(torch.nan)
         return update(agent, batch, frames)
 
     with monkeypatch.context() as patch:
@@ -109,25 +145,25 @@ def test_a_nan_is_named_and_the_last_checkpoint_survives(cli, monkeypatch, tmp_p
 
 
 def test_a_nan_action_is_not_taken_for_a_physics_error(monkeypatch):
-    monkeypatch.setattr(Agent, "act", lambda *_: np.full(1, np.nan))
+    monkeypatch.setattr(Agent, "act", lambda *_: np.full((1, 1), np.nan))
     with pytest.raises(pixelrl.TrainingError, match="the action went NaN"):
         pixelrl.train(**CARTPOLE)
 
 
 def test_a_physics_error_ends_the_episode_and_is_counted(monkeypatch):
-    step, calls = SuiteSimulator.step, iter(range(10**6))
+    hold, calls = SuiteSimulator.hold, iter(range(10**6))
 
-    def diverging(simulator, action):
-        if next(calls) == 250:
+    def diverging(simulator, action, frames):
+        if next(calls) == 62:
             simulator.physics.data.qvel[:] = 1e30
-        return step(simulator, action)
+        return hold(simulator, action, frames)
 
-    monkeypatch.setattr(SuiteSimulator, "step", diverging)
+    monkeypatch.setattr(SuiteSimulator, "hold", diverging)
     rows = read_rows(pixelrl.train(**CARTPOLE).out / "train.csv")
     assert [(row["episode_frames"], row["physics_errors"]) for row in rows] == [
         ("120", "0"),
         ("120", "0"),
-        ("11", "1"),
+        ("12", "1"),
         ("120", "1"),
     ]
 
@@ -139,7 +175,7 @@ def test_a_reset_that_diverges_is_counted_and_tried_again(monkeypatch):
 
     def diverging(task, physics):
         initialise(task, physics)
-        if next(calls) == 4:
+        if next(calls) == 3:
             physics.data.qpos[:] = np.nan
             physics.step()
 
@@ -158,16 +194,18 @@ def test_blank_frames_are_caught_at_the_start(monkeypatch, tmp_path):
 
 
 def test_a_training_episode_adds_up_its_starts_and_an_evaluation_has_one(monkeypatch):
-    stretches, step = [], SuiteSimulator.step
+    stretches, hold = [], SuiteSimulator.hold
 
-    def earning_one(simulator, action):
-        stretches.append(simulator.frames + 1)
-        return 1.0, *step(simulator, action)[1:]
+    def earning_one(simulator, action, frames):
+        stretches.append(simulator.frames + frames)
+        return hold(simulator, action, frames)._replace(reward=float(frames))
 
-    monkeypatch.setattr(SuiteSimulator, "step", earning_one)
-    run = pixelrl.train(**CARTPOLE | {"frames": 200, "max_episode_frames": 100, "episode_starts": 3})
+    monkeypatch.setattr(SuiteSimulator, "hold", earning_one)
+    run = pixelrl.train(
+        **CARTPOLE | {"frames": 200, "warmup_frames": 99, "max_episode_frames": 100, "episode_starts": 3}
+    )
     rows = [
         (row["frames"], row["episode_frames"], float(row["episode_return"])) for row in read_rows(run.out / "train.csv")
     ]
     assert rows == [("96", "96", 96), ("192", "96", 96)]
-    assert max(stretches[:200]) == 32 and run.score == 100
+    assert max(stretches[:50]) == 32 and run.score == 100

@@ -22,6 +22,10 @@ struct FlushSubnormals {
 
 using Work = std::function<void(int job)>;
 
+// While the simulator has a core, a helper would only take turns with it, and hold up the others when its turn ends.
+static std::atomic<int> cores_left_to_others = 0;
+extern "C" void pixelrl_leave_cores(int count) { cores_left_to_others = count; }
+
 class Desk {
     using Clock = std::chrono::steady_clock;
     // Longer than the gap between the updates of a burst.
@@ -52,9 +56,10 @@ class Desk {
     }
 
     // A helper leaves when no work comes, so nothing has to stop it.
-    static void help(std::shared_ptr<Desk> desk) {
+    static void help(std::shared_ptr<Desk> desk, int number, int threads) {
         [[maybe_unused]] const FlushSubnormals flushing;
-        for (auto last = Clock::now(); Clock::now() - last < PATIENCE; std::this_thread::yield())
+        auto has_a_core = [&] { return number < threads - cores_left_to_others; };
+        for (auto last = Clock::now(); has_a_core() && Clock::now() - last < PATIENCE; std::this_thread::yield())
             while (desk->do_one_job(true)) last = Clock::now();
         desk->helpers--;
     }
@@ -63,13 +68,15 @@ class Desk {
     // No job may write what another touches, and then the result does not depend on the threads.
     // The caller does whatever no helper has begun, so a busy machine costs little.
     static void share(int threads, int jobs, const Work& work) {
-        if (threads < 2 || jobs < 2) {
+        const int free_threads = threads - cores_left_to_others;
+        if (free_threads < 2 || jobs < 2) {
             for (int job = 0; job < jobs; job++) work(job);
             return;
         }
         static thread_local const auto desk = std::make_shared<Desk>();
         desk->work = &work, desk->unfinished = jobs, desk->unclaimed = Range{0, jobs};
-        for (; desk->helpers + 1 < std::min(threads, jobs); desk->helpers++) std::thread(help, desk).detach();
+        while (desk->helpers + 1 < std::min(free_threads, jobs))
+            std::thread(help, desk, ++desk->helpers, threads).detach();
         while (desk->do_one_job(false)) {
         }
         while (desk->unfinished) std::this_thread::yield();

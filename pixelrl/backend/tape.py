@@ -1,0 +1,136 @@
+"""Recording a call on a CPU, as a CUDA graph does on a GPU.
+
+A tape holds the calls to PyTorch and to our C++, each bound to the tensors that it had. Playing it overwrites those
+tensors in place, with the very bits that the Python would give.
+"""
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from functools import cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+READS_A_VALUE = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+# Some others, such as mse_loss, resize their `out` tensor on the way.
+WRITES_IN_PLACE = ("mean", "sum", "cat", "stack", "mm", "bmm")
+ALLOCATES = ("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided")
+
+
+def _storage(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
+
+
+def _tensors(values: object) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(values) if isinstance(leaf, Tensor)]
+
+
+def _made(result: object, arguments: object) -> list[Tensor]:
+    """The results that lie in new memory."""
+    given = set(map(_storage, _tensors(arguments)))
+    return [tensor for tensor in _tensors(result) if _storage(tensor) not in given]
+
+
+@cache
+def _with_out(function: Any) -> tuple[Any, list[str]] | None:
+    """The form of an ATen function that writes into given tensors, and the names of those."""
+    if torch.Tag.pointwise not in function.tags and function.overloadpacket.__name__ not in WRITES_IN_PLACE:
+        return None
+    wanted = [(argument.name, argument.type) for argument in function._schema.arguments]
+    for overload in function.overloadpacket.overloads():
+        other = getattr(function.overloadpacket, overload)
+        names = [argument.name for argument in other._schema.arguments if argument.is_out]
+        if names and [(a.name, a.type) for a in other._schema.arguments if not a.is_out] == wanted:
+            return other, names
+    return None
+
+
+def _reads_a_value(function: Any, args: Any) -> bool:
+    """Whether a tensor's value reaches Python, or decides the result's shape."""
+    if function.overloadpacket.__name__ == "index":  # indexing does so only with a mask
+        return any(index.dtype == torch.bool for index in _tensors(args[1]))
+    return bool(READS_A_VALUE.intersection(function.tags))
+
+
+def _compute_into(outputs: Sequence[Tensor], compute: Callable[[], object]) -> None:
+    for output, fresh in zip(outputs, _tensors(compute()), strict=True):
+        output.copy_(fresh)
+
+
+class Dispatched(TorchDispatchMode):
+    """Sees each of PyTorch's calls."""
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # skipping would import the compiler, which takes a second or two of every start
+
+
+class Survey(Dispatched):
+    """Finds out whether a call could be recorded, and how much memory its tape would hold."""
+
+    reads_a_value = False
+    bytes = 0
+
+    def __torch_dispatch__(self, function: Any, types: object, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **kwargs or {})
+        self.reads_a_value |= _reads_a_value(function, args)
+        self.bytes += sum(tensor.untyped_storage().nbytes() for tensor in _made(result, (args, kwargs)))
+        return result
+
+
+class Tape(Dispatched):
+    def __init__(self) -> None:
+        super().__init__()
+        self.result: Any = None
+        self.calls: list[Callable[[], object]] = []
+        self.held: list[object] = []
+        """The calls know their tensors by address, so those must stay alive."""
+
+    def play(self, call: Callable[[], Any]) -> Any:
+        if self.calls:
+            with torch.inference_mode():
+                for recorded in self.calls:
+                    recorded()
+            return self.result
+        token = current_tape.set(self)
+        try:
+            with self:
+                self.result = call()
+        finally:
+            current_tape.reset(token)
+        return self.result
+
+    def add(self, call: Callable[[], object], arguments: object) -> None:
+        self.calls.append(call)
+        self.held.append(arguments)
+
+    def __torch_dispatch__(self, function: Any, types: object, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        result = function(*args, **kwargs)
+        if torch.Tag.inplace_view in function.tags:
+            return result
+        self.held.append(made := _made(result, (args, kwargs)))
+        # A view makes nothing and changes nothing, and so is left off the tape.
+        if function.overloadpacket.__name__ not in ALLOCATES and (made or function._schema.is_mutable):
+            # Aliases, which keep their shapes whatever happens to the tensors themselves.
+            args, kwargs, outputs = tree_map_only(Tensor, Tensor.detach, (args, kwargs, result))
+            self.add(self._bound(function, args, kwargs, outputs if made else ()), (args, kwargs))
+        return result
+
+    @staticmethod
+    def _bound(function: Any, args: Any, kwargs: Any, result: Any) -> Callable[[], object]:
+        outputs, again = _tensors(result), partial(function._op, *args, **kwargs)
+        if not outputs:
+            return again
+        if (found := _with_out(function)) and len(found[1]) == len(outputs) and not isinstance(result, list):
+            return partial(found[0]._op, *args, **kwargs, **dict(zip(found[1], outputs, strict=True)))
+        return partial(_compute_into, outputs, again)
+
+
+current_tape: ContextVar[Tape | None] = ContextVar("tape", default=None)

@@ -1,0 +1,25 @@
+"""Written by scripts/verify_twins.py: the fingerprint of the code that each twin has passed its tests against."""
+
+VERIFIED = {
+    "adam": "5eda1474",
+    "blended": "5eae8fc6",
+    "blurred": "6ee482c9",
+    "convolved": "986030a8",
+    "deep_convolutions": "02561ca3",
+    "info_nce": "343e2994",
+    "jittered": "b9c3a01a",
+    "keyed": "02110e11",
+    "motion_convolution": "5c31dd2d",
+    "perceptrons": "9e35f05a",
+    "polyak": "94763874",
+    "pooled_and_sorted": "800d1e4f",
+    "projection": "65b2c6f4",
+    "quantile_huber": "59b53b3f",
+    "read_out": "5879b4a7",
+    "squared_error": "ce14a623",
+    "squashed_gaussian": "88dcbf2a",
+    "tinted": "45e55143",
+    "warped": "f4b26fe7",
+    "with_edge_repeated": "43af77c6",
+    "without_frequencies": "f72a8750",
+}

@@ -1,0 +1,30 @@
+"""Putting steps into a ring, with their rewards as the agent is to learn from them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pixelrl.core import Array
+from pixelrl.replay.reward_scale import RewardScale
+from pixelrl.replay.ring import Ring
+from pixelrl.settings.groups import LearningSettings
+from pixelrl.spec import Step
+
+
+@dataclass
+class Writer:
+    ring: Ring
+    reward_scale: RewardScale
+    learning: LearningSettings
+    action_repeat: int
+    reward_clip: float
+
+    def write(self, action: Array | None, step: Step) -> None:
+        """Without an action, the step is an episode's first frame."""
+        averaged = self.learning.average_reward
+        reward = step.reward / self.action_repeat if averaged else step.reward
+        if self.reward_clip:
+            reward = np.clip(reward, -self.reward_clip, self.reward_clip)
+        if self.learning.scale_rewards:
+            self.reward_scale.notice(reward if averaged else reward / self.action_repeat)
+        self.ring.write(step.frame, step.state, action, reward, step.terminated)
