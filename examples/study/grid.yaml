@@ -1,6 +1,5 @@
 base:
   frames: 150k
-  lr-decay-frames: 150k
   eval-every: 50k
   log-images: false
 grid:

@@ -6,6 +6,15 @@ from pathlib import Path
 
 from pixelrl.cli.flags import AddCommand, path, positive
 from pixelrl.errors import InputError
+from pixelrl.settings.conversion import flag
+
+ONLY_FOR = {
+    "gpus": ("slurm", "ray"),
+    "memory_gb": ("slurm", "ray"),
+    "partition": ("slurm",),
+    "minutes": ("slurm",),
+    "address": ("ray",),
+}
 
 
 def ablate(options: Namespace) -> int:
@@ -20,6 +29,9 @@ def ablate(options: Namespace) -> int:
     if options.until_decided and not 0 < options.hours < math.inf:
         raise InputError(f"--hours cannot be {options.hours}: it should be more than 0.")
     resources = Resources(*(getattr(options, name) for name in Resources._fields))
+    for name, executors in ONLY_FOR.items():
+        if options.executor not in executors and getattr(options, name) != Resources._field_defaults[name]:
+            raise InputError(f"{flag(name)} is for --executor {' or '.join(executors)}. Add that, or leave it out.")
     out = options.out or Path("runs") / options.grid.stem
     return ablate(options.grid, out, resources, options.dry_run, options.drop_replay, options.hours)
 

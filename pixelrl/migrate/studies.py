@@ -16,11 +16,20 @@ def _entry(run: Mapping[str, Any]) -> dict[str, Any]:
     return {**run, "stale": "; ".join(stale), "remark": "; ".join(remarks)}
 
 
+def _preset(preset: Mapping[str, Any]) -> dict[str, Any]:
+    """A preset from format 1 does not say which images a Gymnasium task shows. Its runs guessed."""
+    tasks = dict(preset["tasks"])
+    if "images" not in preset["settings"]:
+        tasks["gym:*"] = {"images": "guessed", **tasks.get("gym:*", {})}
+    return {**preset, "tasks": tasks}
+
+
 def migrated_manifest(stored: Mapping[str, Any]) -> dict[str, Any]:
     manifest, version = dict(stored), int(stored["format_version"])
     if version == 1:  # it kept no presets, so these are the ones of its release
         manifest["presets"] = json.loads(FORMAT_1_PRESETS.read_bytes())
     if version <= 2:
+        manifest["presets"] = {name: _preset(preset) for name, preset in manifest["presets"].items()}
         manifest |= {"runs": [_entry(run) for run in manifest["runs"]], "added_seeds": {}}
     return manifest
 

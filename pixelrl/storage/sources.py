@@ -107,11 +107,15 @@ def changed(before: Mapping[str, list[str]], now: Mapping[str, str]) -> list[str
     return [name for name, checksum in now.items() if set(before.get(name, ())) - {checksum}]
 
 
+def shared_pictures(names: tuple[tuple[str, str], ...], backgrounds: str) -> dict[str, int]:
+    """For each folder that training shows, how many of the files in `backgrounds` it has too, if any."""
+    folders = [name for kind, name in names if kind == "folder" and name and Path(name).expanduser().exists()]
+    tested = set(_file_checksums(backgrounds)) if folders else set()
+    return {name: len(shared) for name in folders if (shared := tested.intersection(_file_checksums(name)))}
+
+
 def warn_of_shared_pictures(config: Config, shifts: Sequence[VisualShift]) -> None:
     """A test on pictures that training showed is no test of generalisation."""
     if config.backgrounds and any(shift.has(WITH_PICTURES) for shift in shifts):
-        tested = set(_file_checksums(config.backgrounds))
-        for kind, name in source_names(config):
-            shown = kind == "folder" and name and Path(name).expanduser().exists()
-            if shown and (shared := tested.intersection(_file_checksums(name))):
-                note(f"Warning: training shows {len(shared)} of the files in {config.backgrounds} too, from {name}.")
+        for name, count in shared_pictures(source_names(config), config.backgrounds).items():
+            note(f"Warning: training shows {count} of the files in {config.backgrounds} too, from {name}.")

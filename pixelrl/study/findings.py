@@ -2,7 +2,11 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
 
+from pixelrl.errors import InputError
+from pixelrl.storage.sources import shared_pictures
 from pixelrl.study.comparisons import Comparison, Comparisons
 from pixelrl.study.differences import FEWEST_SEEDS, MOST_SEEDS
 from pixelrl.study.summary import AREA, Summary
@@ -52,6 +56,14 @@ def findings(summary: Summary, comparisons: Comparisons) -> dict[str, list[str]]
     }
 
 
+def _tests_on_training_pictures(summary: Summary) -> Iterator[str]:
+    tests = {(run.arm, run.source_names, *test): None for run in summary.runs for test in run.tested_on.items()}
+    for arm, names, shift, backgrounds in tests:
+        with suppress(InputError):  # the pictures may not be on the machine that makes the report
+            if shared_pictures(names, backgrounds):
+                yield f"Warning: {arm} trained on pictures that {shift} shows, so that is no test of generalisation."
+
+
 def cautions(summary: Summary) -> list[str]:
     """What a reader must know before any finding."""
     lines = []
@@ -62,4 +74,4 @@ def cautions(summary: Summary) -> list[str]:
         lines.append(f"Stale, and not counted: {count} of the runs, as {reason}.")
     if summary.shared_tasks and (left_out := [task for task in summary.tasks if task not in summary.shared_tasks]):
         lines.append(f"Aggregates and differences leave out {', '.join(left_out)}, where some arm has no score.")
-    return lines
+    return [*lines, *dict.fromkeys(_tests_on_training_pictures(summary))]

@@ -71,6 +71,7 @@ def report(root: Path, baseline: str | None = None, intervals: str = "t", refere
     summary = Summary(read_study(root), baseline, intervals, bool(read_manifest(root).added_seeds))
     comparisons = compare(summary)
     sentences, tables = findings(summary, comparisons), all_tables(summary, comparisons)
+    warned = cautions(summary)
     if reference:
         tables["reference"] = reference_table(summary, reference)
     for name, table in tables.items():
@@ -87,7 +88,7 @@ def report(root: Path, baseline: str | None = None, intervals: str = "t", refere
         updates=sorted({run.updates for run in summary.runs if run.updates}),
         remarked=[run for run in summary.runs if run.remark and run.scores],
         troubled=[run for run in summary.runs if run.status != "finished"],
-        cautions=cautions(summary),
+        cautions=warned,
         findings=sentences,
         area=AREA,
         tables=tables,
@@ -96,6 +97,6 @@ def report(root: Path, baseline: str | None = None, intervals: str = "t", refere
         samples=sample_images(summary),
     )
     write_atomically(root / "report.html", page)
-    for line in [*cautions(summary), *sentences.get("none", []), *sentences.get(AREA, [])]:
+    for line in [*warned, *sentences.get("none", []), *sentences.get(AREA, [])]:
         note(line)
     return root / "report.html"

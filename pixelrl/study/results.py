@@ -48,6 +48,9 @@ class Run:
     """Those that decide its weights."""
     checksums: dict[str, list[str]] = field(default_factory=dict)
     """Of the user's code and files, in every version that it trained with."""
+    source_names: tuple[tuple[str, str], ...] = ()
+    tested_on: dict[str, str] = field(default_factory=dict)
+    """The folder of backgrounds, for each shift that had one."""
     hardware: str = ""
     updates: str = ""
     scores: dict[str, float] = field(default_factory=dict)
@@ -65,8 +68,8 @@ def _settings(config: Config) -> Values:
 
 def _take_config(run: Run, config: Config) -> Run:
     run.pixels, run.own_backgrounds, run.settings = config.pixels, config.backgrounds, _settings(config)
-    run.checksums = sources.recorded(run.folder.meta())
-    if ("folder", "") not in sources.source_names(config):
+    run.checksums, run.source_names = sources.recorded(run.folder.meta()), sources.source_names(config)
+    if ("folder", "") not in run.source_names:  # it has no overlay without a folder
         run.checksums.pop(sources.OWN_PICTURES, None)
     return run
 
@@ -144,6 +147,8 @@ def _read(run: Run) -> None:
     for shown, returns in last_returns(folder, run.own_backgrounds).items():
         label = _label(shown, run.own_backgrounds if run.backgrounds is None else run.backgrounds)
         run.pictures[label] = shown.picture_in(folder)
+        if shown.backgrounds:
+            run.tested_on[label] = shown.backgrounds
         asked = label in ("none", *run.shifts.split(","))
         run.scores[label] = float(np.mean(returns[: run.episodes if asked else None]))
         if asked and len(returns) < (run.episodes or 0):

@@ -23,7 +23,7 @@ from pixelrl.storage.run_folder import find_runs
 from pixelrl.study import checks, dry_run, executors, watching
 from pixelrl.study.grid import read_grid
 from pixelrl.study.jobs import plan
-from pixelrl.study.manifest import write_manifest
+from pixelrl.study.manifest import read_manifest, write_manifest
 from pixelrl.study.results import read_study
 from pixelrl.study.slurm import Requeued
 from pixelrl.support.files import read_rows
@@ -220,6 +220,12 @@ def test_a_stored_study_keeps_the_preset_that_it_began_with(tmp_path, cli, monke
     monkeypatch.setattr("pixelrl.study.ablate.list_runs", lambda jobs, *_: planned.extend(jobs))
     assert "keeps the values that it began with" in cli("ablate", grid, "--out", "study", "--dry-run")[1]
     assert [each.config for each in planned] == [job.config]
+
+
+def test_a_format_1_study_of_a_gymnasium_task_goes_on_guessing_its_images(tmp_path):
+    Path("study.json").write_text('{"format_version": 1, "runs": []}')
+    grid = grid_file(base={"task": "gym:Pendulum-v1"}, grid={"obs": ["pixels", "state"]})
+    assert [cell.config.images for cell in read_grid(grid, read_manifest(tmp_path).presets).cells] == ["guessed", "all"]
 
 
 def test_a_dry_run_builds_only_a_few_of_many_distinct_runs(cli, monkeypatch):

@@ -74,3 +74,9 @@ def test_a_run_that_would_take_all_cores_asks_for_a_number_and_for_memory(jobs, 
     for cores, threads in ((64, 4), (2, 2)):
         own_threads, needs = executors.ray_needs(jobs[0], Resources(), [{"CPU": cores}, {}])
         assert own_threads == needs["CPU"] == threads and needs["memory"] > executors.memory(jobs)
+
+
+@pytest.mark.parametrize("flags", ["--gpus 1", "--memory-gb 4", "--executor ray --minutes 5"])
+def test_a_flag_of_another_executor_is_refused(cli, flags):
+    status, text = cli("ablate", grid_file(), *flags.split())
+    assert status == 2 and "is for --executor slurm" in text

@@ -209,6 +209,15 @@ def test_runs_of_an_earlier_version_of_the_code_are_not_counted_with_later_ones(
     assert {row["arm"] for row in read_rows(Path("runs/data/curves.csv"))} == {"shift"}
 
 
+def test_a_report_says_which_arm_trained_on_the_pictures_of_a_test(cli, without_figures):
+    for folder, colour in (("test", "red"), ("copied", "red"), ("other", "blue")):
+        Path(folder).mkdir()
+        Image.new("RGB", (4, 4), colour).save(f"{folder}/picture.png")
+    fake_arms({"overlay(folder=copied)": [100], "overlay(folder=other)": [100]}, shift="background", backgrounds="test")
+    (warning,) = [line for line in cli("report", "runs")[1].splitlines() if "no test of generalisation" in line]
+    assert "copied" in warning
+
+
 def test_a_format_2_study_leaves_out_the_runs_that_it_knew_to_be_stale():
     reasons = ["the module mine has changed; it ran with --eval-every 100", "it ran with --log-images True"]
     runs = [
