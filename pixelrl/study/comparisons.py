@@ -107,7 +107,7 @@ def compare(summary: Summary) -> Comparisons:
         return {}
     shifts = [shift for shift in summary.shifts if shift != "none"]
     questions = [measures for measures in (["none"], [AREA] if summary.has_curves else [], shifts) if measures]
-    comparisons = {}
+    comparisons: Comparisons = {}
     for measures in questions:
         error = allowed_error(len(questions) * len(measures) * len(summary.other_arms), summary.looks_as_it_goes)
         comparisons |= {measure: _compare(summary, measure, error) for measure in measures}

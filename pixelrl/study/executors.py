@@ -173,7 +173,7 @@ def ray(jobs: Sequence[Job], resources: Resources, out: Path) -> Iterator[Sequen
         raise InputError(
             f"No Ray cluster answers at {resources.address}. Run `ray start --head`, or give --address."
         ) from None
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
     # A fresh worker for each run; one that dies is replaced, and resumes.
     task: Any = ray.remote(max_calls=1, max_retries=RAY_RETRIES)
     run = task(_run_from)

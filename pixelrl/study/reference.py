@@ -136,8 +136,8 @@ def reference_table(summary: Summary, path: Path) -> Table:
                     rows.append([task, shift, arm, *method, "this study"])
             for each in sorted(_nearest(theirs, budget), key=lambda each: -each.score):
                 frames = NOT_STATED if each.frames is None else f"{each.frames:,}"
-                method = (frames, each.pixels or NOT_STATED, plus_minus(each.score, each.deviation), each.seeds or "")
-                rows.append([task, name, each.method, *method, each.source or path.name])
+                measured = (frames, each.pixels or NOT_STATED, plus_minus(each.score, each.deviation))
+                rows.append([task, name, each.method, *measured, each.seeds or "", each.source or path.name])
     if not rows:
         raise InputError(
             f"{path} has no score for a task and a shift that this study has scored."

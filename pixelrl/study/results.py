@@ -75,8 +75,11 @@ def _take_config(run: Run, config: Config) -> Run:
 
 
 def _from_manifest(root: Path) -> list[Run]:
+    entries = read_manifest(root).runs
     try:
-        runs = [Run(**entry | {"folder": RunFolder(root / entry["folder"])}) for entry in read_manifest(root).runs]
+        for entry in entries:
+            entry["folder"] = RunFolder(root / entry["folder"])
+        runs = [Run(**entry) for entry in entries]
     except (KeyError, TypeError):
         raise damaged(root) from None
     for run in runs:

@@ -74,7 +74,8 @@ def test_a_study_survives_a_failure_and_then_repeats_nothing(cli):
         "1 of 2 runs"
         in cli("ablate", grid_file(base=CARTPOLE, grid={"seed": [1, 2]}), "--out", "study", "--dry-run")[1]
     )
-    assert "was dropped" in cli("ablate", grid_file(base=CARTPOLE | {"frames": 800}), "--out", "study")[1]
+    longer = CARTPOLE | {"frames": 800, "lr_decay_frames": CARTPOLE["frames"]}
+    assert "was dropped" in cli("ablate", grid_file(base=longer), "--out", "study")[1]
 
     assert cli("eval", "study", "--shift", "light")[0] == 0 and cli("report", "study")[0] == 0
     assert all(float(row["light"]) >= 0 for row in read_rows(Path("study/tables/seeds.csv")))

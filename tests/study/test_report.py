@@ -99,7 +99,11 @@ def test_a_report_shows_every_seed_and_keeps_names_as_text(cli):
 
 
 @pytest.mark.parametrize(
-    ("other", "message"), [({"seed": 2, "frames": 3000}, "different budgets"), ({}, "the same run")]
+    ("other", "message"),
+    [
+        ({"seed": 2, "frames": 3000, "lr_decay_frames": 2000, "warmup_frames": 400}, "different budgets"),
+        ({}, "the same run"),
+    ],
 )
 def test_unlike_runs_are_not_pooled(cli, other, message):
     fake_run(Path("runs/a"), 100)
