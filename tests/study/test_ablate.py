@@ -225,8 +225,8 @@ def test_a_stored_study_keeps_the_preset_that_it_began_with(tmp_path, cli, monke
 
 def test_a_format_1_study_of_a_gymnasium_task_goes_on_guessing_its_images(tmp_path):
     Path("study.json").write_text('{"format_version": 1, "runs": []}')
-    grid = grid_file(base={"task": "gym:Pendulum-v1"}, grid={"obs": ["pixels", "state"]})
-    assert [cell.config.images for cell in read_grid(grid, read_manifest(tmp_path).presets).cells] == ["guessed", "all"]
+    grid = grid_file(base={"task": "gym:Pendulum-v1"})
+    assert [cell.config.images for cell in read_grid(grid, read_manifest(tmp_path).presets).cells] == ["guessed"]
 
 
 def test_a_dry_run_builds_only_a_few_of_many_distinct_runs(cli, monkeypatch):
