@@ -200,10 +200,10 @@ class Agent(ABC):
             loss = loss + auxiliary.weight * extra
         return CriticLoss(loss, metrics, own.features.detach(), own.next_features, own.errors)
 
-    def step(self, due: Due, batch: Batch, noise: Tensor) -> Outcome:
+    def step(self, due: Due, compiled: bool, batch: Batch, noise: Tensor) -> Outcome:
         """One update, on tensors alone: descend on the critic loss, then on the actor loss, then move the copies."""
         networks = self.networks
-        critic_loss, actor_loss = self._losses if networks.hooked() else self._compiled_losses
+        critic_loss, actor_loss = self._compiled_losses if compiled else self._losses
         with networks.learning():
             with self.precision():
                 loss, metrics, features, _, errors = critic_loss(batch, noise[:-2].flatten(0, 1))
@@ -228,7 +228,8 @@ class Agent(ABC):
         noise = to_device(self.streams["update"].standard_normal(shape, dtype=np.float32), self.compute.device)
         due = Due(self.updates % self.actor_every == 0, self.updates % self.settings.target_every == 0)
         self.updates += 1
-        names, values, errors, images = self.run((due, batch.obs.shape), partial(self.step, due), batch, noise)
+        step = partial(self.step, due, self.compute.compiles and not self.networks.hooked())
+        names, values, errors, images = self.run((due, batch.obs.shape), step, batch, noise)
         self.images.update(images)
         if self.all_needs.priority:
             if errors is None or errors.shape != batch.action.shape[:1]:

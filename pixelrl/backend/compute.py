@@ -56,7 +56,8 @@ class Compute:
         return with_plain_backward(compiled)
 
     def recording(self, function: Callable[..., Result]) -> Recording[Result]:
-        return Recording(function, CudaGraph() if self.device.type == "cuda" else Tape(), self.compiles)
+        player = CudaGraph() if self.device.type == "cuda" else Tape(self.kernels.exact if self.kernels else None)
+        return Recording(function, player, self.compiles)
 
 
 def _with_kernels(compute: Compute, must_reduce: bool) -> Compute:

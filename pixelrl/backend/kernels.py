@@ -4,15 +4,14 @@ import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from ctypes import CDLL, c_char_p
+from ctypes import CDLL, c_char_p, c_void_p, cast
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import torch
 from torch import Tensor
-
-from pixelrl.backend.tape import current_tape
 
 TYPES = (torch.uint8, torch.bfloat16, torch.float32, torch.int64)
 
@@ -40,6 +39,29 @@ def pack(threads: int, arguments: tuple[Tensor | float | None, ...]) -> tuple[by
 
 
 @dataclass
+class NativeCall:
+    function: Any
+    words: bytes
+    numbers: bytes
+
+    def __call__(self) -> None:
+        self.function(self.words, self.numbers)
+
+
+_listener: ContextVar[Callable[[NativeCall, object], None] | None] = ContextVar("listener", default=None)
+
+
+@contextmanager
+def noting_calls(listener: Callable[[NativeCall, object], None]) -> Iterator[None]:
+    """It is given each call of the C++, with its arguments."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+@dataclass
 class Library:
     """The operations in one precision."""
 
@@ -54,14 +76,28 @@ class Library:
         """From now on the operations take that many fewer threads, also where they are played from a tape."""
         self.code.pixelrl_leave_cores(count)
 
-    def call(self, name: str, *arguments: Tensor | float | None) -> None:
+    def entry(self, name: str) -> Any:
         function: Any = getattr(self.code, f"pixelrl_{name}")
         if function.restype is not c_char_p:
             function.restype, function.errcheck = c_char_p, _raise_any_problem
-        invoke: Callable[[], object] = partial(function, *pack(self.threads, arguments))
-        invoke()
-        if tape := current_tape.get():
-            tape.add(invoke, arguments)
+        return function
+
+    def call(self, name: str, *arguments: Tensor | float | None) -> None:
+        call = NativeCall(self.entry(name), *pack(self.threads, arguments))
+        call()
+        if listener := _listener.get():
+            listener(call, arguments)
+
+    def joined(self, calls: list[Callable[[], object]]) -> list[Callable[[], object]]:
+        """Each stretch of native calls as one, during which another thread can have Python's lock."""
+        result: list[Callable[[], object]] = []
+        for is_native, stretch in groupby(calls, lambda call: isinstance(call, NativeCall)):
+            if is_native:
+                pointers = [cast(part, c_void_p) for call in stretch for part in vars(call).values()]
+                result.append(partial(self.entry("play"), (c_void_p * len(pointers))(*pointers), len(pointers) // 3))
+            else:
+                result += stretch
+        return result
 
 
 @dataclass

@@ -10,15 +10,18 @@ import dis
 import operator
 import sys
 from collections import deque, namedtuple
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from types import CellType, CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+
+from pixelrl.core import Array
 
 # Given the same arguments, their functions do the same. PyTorch's random numbers are drawn anew by a recording too.
 TRUSTED = (
@@ -51,14 +54,6 @@ def _reaches_outside(value: Any) -> bool:
     return not is_trusted(home) and not _is_read(home)
 
 
-def _contents(value: Any) -> list[Any]:
-    if isinstance(value, CellType):
-        return [value.cell_contents]
-    if isinstance(value, np.ndarray):
-        return [value.tobytes()]
-    return [*value, *value.values()] if isinstance(value, dict) else list(value)
-
-
 def _same(one: Any, other: Any) -> bool:
     return one is other or (type(one) is type(other) and isinstance(one, NUMBERS_AND_TEXT) and one == other)
 
@@ -70,15 +65,16 @@ class PythonState:
         self._code: dict[CodeType, dict[str, Any]] = {}
         self._names = set(IMPLICIT_NAMES)
         self._seen: dict[int, object] = {}
+        # What is watched, by kind, so that each kind is read again in one quick pass.
         self._namespaces: list[tuple[Mapping[str, Any], set[str]]] = []
-        # Three columns of one table, since comparing them is on the path of every update.
         self._owners: list[Mapping[str, Any]] = []
         self._keys: list[str] = []
-        self._values: list[Any] = []
-        self._sizes: list[int] = []
-        self._containers: list[tuple[str, Any, list[Any]]] = []
+        self._collections: list[Any] = []
+        self._items: list[Collection[Any]] = []
+        self._item_names: list[str] = []
+        self._cells: list[CellType] = []
+        self._arrays: list[Array] = []
         self._tensors: list[Tensor] = []
-        self._addresses: list[int] = []
 
     @contextmanager
     def tracing(self, function: Callable[..., Any]) -> Iterator[None]:
@@ -102,6 +98,8 @@ class PythonState:
         self._watch("its function", function)
         for code, scope in self._code.items():
             self._watch_globals(code, scope)
+        self._sized = [namespace for namespace, _ in self._namespaces]
+        self._sizes, self._facts, self._objects = list(map(len, self._sized)), self._read_facts(), self._read_objects()
 
     def _watch_globals(self, code: CodeType, scope: dict[str, Any]) -> None:
         for instruction in dis.get_instructions(code):
@@ -116,13 +114,11 @@ class PythonState:
     def _watch_entry(self, namespace: Mapping[str, Any], name: str) -> None:
         self._owners.append(namespace)
         self._keys.append(name)
-        self._values.append(namespace[name])
         self._watch(name, namespace[name])
 
     def _watch_namespace(self, namespace: Mapping[str, Any]) -> None:
         used = namespace.keys() & self._names
         self._namespaces.append((namespace, used))
-        self._sizes.append(len(namespace))
         for name in used:
             self._watch_entry(namespace, name)
 
@@ -132,10 +128,13 @@ class PythonState:
         self._seen[id(value)] = value
         if isinstance(value, Tensor):  # a recording reads its values from where they lie
             self._tensors.append(value)
-            self._addresses.append(value.data_ptr())
-        elif isinstance(value, list | dict | set | deque | CellType | np.ndarray):
-            self._containers.append((name, value, _contents(value)))
-            self._watch_all(name, *_contents(value))
+        elif isinstance(value, np.ndarray):
+            self._arrays.append(value)
+        elif isinstance(value, CellType):
+            self._cells.append(value)
+            self._watch(name, value.cell_contents)
+        elif isinstance(value, list | dict | set | deque):
+            self._watch_collection(name, value)
         elif isinstance(value, tuple | frozenset):
             self._watch_all(name, *value)
         elif isinstance(value, MethodType):
@@ -160,6 +159,14 @@ class PythonState:
         else:
             self._watch_object(name, value)
 
+    def _watch_collection(self, name: str, collection: Any) -> None:
+        self._collections.append(collection)
+        if collection:  # a dict's views follow its changes
+            for items in (collection.keys(), collection.values()) if isinstance(collection, dict) else [collection]:
+                self._items.append(items)
+                self._item_names += [name] * len(items)
+                self._watch_all(name, *items)
+
     def _watch_all(self, name: str, *values: Any) -> None:
         for value in values:
             self._watch(name, value)
@@ -180,22 +187,29 @@ class PythonState:
         elif not isinstance(value, FIELD_OF_A_TUPLE):
             self.unwatchable = name
 
+    def _read_facts(self) -> list[Any]:
+        return [
+            *map(len, self._collections),
+            *map(Tensor.data_ptr, self._tensors),
+            *(a.tobytes() for a in self._arrays),
+        ]
+
+    def _read_objects(self) -> list[Any]:
+        entries = map(operator.getitem, self._owners, self._keys)
+        return [*entries, *chain.from_iterable(self._items), *(cell.cell_contents for cell in self._cells)]
+
     def changed(self) -> str:
         """The name of something that has changed since the traced call. Empty if nothing has."""
-        if list(map(len, map(operator.itemgetter(0), self._namespaces))) != self._sizes:
+        if (sizes := list(map(len, self._sized))) != self._sizes:
             for namespace, used in self._namespaces:
                 if added_or_deleted := (namespace.keys() & self._names) ^ used:
                     return min(added_or_deleted)
-            self._sizes = [len(namespace) for namespace, _ in self._namespaces]
-        now = list(map(operator.getitem, self._owners, self._keys))
-        if not all(map(operator.is_, now, self._values)):
-            for key, value, before in zip(self._keys, now, self._values, strict=True):
-                if not _same(value, before):
-                    return key
-        for name, container, before in self._containers:
-            if not before and type(container) is not CellType and not len(container):
-                continue
-            contents = _contents(container)
-            if len(contents) != len(before) or not all(map(_same, contents, before)):
-                return name
-        return "" if list(map(Tensor.data_ptr, self._tensors)) == self._addresses else "a tensor's memory"
+            self._sizes = sizes
+        if self._read_facts() != self._facts:
+            return "a collection's length, an array or a tensor's memory"
+        objects = self._read_objects()
+        if all(map(operator.is_, objects, self._objects)):
+            return ""
+        names = [*self._keys, *self._item_names, *["a variable of an enclosing function"] * len(self._cells)]
+        changes = (name for name, *both in zip(names, objects, self._objects, strict=True) if not _same(*both))
+        return next(changes, "")

@@ -5,7 +5,6 @@ tensors in place, with the very bits that the Python would give.
 """
 
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any
 
@@ -13,6 +12,9 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
+
+from pixelrl.backend.arithmetic import as_arithmetic
+from pixelrl.backend.kernels import Library, NativeCall, noting_calls
 
 READS_A_VALUE = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 # Some others, such as mse_loss, resize their `out` tensor on the way.
@@ -85,8 +87,9 @@ class Survey(Dispatched):
 
 
 class Tape(Dispatched):
-    def __init__(self) -> None:
+    def __init__(self, library: Library | None = None) -> None:
         super().__init__()
+        self.library = library
         self.result: Any = None
         self.calls: list[Callable[[], object]] = []
         self.held: list[object] = []
@@ -98,12 +101,11 @@ class Tape(Dispatched):
                 for recorded in self.calls:
                     recorded()
             return self.result
-        token = current_tape.set(self)
-        try:
-            with self:
-                self.result = call()
-        finally:
-            current_tape.reset(token)
+        with noting_calls(self.add), self:
+            self.result = call()
+        if self.library:
+            self.held.append(self.calls)
+            self.calls = self.library.joined(self.calls)
         return self.result
 
     def add(self, call: Callable[[], object], arguments: object) -> None:
@@ -120,7 +122,11 @@ class Tape(Dispatched):
         if function.overloadpacket.__name__ not in ALLOCATES and (made or function._schema.is_mutable):
             # Aliases, which keep their shapes whatever happens to the tensors themselves.
             args, kwargs, outputs = tree_map_only(Tensor, Tensor.detach, (args, kwargs, result))
-            self.add(self._bound(function, args, kwargs, outputs if made else ()), (args, kwargs))
+            if self.library and (parts := as_arithmetic(function.overloadpacket.__name__, args, kwargs, outputs)):
+                for part in parts:
+                    self.add(NativeCall(self.library.entry("arithmetic"), part.packed(), b""), part)
+            else:
+                self.add(self._bound(function, args, kwargs, outputs if made else ()), (args, kwargs))
         return result
 
     @staticmethod
@@ -131,6 +137,3 @@ class Tape(Dispatched):
         if (found := _with_out(function)) and len(found[1]) == len(outputs) and not isinstance(result, list):
             return partial(found[0]._op, *args, **kwargs, **dict(zip(found[1], outputs, strict=True)))
         return partial(_compute_into, outputs, again)
-
-
-current_tape: ContextVar[Tape | None] = ContextVar("tape", default=None)

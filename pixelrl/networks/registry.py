@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 from types import ModuleType
 from typing import Any, Literal, TypeVar
 
@@ -28,7 +29,7 @@ class Networks:
         self._learning: list[nn.Module] = []
         self._scheduled_rates: dict[float, Tensor] = {}
         self._copies: list[MomentumCopy[nn.Module]] = []
-        self._hook_tables: list[dict[int, Any]] = []
+        self._hook_tables: dict[int, dict[int, Any]] = {}
         self._parameters: list[Tensor] = []
         self.optimisers: dict[str, Adam] = {}
         self.trained_by: dict[LossName, list[Adam]] = {"critic": [], "actor": []}
@@ -39,7 +40,7 @@ class Networks:
             raise InputError(f"A network cannot be named {name!r}. Give each a word of its own.")
         self._parts[name] = state = state.to(self._device)  # type: ignore[assignment]
         if isinstance(state, nn.Module):
-            self._hook_tables += hook_tables(state.eval())
+            self._hook_tables |= {id(table): table for table in hook_tables(state.eval())}
         return state
 
     def kept_array(self, name: str, array: Array) -> Array:
@@ -87,7 +88,7 @@ class Networks:
                 module.eval()
 
     def hooked(self) -> bool:
-        return any(self._hook_tables) or any(parameter._backward_hooks for parameter in self._parameters)
+        return any(self._hook_tables.values()) or any(map(attrgetter("_backward_hooks"), self._parameters))
 
     def parts(self) -> dict[str, nn.Module | Tensor]:
         return dict(self._parts)

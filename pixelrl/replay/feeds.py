@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from pixelrl.replay.draws import Drawer
 from pixelrl.replay.ring import Ring
 from pixelrl.replay.sampler import Sampler
 
+BYTES_MADE_AT_ONCE = 16 * 2**20
 BY_VIEW = ("obs", "next_obs", "strong_obs")
 
 
@@ -52,8 +54,16 @@ class ReplayFeed:
         if self.demonstrations:
             shown = self.demonstrations.draw(count * self.demonstration_rows).reshape(count, -1)
             batches = map(joined, batches, self.sampler.batches(self.demonstrations.ring, shown))
-        for self.latest_steps, batch in zip(numbers, batches, strict=True):
-            yield batch
+        # Made several at a time, they take the Python half as long, and mostly while the other core is simulating.
+        at_once = max(BYTES_MADE_AT_ONCE // self._batch_bytes, 1)
+        for start in range(0, count, at_once):
+            for self.latest_steps, batch in zip(numbers[start:], list(islice(batches, at_once)), strict=False):
+                yield batch
+
+    @property
+    def _batch_bytes(self) -> int:
+        stacks = 2 * self.sampler.viewer.count + self.sampler.needs.future_steps
+        return int(self.batch_size * stacks * self.ring.frame_stack * self.ring.frames[0].nbytes)
 
     def reprioritise(self, errors: Tensor) -> None:
         """`errors` are those of the latest batch."""

@@ -35,7 +35,7 @@ class Sampler:
         return reward, powers[real.sum(1)] * ~ring.terminated[reached % ring.slots, None], reached
 
     def batches(self, ring: Ring, numbers: Array) -> Iterator[Batch]:
-        """One for each row of `numbers`. Their images are gathered a batch at a time, so as to stay in the cache."""
+        """One for each row of `numbers`. Its images are gathered only when it is asked for."""
         shape, steps = numbers.shape, numbers.ravel()
         reward, discount, reached = self.returns(ring, steps)
         ahead, real = ring.sequences(steps, self.needs.future_steps)

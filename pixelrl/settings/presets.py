@@ -278,7 +278,6 @@ IMPLIED: dict[tuple[str, Any], Values] = {
         "train_shift": "none",
         "train_backgrounds": "",
         "encoder_from": "",
-        "images": "all",
         "vectors": "",
         "image_range": "",
         "render_size": 0,

@@ -5,6 +5,7 @@
 #include "perceptrons.hpp"
 #include "read_out.hpp"
 #include "shift.hpp"
+#include "tape.hpp"
 
 // Augmentations never round to bfloat16, and PyTorch does a trunk's projection in it.
 #if !REDUCED
