@@ -60,7 +60,7 @@ class Learner:
             self.begin_burst(min(self.owed, MOST_UPDATES_UNWAITED), frames)
 
     def begin_burst(self, count: int, frames: int) -> None:
-        self.wait()
+        self._join()
         self.owed = max(self.owed - count, 0)
         if self.losses.updates >= UPDATES_IN_A_POINT:
             self.point = self.losses.take()
@@ -69,17 +69,20 @@ class Learner:
         if self.thread:
             self.updates_begun = self.agent.updates + count
             self._leave_cores(self.simulating_cores)
-            self.burst = self.thread.submit(self._update, count, frames)
+            self.burst = self.thread.submit(self._update, self.unwritten, count, frames)
+            self.unwritten = []
         else:
-            self._update(count, frames)
+            self._update([], count, frames)
 
     def seed_pytorch(self, frames: int) -> None:
         """A user's code may draw from PyTorch, as dropout does. Seeded by the frame, a resume repeats those draws."""
         seed_generators(self.agent.compute.device, self.seed + frames)
 
-    def _update(self, count: int, frames: int) -> None:
+    def _update(self, unwritten: list[tuple[Array | None, Step]], count: int, frames: int) -> None:
         agent, feed = self.agent, self.feed
         try:
+            for action, step in unwritten:
+                self.writer.write(action, step)
             for batch in feed.batches(count):
                 before = agent.updates
                 self.losses.add(agent.update(batch, frames), agent.updates - before)
@@ -93,15 +96,18 @@ class Learner:
         if self.agent.compute.kernels:
             self.agent.compute.kernels.leave_cores(count)
 
-    def wait(self) -> None:
-        """After this the agent and the ring stand still, and the ring holds every step. It changes no result."""
+    def _join(self) -> None:
         if self.burst:
             self._leave_cores(0)
             self.burst.result()
             self.burst = None
-            for action, step in self.unwritten:
-                self.writer.write(action, step)
-            self.unwritten.clear()
+
+    def wait(self) -> None:
+        """After this the agent and the ring stand still, and the ring holds every step. It changes no result."""
+        self._join()
+        for action, step in self.unwritten:
+            self.writer.write(action, step)
+        self.unwritten.clear()
 
     def close(self) -> None:
         self._leave_cores(0)

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from twins import kernels
 
 from pixelrl.backend import recording
 from pixelrl.backend.cuda_graph import EAGER_CALLS, CudaGraph
@@ -133,6 +134,24 @@ def test_a_copy_that_looks_like_a_view_is_recorded_and_so_is_a_bundle():
     recorded = on_tape(torch.inference_mode()(lambda parts: parts["a"].T.reshape(-1).double()))
     sums = [recorded(Bundle({"a": step * torch.eye(2)})).sum().item() for step in range(6)]
     assert sums == [0, 2, 4, 6, 8, 10] and recorded.player
+
+
+SIMPLE = [
+    lambda a, b: (a + b) * 0.1 - 3 / a.T.T / 7,
+    lambda a, b: 1 - a / b[0] + b[:, :1] * -a,
+    lambda a, b: torch.stack([a.T.clone(), b.T], dim=-1),
+    lambda a, b: torch.cat([a[:, ::2], b * 1e-41], dim=1),
+    lambda a, b: torch.add(a, b, alpha=0.3) + torch.div(a, b, rounding_mode="floor") + a.sum() * (b > 0),
+    lambda a, b: torch.cat([a.long(), b]).double() * 0.1,
+]
+
+
+@pytest.mark.parametrize("function", SIMPLE)
+def test_arithmetic_that_the_cpp_takes_over_has_pytorchs_bits(function):
+    recorded = Recording(function, tape := Tape(kernels().exact))
+    for inputs in torch.randn(8, 2, 5, 7, generator=torch.Generator().manual_seed(0)):
+        assert torch.equal(recorded(*inputs), function(*inputs))
+    assert recorded.player and (len(tape.calls) == 1) == (function in SIMPLE[1:4])
 
 
 @pytest.fixture

@@ -150,9 +150,9 @@ def test_the_simulator_goes_on_while_an_update_runs(monkeypatch):
             if run.frames == 130:
                 stepped.set()
 
-    def held_up(learner, count, frames):
+    def held_up(*arguments):
         waits.append(stepped.wait(60))  # the first burst begins at frame 120
-        update(learner, count, frames)
+        update(*arguments)
 
     monkeypatch.setattr(Learner, "_update", held_up)
     pixelrl.train(**SHORT | {"threads": 2}, callbacks=[Signalling()])
