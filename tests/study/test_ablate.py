@@ -74,7 +74,7 @@ def test_a_study_survives_a_failure_and_then_repeats_nothing(cli):
         "1 of 2 runs"
         in cli("ablate", grid_file(base=CARTPOLE, grid={"seed": [1, 2]}), "--out", "study", "--dry-run")[1]
     )
-    longer = CARTPOLE | {"frames": 800, "lr_decay_frames": CARTPOLE["frames"]}
+    longer = CARTPOLE | {"frames": 800}
     assert "was dropped" in cli("ablate", grid_file(base=longer), "--out", "study")[1]
 
     assert cli("eval", "study", "--shift", "light")[0] == 0 and cli("report", "study")[0] == 0
@@ -231,7 +231,7 @@ def test_a_format_1_study_of_a_gymnasium_task_goes_on_guessing_its_images(tmp_pa
 
 def test_a_dry_run_builds_only_a_few_of_many_distinct_runs(cli, monkeypatch):
     monkeypatch.setattr(dry_run, "ALL_ESTIMATES_SECONDS", 0)
-    monkeypatch.setattr(dry_run, "make_trainer", trainers := Mock(wraps=dry_run.make_trainer))
+    monkeypatch.setattr(dry_run, "make_unwatched_trainer", trainers := Mock(wraps=dry_run.make_unwatched_trainer))
     monkeypatch.setattr(checks, "make_env", environments := Mock(wraps=checks.make_env))
     axes = {"hidden_size": list(range(8, 28)), "lr": [i / 1000 for i in range(1, 11)], "seed": [1, 2, 3]}
     status, text = cli("ablate", grid_file(base=CARTPOLE, grid=axes), "--dry-run")
