@@ -63,7 +63,9 @@ def test_direct_stepping_gives_dm_controls_states_and_rewards(task):
             for frames in (1, 2, 5):
                 action = rng.uniform(1.2 * ours.low, 1.2 * ours.high).astype(np.float32)
                 theirs = [plain.step(action).reward for _ in range(frames)]
-                assert ours.hold(action, frames) == (pytest.approx(sum(theirs), rel=0, abs=1e-12), frames, False, False)
+                held = ours.hold(action, frames)
+                assert held.reward == pytest.approx(sum(theirs), rel=0, abs=1e-12)
+                assert held.frames == frames and not held.terminated and not held.truncated
                 assert everything(ours.physics) == everything(plain.physics)
                 rewards += theirs
     assert min(rewards) < 0.7 and max(rewards) > 0.9
