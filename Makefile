@@ -34,8 +34,6 @@ figures: .venv/installed-dev
 	$(BIN)/python experiments/publish.py runs/twenty_tasks experiments/twenty_tasks
 	$(BIN)/python experiments/seed_spread.py runs/twenty_tasks > experiments/twenty_tasks/spread.csv
 	$(BIN)/python experiments/film_policies.py runs/twenty_tasks docs/images/twenty_tasks.gif
-	$(BIN)/pixelrl ablate experiments/ablation/grid.yaml --out runs/ablation
-	$(BIN)/python experiments/publish.py runs/ablation experiments/ablation curves_frames
 
 shift-figures: .venv/installed
 	sh experiments/fetch_videos.sh runs/videos
