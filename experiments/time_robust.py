@@ -16,7 +16,10 @@ for task in ("cartpole-swingup", "ball_in_cup-catch", "walker-walk"):
     configs = [resolve({"task": task, "preset": preset, "warmup_frames": 0}) for preset in ("fast", "robust")]
     pair = [Ours(config, fill=False) for config in configs]
     rounds = [
-        [config.frames / frames_per_second(run.cycle, SECONDS) / 60 for config, run in zip(configs, pair, strict=True)]
+        [
+            config.frames / frames_per_second(run.cycle, SECONDS, run.finish) / 60
+            for config, run in zip(configs, pair, strict=True)
+        ]
         for _ in range(ROUNDS)
     ]
     ratios = [robust / fast for fast, robust in rounds]

@@ -21,6 +21,7 @@ GRID = yaml.safe_load(Path(sys.argv[1]).read_text())
 PRESET = GRID["base"].get("preset", "fast")
 WARM_FRAMES, STRETCH_FRAMES = map(int, sys.argv[2:] or (5_000, 13_000))
 BRIEFLY = ("--preset", PRESET, "--frames", STRETCH_FRAMES, "--eval-episodes", 1, "--log-images", "false")
+BRIEFLY += ("--eval-every", 0, "--warmup-frames", resolve({"preset": PRESET}).options["warmup_frames"])
 
 
 def pixelrl(*arguments: object) -> None:

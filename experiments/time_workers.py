@@ -22,7 +22,7 @@ CASES = {
 print("case,one,two,ratio,lowest_ratio,highest_ratio")
 for name, settings in CASES.items():
     pair = [Ours(resolve(settings | {"envs": envs}), fill=False) for envs in (1, 2)]
-    rounds = [[frames_per_second(each.cycle, SECONDS) for each in pair] for _ in range(ROUNDS)]
+    rounds = [[frames_per_second(each.cycle, SECONDS, each.finish) for each in pair] for _ in range(ROUNDS)]
     ratios = [two / one for one, two in rounds]
     one, two = map(median, zip(*rounds, strict=True))
     print(f"{name},{one:.0f},{two:.0f},{median(ratios):.2f},{min(ratios):.2f},{max(ratios):.2f}", flush=True)

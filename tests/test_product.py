@@ -145,7 +145,7 @@ def test_the_benchmark_reports_every_part(cli, monkeypatch):
     profile = results["pixelrl fast, 200k replay"]["profile"]
     assert all(profile[f"{part}_us"] > 0 for part in ("physics", "rendering", "sampling", "augmentation", "update"))
     assert figures["agents"]["sac"]["times_default"][0] > 0 and "crowd is left out" in text
-    assert figures["augmentations"]["jitter"]["ms"][0] > 0 and len(figures["augmentation_ms"]["32 px lean"]) == 19
+    assert figures["augmentations"]["jitter"]["ms"][0] > 0
 
 
 def test_the_benchmarks_deep_encoder_sees_more_different_frames_than_a_batch_has():

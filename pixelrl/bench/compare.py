@@ -18,7 +18,7 @@ import torch
 from pixelrl.backend.compute import choose_compute
 from pixelrl.backend.devices import choose_device, describe
 from pixelrl.bench import baseline
-from pixelrl.bench.ours import Ours, augmentation_costs
+from pixelrl.bench.ours import Ours
 from pixelrl.bench.variants import AUGMENTATIONS, VARIANTS, against_the_default
 from pixelrl.errors import InputError
 from pixelrl.settings.config import Config
@@ -154,10 +154,9 @@ def show(figures: dict[str, Any]) -> None:
     if "T_seconds" in figures:
         print(f"T, the baseline's seconds for 100k frames: {spread(figures['T_seconds'])}")
     if profiles := {name: result["profile"] for name, result in results.items() if "profile" in result}:
-        keys = sorted(next(iter(profiles.values())), key=lambda key: not key.endswith("_us"))
-        labels = (key.replace("_us", ", microseconds a frame").replace("_", " ") for key in keys)
-        cells = ([f"{p[key]:.0%}" if "share" in key else f"{p[key]:.0f}" for p in profiles.values()] for key in keys)
-        print_table(("", *profiles), [(label, *row) for label, row in zip(labels, cells, strict=True)])
+        parts = next(iter(profiles.values()))
+        times = [(part.removesuffix("_us"), *(f"{each[part]:.0f}" for each in profiles.values())) for part in parts]
+        print_table(("microseconds a frame, taking turns", *profiles), times)
     for part, time in (("agents", "ms an update"), ("augmentations", "ms an update and its batch")):
         if variants := figures.get(part):
             costs = [(name, v["updates"], spread(v["ms"]), spread(v["times_default"])) for name, v in variants.items()]
@@ -182,6 +181,5 @@ def bench(settings: Values, only: Sequence[str] | None, rounds: int, seconds: fl
     if "augmentations" in parts:
         costs = against_the_default(settings, AUGMENTATIONS, rounds, lambda run: run.update_ms(seconds / 16, True))
         figures["augmentations"] = costs
-        figures["augmentation_ms"] = {fast.pixels: augmentation_costs(fast, seconds / 64)}
     write_atomically(out, json.dumps(figures, indent=1) + "\n")
     show(figures)

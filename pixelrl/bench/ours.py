@@ -8,33 +8,18 @@ from functools import partial
 from typing import Any, cast
 from unittest.mock import patch
 
-import numpy as np
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
-from pixelrl.augment.compose import CATALOGUE, augmentation
-from pixelrl.backend.compute import Compute, choose_compute
-from pixelrl.backend.kernels import in_use
+from pixelrl.backend.compute import choose_compute
 from pixelrl.backend.process import torch_threads
-from pixelrl.build.agent import input_size, make_agent, pytorch_threads
+from pixelrl.build.agent import pytorch_threads
 from pixelrl.build.trainer import make_unwatched_trainer
 from pixelrl.envs.env import Env
 from pixelrl.settings.config import Config
-from pixelrl.support.streams import Streams
 from pixelrl.training.memory import ring_slots
 from pixelrl.training.timing import frames_per_second, train_cycle, wait_for_device
 
-PRODUCT_SIDES = {"cpu": 1024, "cuda": 4096}
 FILL_SLOTS = 500
-
-
-def calls_per_second(work: Callable[[], object], seconds: float) -> float:
-    def cycle() -> int:
-        work()
-        return 1
-
-    cycle()
-    return frames_per_second(cycle, seconds)
 
 
 def timed_into(spent: dict[str, float], part: str, work: Callable[..., Any], *arguments: Any) -> Any:
@@ -91,17 +76,9 @@ class Ours:
         return 1000 * (spent["update"] + sampling * spent["sampling"]) / (self.trainer.updates - before)
 
     def profile(self, seconds: float) -> dict[str, float]:
-        """Microseconds a frame in each part, and the update's share of this machine's matrix-product rate."""
-        trainer, config, agent = self.trainer, self.config, self.trainer.agent
-        batch = next(trainer.learner.feed.batches(1))
-        # Compiled code hides its operations from the counter, so a plain twin does the same updates.
-        plain, actor_every = Compute(self.compute.device, self.compute.dtype), agent.actor_every
-        twin = make_agent(config, agent.spec, input_size(config), plain, Streams(0))
-        with FlopCounterMode(display=False) as counter:
-            for _ in range(actor_every):
-                twin.update(batch, 0)
-
-        simulator, frames, updates = cast(Env, trainer.collector.envs[0]).simulator, trainer.frames, trainer.updates
+        """Microseconds a frame in each part."""
+        trainer, agent = self.trainer, self.trainer.agent
+        simulator, before = cast(Env, trainer.collector.envs[0]).simulator, trainer.frames
         with self._timing(
             ("physics", simulator, "hold"),
             ("rendering", simulator, "observe"),
@@ -109,23 +86,7 @@ class Ours:
             ("augmentation", trainer.learner.feed.sampler.viewer, "views"),
         ) as spent:
             speed = frames_per_second(self.cycle, seconds)
-        frames, updates = trainer.frames - frames, trainer.updates - updates
+        frames = trainer.frames - before
         spent["sampling"] -= spent["augmentation"]
         spent["other"] = frames / speed - sum(spent.values())
-
-        side = PRODUCT_SIDES.get(self.compute.device.type, PRODUCT_SIDES["cpu"])
-        matrix = torch.randn(side, side).to(self.compute.device, self.compute.dtype)
-        with torch_threads(self.compute.threads):
-            peak = 2 * side**3 * calls_per_second(lambda: matrix @ matrix, 0.3)
-        rate = counter.get_total_flops() / actor_every * updates / spent["update"]
-        parts = {f"{part}_us": 1e6 * total / frames for part, total in spent.items()}
-        return parts | {"product_gflops": peak / 1e9, "update_share_of_product_rate": rate / peak}
-
-
-def augmentation_costs(config: Config, seconds: float) -> dict[str, float]:
-    """Milliseconds for one update's views of obs and next_obs, at each augmentation's default p."""
-    shape = (2 * config.views * config.batch_size, config.frame_stack, config.image_size, config.image_size, 3)
-    compute, rng = choose_compute(config.machine), np.random.default_rng(0)
-    stacks = torch.randint(256, shape, dtype=torch.uint8, device=compute.device)
-    with in_use(compute.kernels), torch_threads(1):
-        return {name: 1000 / calls_per_second(partial(augmentation(name), stacks, rng), seconds) for name in CATALOGUE}
+        return {f"{part}_us": 1e6 * total / frames for part, total in spent.items()}

@@ -13,6 +13,7 @@ from pixelrl.build.agent import copy_encoder, input_size, pytorch_threads
 from pixelrl.build.rehearsal import check_batch, make_rehearsed_agent
 from pixelrl.build.replay import make_feed, make_ring
 from pixelrl.envs.base import BaseEnv
+from pixelrl.envs.beat import Beat
 from pixelrl.envs.first_look import check_frames
 from pixelrl.envs.make import EnvSource
 from pixelrl.envs.workers.remote import open_envs
@@ -26,7 +27,6 @@ from pixelrl.storage.policy_file import environment_of
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.support.streams import Streams, derive_seed
 from pixelrl.support.terminal import progress_bar
-from pixelrl.training.beat import Beat
 from pixelrl.training.callbacks import Callback
 from pixelrl.training.collector import Collector
 from pixelrl.training.evaluator import Evaluator

@@ -1,6 +1,5 @@
 """Playing episodes without exploration. Each evaluation starts from the same scenes."""
 
-import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from pixelrl.backend.process import torch_threads
 from pixelrl.backend.transfer import batch_of_one
 from pixelrl.core import Array
 from pixelrl.envs.base import BaseEnv
+from pixelrl.envs.beat import Beat
 from pixelrl.spec import Step
 
 # Evaluation plays the episodes 0, 100, 200 and so on. A reset that diverges takes the next number, which is thus free.
@@ -37,12 +37,11 @@ def play(policy: nn.Module, envs: Sequence[BaseEnv], episodes: int) -> Iterator[
 
     for env in envs:
         begin(env)
-    rate, due = envs[0].setup.real_time, time.perf_counter()
+    beat = Beat(rate) if (rate := envs[0].setup.real_time) else None
     while playing:
         env, episode = playing.popleft()
-        if rate:  # a policy must be scored at the pace that it learnt at
-            due = max(due + 1 / rate, now := time.perf_counter())
-            time.sleep(due - now)
+        if beat:  # a policy must be scored at the pace that it learnt at
+            beat.wait_to_send(env.requested)
         yield env, episode, (step := env.answer())
         if step.last:
             begin(env)

@@ -21,7 +21,8 @@ def _own_file(module: str) -> Path | None:
         spec = find_spec(top)
     except ValueError:  # a module that a program has made in memory
         return None
-    if spec is None:
+    # `pip install --target` puts a package in any folder, with its metadata beside it.
+    if spec is None or any(Path(spec.origin or ".").parent.parent.glob(f"{top}-*.dist-info")):
         return None
     if below:
         places = [Path(folder, *below) for folder in spec.submodule_search_locations or ()]

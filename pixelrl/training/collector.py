@@ -8,10 +8,10 @@ import numpy as np
 from pixelrl.agents.agent import Agent
 from pixelrl.core import Array
 from pixelrl.envs.base import BaseEnv
+from pixelrl.envs.beat import Beat
 from pixelrl.envs.episodes import team_reward
 from pixelrl.spec import Step
 from pixelrl.support.terminal import note
-from pixelrl.training.beat import Beat
 from pixelrl.training.progress import Clock, Progress
 
 LANE_SPACING = 10**9
@@ -84,7 +84,7 @@ class Collector:
             self._request_actions(progress.frames, at_random)
         action = env.requested if isinstance(env.requested, np.ndarray) else None
         if self.beat:
-            self.beat.wait() if action is not None else self.beat.pause()
+            self.beat.wait_to_send(env.requested)
         step, episode = env.answer(), self.episodes[lane]
 
         progress.frames += step.frames

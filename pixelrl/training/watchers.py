@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from rich.progress import Progress, TaskID
 
+from pixelrl.envs.beat import LATE_SECONDS
 from pixelrl.support.numbers import rounded
-from pixelrl.training.beat import LATE_SECONDS
 from pixelrl.training.callbacks import Callback
 from pixelrl.training.loop import Trainer
 

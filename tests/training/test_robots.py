@@ -9,8 +9,8 @@ from toys import QUICK, Spot, for_agent, history, same_weights
 
 import pixelrl
 from pixelrl.agents.agent import Agent
+from pixelrl.envs import beat
 from pixelrl.support.files import read_rows
-from pixelrl.training import beat
 from pixelrl.training.learner import Learner
 
 SHORT = for_agent("tqc", **QUICK) | {"frames": 120, "eval_episodes": 2}
@@ -104,7 +104,7 @@ def test_the_beat_keeps_its_period_and_does_not_hurry_after_a_late_step(monkeypa
     monkeypatch.setattr(beat, "time", clock := Time())
     steady, sent = beat.Beat(10), []
     for work in (0.02, 0.07, 0.25, 0.01, 0):
-        steady.wait()
+        steady.wait_to_send(np.zeros(1))
         sent.append(clock.now - 100)
         clock.sleep(work)
     assert sent == pytest.approx([0, 0.1, 0.2, 0.45, 0.55]) and steady.delays == pytest.approx([0, 0, 0, 0.15, 0])

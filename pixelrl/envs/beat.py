@@ -2,6 +2,8 @@
 
 import time
 
+from pixelrl.envs.base import Request
+
 LATE_SECONDS = 0.005
 
 
@@ -12,11 +14,10 @@ class Beat:
         self.delays: list[float] = []
         """How many seconds after its tick each step was sent, since whoever logs them last emptied the list."""
 
-    def pause(self) -> None:
-        """A reset takes as long as it takes, and the step after it sets the beat anew."""
-        self.next_tick = None
-
-    def wait(self) -> None:
+    def wait_to_send(self, request: Request | None) -> None:
+        if isinstance(request, int):  # a reset takes as long as it takes, and the step after it sets the beat anew
+            self.next_tick = None
+            return
         tick = self.next_tick or time.perf_counter()
         time.sleep(max(tick - time.perf_counter(), 0))
         self.delays.append(delay := time.perf_counter() - tick)
