@@ -131,7 +131,7 @@ def launch(
         )
     given, out, resume = given | typed(settings), out or file_out, resume or file_resume
     folder = RunFolder(Path(out).expanduser()) if out else last_default_folder(resolve(given)) if resume else None
-    config = settle(given, folder, resume, allow_imports) if folder else resolve(given)
+    config = settle(given, folder, resume, allow_imports)
     if folder:
         folder.meta()  # refuses a damaged or a newer one
     own_callbacks = [checked_callback(callback) for callback in callbacks]

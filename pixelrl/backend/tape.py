@@ -117,6 +117,8 @@ class Tape(Dispatched):
         result = function(*args, **kwargs)
         if torch.Tag.inplace_view in function.tags:
             return result
+        if function is torch.ops.aten.lift_fresh.default:  # `torch.tensor(0.0)` must be 0 again at each playing
+            self.add(partial(result.detach().copy_, result.detach().clone()), ())
         self.held.append(made := _made(result, (args, kwargs)))
         # A view makes nothing and changes nothing, and so is left off the tape.
         if function.overloadpacket.__name__ not in ALLOCATES and (made or function._schema.is_mutable):

@@ -64,25 +64,43 @@ def _rehearse(config: Config, agent: Agent) -> None:
     agent.updates = 0
 
 
+def _check_playback(config: Config, agent: Agent) -> None:
+    """A user's layers may use calls of PyTorch's that a tape cannot repeat. This spoils the agent."""
+    batch, live = made_up_batch(config, agent, batch_size(config)), agent.networks.tensors()
+    start, outcomes = {name: tensor.clone() for name, tensor in live.items()}, []
+    for records in (True, False):
+        agent.compute = agent.compute if records else replace(agent.compute, records=False)
+        agent.networks.restore(start)
+        agent.streams, agent.updates = Streams(0), 0
+        with torch.random.fork_rng(devices=[]):
+            agent.update(batch, 0)
+        outcomes.append([tensor.clone() for tensor in live.values()])
+    if not all(torch.allclose(*both, rtol=0, atol=0, equal_nan=True) for both in zip(*outcomes, strict=True)):
+        raise RuntimeError("a recording of it gives other weights")
+
+
 def make_rehearsed_agent(config: Config, spec: EnvSpec, size: int, compute: Compute, streams: Streams) -> Agent:
-    """An agent that has shown that it can update. If torch.compile fails, it does without."""
+    """An agent that has shown that it can update. If it cannot when compiled or recorded, it runs as plain Python."""
     own = own_classes(config)
     agent = make_agent(config, spec, size, compute, streams)
     try:
         with blaming(own):
             _rehearse(config, agent)
+        if not agent.recorded:
+            agent.compute = compute = replace(compute, records=False)
+        elif own and compute.device.type == "cpu":
+            _check_playback(config, agent)
     except (torch.OutOfMemoryError, MemoryError):
         raise InputError(f"An update ran out of memory. Lower --batch-size from {config.batch_size}.") from None
     except Exception as error:
-        if not compute.compiles:
+        if not compute.compiles and not compute.records:
             raise
-        agent = make_rehearsed_agent(config, spec, size, replace(compute, compiles=False), streams)
-        note(f"Updates run without torch.compile, which is slower: {shorten(str(error).splitlines()[0], 200)}.")
+        agent = make_rehearsed_agent(config, spec, size, replace(compute, compiles=False, records=False), streams)
+        cause = shorten(str(error.__cause__ or error).partition("\n")[0], 200)
+        note(f"Updates are neither compiled nor recorded, which is slower: {cause}.")
         return agent
-    if not agent.recorded:
-        agent.compute = replace(compute, records=False)
     # A user's class may hold state that is no tensor, and the rehearsal would have moved that on.
-    return make_agent(config, spec, size, agent.compute, streams) if own else agent
+    return make_agent(config, spec, size, compute, streams) if own else agent
 
 
 def _bytes_held(config: Config, agent: Agent, size: int) -> int:

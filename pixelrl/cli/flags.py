@@ -10,6 +10,8 @@ from pixelrl.settings.agents import FIELDS
 from pixelrl.settings.conversion import flag
 from pixelrl.settings.fields import read_count
 
+WHAT_IS_SEEN = ("task", "env_args", "preset", "images", "image_range", "image_size", "render_size", "render", "camera")
+
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:

@@ -6,12 +6,11 @@ from pathlib import Path
 
 from pixelrl import __version__
 from pixelrl.cli import commands, probe, record, study
-from pixelrl.cli.flags import Parser, path, positive
+from pixelrl.cli.flags import WHAT_IS_SEEN, Parser, path, positive
 from pixelrl.errors import InputError, shorten, unknown
 from pixelrl.settings.agents import FIELDS
 
 LISTS = ("tasks", "agents", "presets", "augmentations", "shifts", "settings")
-WHAT_IS_SEEN = ("task", "env_args", "preset", "images", "image_range", "image_size", "render_size", "render", "camera")
 
 
 def make_parsers() -> tuple[Parser, dict[str, Parser]]:

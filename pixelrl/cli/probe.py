@@ -5,16 +5,12 @@ from argparse import Namespace
 from collections.abc import Iterable
 from statistics import fmean
 
-from pixelrl.cli.flags import AddCommand, path, positive
+from pixelrl.cli.flags import WHAT_IS_SEEN, AddCommand, path, positive
 from pixelrl.errors import InputError
 from pixelrl.settings.conversion import flag
 from pixelrl.settings.resolve import resolve
 
-SETTINGS = (
-    *("task", "env_args", "preset", "agent", "seed"),
-    *("images", "image_range", "image_size", "render_size", "render", "camera", "frame_stack", "action_repeat"),
-    *("aug", "encoder", "encoder_channels"),
-)
+SETTINGS = (*WHAT_IS_SEEN, "agent", "seed", "frame_stack", "action_repeat", "aug", "encoder", "encoder_channels")
 
 
 def probe(options: Namespace) -> None:

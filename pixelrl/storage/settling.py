@@ -37,11 +37,14 @@ def read_file(path: Path) -> tuple[dict[str, Any], str | None, bool]:
     return without_fitted(settings), place.out, place.resume
 
 
-def settle(given: Mapping[str, Any], folder: RunFolder, resume: bool, allow_imports: bool) -> Config:
+def settle(given: Mapping[str, Any], folder: RunFolder | None, resume: bool, allow_imports: bool) -> Config:
     """The config to run. On a resume that is the stored one, with the operational settings given now."""
-    if folder.holds_run() and not resume:
+    if folder is None or not folder.holds_run():
+        config = resolve(given)
+    elif resume:
+        config = _resumed(dict(given), folder, allow_imports)
+    else:
         raise InputError(f"{folder.path} already holds a run. Add --resume to go on with it, or choose another --out.")
-    config = _resumed(dict(given), folder, allow_imports) if folder.holds_run() else resolve(given)
     refuse_budget_without_update(config)
     return config
 

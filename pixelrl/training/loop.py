@@ -50,17 +50,21 @@ class Trainer:
             if action is not None and not warming_up:
                 learner.learn(progress.agent_steps, progress.frames)
         self.between_episodes, self.episode = ended is not None, ended or self.episode
-        # An environment that sets its own pace may outrun the learner, which makes that up while nothing moves.
-        if ended and learner.owed and not self.collector.beat:
-            learner.begin_burst(learner.owed, progress.frames)
-            learner.wait()
+        if ended:
+            self._make_up_for_skipped_updates()
+
+    def _make_up_for_skipped_updates(self) -> None:
+        """An environment that sets its own pace may outrun the learner, which catches up while nothing moves."""
+        if self.learner.owed and not self.collector.beat:
+            self.learner.begin_burst(self.learner.owed, self.frames)
+            self.learner.wait()
 
     def _finish_learning(self) -> None:
-        """A run that is too short to reach its first burst still learns from what it has."""
         learner = self.learner
-        too_short = not learner.updates and learner.agent.off_policy and self.progress.frames > self.warmup_frames
-        if too_short and self.progress.agent_steps and not self.stopping:
-            learner.begin_burst(1, self.progress.frames)
+        self._make_up_for_skipped_updates()
+        # A run that is too short to reach its first burst still learns from what it has.
+        if not learner.updates and learner.agent.off_policy and self.frames > self.warmup_frames and not self.stopping:
+            learner.begin_burst(1, self.frames)
         learner.wait()
 
     def tell(self, hook: str, *arguments: Any) -> None:

@@ -10,6 +10,7 @@ import yaml
 from toys import QUICK, ROOT, events, flags, for_agent, history, same_weights
 
 import pixelrl
+from pixelrl.backend import arithmetic
 from pixelrl.support.files import read_rows
 
 SHORT = for_agent("tqc", **QUICK) | {"frames": 140, "eval_episodes": 1}
@@ -57,6 +58,20 @@ class Broken(Auxiliary):
 class Clash(Auxiliary):
     class Settings(Auxiliary.Settings):
         lr: float = 0.5
+
+class Recurrent(Auxiliary):
+    def build(self):
+        self.layers = self.networks.trained("layers", self.make())
+
+    def make(self):
+        return nn.LSTM(96, 8)
+
+    def loss(self, batch, features, next_features):
+        return self.layers(features)[0].square().mean()
+
+class Attending(Recurrent):
+    def make(self):
+        return nn.Sequential(nn.TransformerEncoderLayer(96, 2, 16), nn.GroupNorm(2, 32), nn.MaxPool1d(2), nn.GRU(48, 4))
 """
 
 
@@ -99,6 +114,19 @@ def test_pytorchs_randomness_batch_norm_and_a_branch_on_the_count_all_resume_exa
     assert same_weights(cut, whole) and history(cut)["update/dropped_loss"] == history(whole)["update/dropped_loss"]
     assert history(whole)["update/dropped_loss"][-1][1] > 0
     assert json.loads((whole / "meta.json").read_text())["updates"] == "C++ operations and PyTorch"
+
+
+@pytest.mark.parametrize("loss", ["Recurrent", "Attending"])
+def test_unusual_layers_learn_what_their_python_says(loss, monkeypatch):
+    usual = pixelrl.train(**SHORT, auxiliary=f"my_ideas:{loss}").out
+    monkeypatch.setattr("pixelrl.backend.recording.LARGEST_TAPE_BYTES", 0)
+    assert same_weights(usual, pixelrl.train(**SHORT, auxiliary=f"my_ideas:{loss}").out)
+
+
+def test_a_recording_that_differs_from_its_python_is_not_used(monkeypatch, capsys):
+    monkeypatch.setitem(arithmetic.OPERATORS, "add", "-")
+    pixelrl.train(**SHORT, auxiliary="own_auxiliary:Inverse+prediction")
+    assert "a recording of it gives other weights" in capsys.readouterr().err
 
 
 def test_a_plain_number_that_a_schedule_changes_late_takes_effect(capsys):

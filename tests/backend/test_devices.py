@@ -62,7 +62,7 @@ def test_what_fails_to_compile_is_done_without(cli, monkeypatch):
 
     monkeypatch.setattr(torch, "compile", lambda *_, **__: fail)
     status, text = cli("train", *flags(CARTPOLE), "--compile", "on")
-    assert status == 0 and "Updates run without torch.compile" in text and "Python.h" in text
+    assert status == 0 and "neither compiled nor recorded" in text and "Python.h" in text
     assert "by C++ operations and PyTorch: " in text
 
 
@@ -82,7 +82,7 @@ def test_doctor_makes_an_update(cli, monkeypatch):
 def test_evaluation_takes_one_thread(cli, monkeypatch):
     seen = []
     monkeypatch.setattr("pixelrl.envs.episodes.team_reward", lambda step: seen.append(torch.get_num_threads()) or 0.0)
-    assert cli("train", *flags(CARTPOLE | {"threads": 2, "compile": "off", "frames": 8, "warmup_frames": 4}))[0] == 0
+    assert cli("train", *flags(CARTPOLE | {"threads": 2, "compile": "off", "frames": 40, "warmup_frames": 4}))[0] == 0
     assert set(seen) == {1}
 
 

@@ -125,6 +125,11 @@ def test_pytorchs_random_numbers_and_numpys_arithmetic_are_recorded():
     assert len({recorded(torch.ones(1)).item() for _ in range(8)}) == 8 and recorded.player
 
 
+def test_a_tensor_made_from_numbers_starts_anew_at_each_call():
+    recorded = on_tape(lambda values: torch.tensor([1.0]).add_(values))
+    assert [recorded(torch.ones(1)).item() for _ in range(6)] == [2] * 6 and recorded.player
+
+
 def test_a_large_computation_is_not_kept_on_a_tape(capsys):
     recorded = on_tape(lambda values: values.repeat(recording.LARGEST_TAPE_BYTES // 4 + 1)[-1])
     assert recorded(torch.ones(1)) == 1 and not recorded.player and not capsys.readouterr().err

@@ -259,7 +259,7 @@ def test_under_real_time_one_environment_is_made_reset_once_and_scored_by_the_cl
             events.append("closed")
 
     monkeypatch.setitem(gymnasium.registry, "Machine-v0", gymnasium.envs.registration.EnvSpec("Machine-v0", Machine))
-    monkeypatch.setattr("pixelrl.envs.episodes.time", SimpleNamespace(perf_counter=lambda: 0, sleep=waits.append))
+    monkeypatch.setattr("pixelrl.envs.beat.time", SimpleNamespace(perf_counter=lambda: 0, sleep=waits.append))
     setup = resolve(TINY | {"task": "gym:Machine-v0", "real_time": 4}).environment
     with ExitStack() as cleanup:
         kinds = [("training", UNSHIFTED), ("evaluation", UNSHIFTED)]
@@ -267,7 +267,7 @@ def test_under_real_time_one_environment_is_made_reset_once_and_scored_by_the_cl
         check_frames(evaluation)
         assert events == ["made", "reset"] and training.is_only_one and evaluation.is_only_one
         play_episodes(toy_agent().policy, [evaluation], 1)
-    assert events[2:] == ["reset", "step", "step", "closed"] and waits == [0.25, 0.5, 0.75]
+    assert events[2:] == ["reset", "step", "step", "closed"] and waits == [0, 0.25]
 
 
 @pytest.mark.parametrize("settings", [{}, {"task": "gym:Any-v0", "envs": 2}])

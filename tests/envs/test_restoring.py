@@ -135,7 +135,7 @@ def test_a_run_whose_environment_raises_at_a_fixed_step_goes_on_in_a_new_episode
         pixelrl.train(make, **settings, out="run")
     with pytest.raises(pixelrl.TrainingError, match="saved at 12 frames"):  # now in the evaluation
         pixelrl.train(make, out="run", resume=True)
-    assert len(rails[2].sent) == 5 and "not exact" in capsys.readouterr().err
+    assert len(rails[2].sent) == 5 and "no longer exact" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("goals", "resets"), [(None, 6), ([1, 2], 2)])

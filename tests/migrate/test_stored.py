@@ -72,7 +72,7 @@ def test_a_cut_run_of_format_2_evaluates_resumes_and_reports(cli, name, score):
     assert pixelrl.evaluate(run.path).score == pytest.approx(score, abs=2e-4)
 
     status, text = cli("train", "--out", run.path, "--resume", "--frames", 360)
-    assert status == 0 and "Resuming at 200" in text and "not exact" not in text
+    assert status == 0 and "Resuming at 200" in text and "no longer exact" not in text
     rows = read_rows(run / "train.csv")
     assert [old.items() <= new.items() for old, new in zip(logged, rows, strict=False)] == [True] * len(logged)
     assert len(rows) > len(logged) and {row["episode_frames"] for row in rows} == {"120"}

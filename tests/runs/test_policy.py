@@ -147,9 +147,9 @@ def test_scores_on_other_backgrounds_stand_beside_each_other(cli):
         assert cli("eval", run, "--shift", "background", "--backgrounds", f"./{name}.png")[0] == 0
     assert cli("report", run)[0] == 0
     (row,) = read_rows(run / "tables/seeds.csv")
-    assert list(row)[-4:] == ["none", "background", "background (white.png)", "background (red.png)"]
+    assert list(row)[-5:-1] == ["none", "background", "background (white.png)", "background (red.png)"]
     returns = [float(each["return"]) for each in read_rows(run / "later_episodes.csv")]
-    assert list(map(float, list(row.values())[-2:])) == pytest.approx(returns, rel=0.02) and len(set(returns)) == 2
+    assert list(map(float, list(row.values())[-3:-1])) == pytest.approx(returns, rel=0.02) and len(set(returns)) == 2
 
 
 def test_scores_on_the_other_renderer_stand_apart_with_their_picture(cartpole_run, cli):
@@ -158,7 +158,7 @@ def test_scores_on_the_other_renderer_stand_apart_with_their_picture(cartpole_ru
     status, text = cli("eval", run, "--render", "stock")
     assert status == cli("report", run)[0] == 0 and "trained on a card" in text
     (row,) = read_rows(run / "tables/seeds.csv")
-    assert list(row)[-3:] == ["none", "colour", "none (stock)"]
+    assert list(row)[-4:-1] == ["none", "colour", "none (stock)"]
     assert len(set(re.findall(r'"scene"><img src="(.*?)"', (run / "report.html").read_text()))) == 3
 
 
@@ -168,7 +168,7 @@ def test_testing_on_a_picture_that_training_showed_is_warned_of(cli, shows):
         Path(folder).mkdir()
         for level in levels:
             cv2.imwrite(f"{folder}/{folder}{level}.png", np.full((8, 8, 3), level, np.uint8))
-    run = pixelrl.train(**CARTPOLE | {"frames": 8, "aug": f"{shows}(folder=train)"}).out
+    run = pixelrl.train(**CARTPOLE | {"frames": 16, "warmup_frames": 0, "aug": f"{shows}(folder=train)"}).out
     said = [cli("eval", run, "--shift", "background", "--backgrounds", folder)[1] for folder in ("test", "new")]
     assert "training shows 1 of the files in test too" in said[0] and "Warning" not in said[1]
 
