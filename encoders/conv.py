@@ -19,14 +19,14 @@ MAPS = 32
 
 
 class Encoder(nn.Module):
-    """Alone, this is the encoder of state vectors: it only flattens them."""
+    """The base of all encoders. Used as it is, it encodes state vectors by flattening them."""
 
     def maps(self, stacks: Tensor) -> Tensor | None:
         """Feature maps `[batch, channels, height, width]`, if there are any to show."""
         return None
 
     def notice(self, stacks: Tensor) -> None:
-        """Shown each update's observations, for statistics that no gradient trains."""
+        """The agent calls this with each update's observations, so that an encoder can keep running statistics."""
 
     def forward(self, stacks: Tensor) -> Tensor:
         return stacks.float().flatten(1)
@@ -39,10 +39,10 @@ class StackConvolution(nn.Conv3d):
         super().__init__(colours, maps, (frames, 3, 3))
 
     def forward(self, stacks: Tensor) -> Tensor:
-        # Levels and their halves are exact in bfloat16 once centred, so the scale goes into the weights.
+        # bfloat16 holds a centred level exactly, but not that level over 255. So the weights are divided instead.
         even = F.pad(stacks, (0, 0, 0, 1)) if stacks.shape[-2] % 2 else stacks
         centred = even.to(factor_dtype(stacks), copy=True).sub_(127.5)
-        # Pairs of pixels as channels halve the inner loop. The kernel gets a fourth column, of zeros.
+        # Reading two pixels as one with six channels halves the inner loop. The kernel is padded to an even width.
         pairs = centred.flatten(-2).unflatten(-1, (-1, 2 * stacks.shape[-1])).permute(0, 4, 1, 2, 3)
         kernel = F.pad(self.weight.permute(0, 2, 3, 4, 1) / 255, (0, 0, 0, 1))
         kernel = kernel.flatten(-2).unflatten(-1, (2, -1)).permute(0, 4, 1, 2, 3)

@@ -27,7 +27,7 @@ class MomentumCopy(Generic[Net]):
         self.pairs = list(zip(self.module.state_dict().values(), source.state_dict().values(), strict=True))
 
     def follow(self) -> None:
-        # By address, so that a weight which two layers share moves once.
+        # The pairs are keyed by address, so that a weight which two layers share is moved only once.
         floats = {target.data_ptr(): (target, source) for target, source in self.pairs if target.is_floating_point()}
         if floats:
             targets, sources = zip(*floats.values(), strict=True)

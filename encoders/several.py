@@ -15,7 +15,7 @@ LEAST_VARIANCE = 1e-8
 
 
 class Standardised(Encoder):
-    """Stacks `[batch, frames, size]` in deviations from the mean of all that it has noticed."""
+    """Standardises stacks of vectors, `[batch, frames, size]`, by the mean and deviation of all that it has noticed."""
 
     def __init__(self, size: int) -> None:
         super().__init__()

@@ -32,7 +32,7 @@ def with_edge_repeated(stacks: Tensor, side: int) -> Tensor:
 
 
 def padded(stacks: Tensor) -> Tensor:
-    """Repeats the last row and column, where black would draw an edge."""
+    """Pad by repeating the last row and column, since black padding would look like an edge in the picture."""
     side = stacks.shape[-2]
     return stacks if side == padded_side(side) else with_edge_repeated(stacks, padded_side(side))
 
@@ -44,12 +44,12 @@ def motion_convolution(stacks: Tensor, kernel: Tensor, bias: Tensor, contrast: f
     The maps come patch by patch: `[batch, grid, grid, patch, patch, channels]`. With `patch` 1 that is a plain image.
     """
     levels = stacks.to(factor_dtype(stacks))
-    # Folded into the kernel, a difference's gradient would be lost in bfloat16's rounding of two large sums.
+    # We subtract the frames here. If the kernel did it, bfloat16 would round two large sums and lose their difference.
     levels = torch.cat([levels[:, :-1] - levels[:, 1:], levels[:, -1:]], dim=1)
     motion, newest = kernel[:, :-1], kernel[:, -1:]
     kernel = torch.cat([motion, newest - newest.mean((2, 3), keepdim=True)], dim=1) / contrast
 
-    # Pairs of pixels as channels halve the convolution's inner loop.
+    # Reading two pixels as one with six channels halves the convolution's inner loop.
     _, frames, side, _, colours = levels.shape
     pairs = levels.reshape(-1, frames, side, side // 2, 2 * colours).permute(0, 4, 1, 2, 3)
     kernel = kernel.view(-1, frames, 4, 2, 2 * colours).permute(0, 4, 1, 2, 3)

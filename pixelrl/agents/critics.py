@@ -13,7 +13,7 @@ def regression(estimate: Tensor, target: Tensor, settings: Settings) -> tuple[Te
     """Regress `estimate[critics, views, B, H, M]` on `target[B, H, J]`."""
     loss = quantile_huber(estimate, target) if isinstance(settings, Quantiles) else squared_error(estimate, target)
     estimate = estimate.detach()
-    # In the order of cause and effect, which is how a NaN is traced to its source.
+    # The run names the first metric that is NaN, so each comes before those that are computed from it.
     metrics = {"target": target.mean(), "value": estimate.mean(), "critic_loss": loss}
     if isinstance(settings, Quantiles):
         metrics["quantile_spread"] = (estimate[..., -1] - estimate[..., 0]).mean()

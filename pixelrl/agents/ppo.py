@@ -113,7 +113,7 @@ class PPO(Agent):
         return dict(zip(names, torch.stack(history).mean(0).unbind(), strict=True))
 
     def explore(self, features: Tensor, noise: Tensor) -> Tensor:
-        """Unclipped, since this is what the log-probability is of. The environment clips."""
+        """The action is not clipped, because the loss needs this very draw's probability. The environment clips."""
         return self.actor(features) + self.spread.log_std.exp() * noise
 
     def value(self, features: Tensor) -> Tensor:

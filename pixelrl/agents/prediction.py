@@ -33,10 +33,10 @@ class Prediction(Auxiliary):
             action = action == torch.arange(self.choices, device=action.device)
         predicted = self.predictor(features.flatten(0, 1), action).unflatten(0, (views, -1))
         reward, latent = predicted.split([self.rewards, self.layout.image_features], dim=-1)
-        if self.layout.vectors:  # they would tell the samples apart with no need to look
+        if self.layout.vectors:  # the loss could tell the samples apart by their vectors, and so ignore the images
             next_features = next_features[..., : self.layout.image_features]
         if batch.strong_obs is not None:
             next_features = next_features.repeat(2, 1, 1)
-        # Each member's reward for a team, and otherwise that of the longest horizon.
+        # A team predicts each member's reward. Any other agent predicts the return under its largest discount.
         reward_error = squared_error(reward, batch.reward[:, -self.rewards :] / self.agent.settings.n_step)
         return reward_error + self.settings.latent_weight * info_nce(latent, next_features.float(), TEMPERATURE)

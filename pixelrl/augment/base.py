@@ -28,13 +28,13 @@ class Builtin(BaseModel):
 
 
 class Recolouring(Builtin):
-    """It changes levels, and so leaves depth alone."""
+    """An augmentation that changes colours. Depth images skip it, as their levels are measurements."""
 
     changes_colours: ClassVar[bool] = True
 
 
 def scaled(pixels: int, stacks: Tensor) -> int:
-    """A size that is usual at 84 px, for these images."""
+    """Scale a size that is usual at 84 px to the side of these images."""
     return max(1, pixels * stacks.shape[-2] // REFERENCE_SIZE)
 
 
@@ -51,7 +51,7 @@ def blended(stacks: Tensor, gains: Tensor, added: Tensor | None) -> Tensor:
 
 
 def to_bytes(values: Tensor) -> Tensor:
-    """Clamped first: uint8 would wrap round."""
+    """Round to uint8. The values are clamped first, or 256 would become 0."""
     return values.round().clamp_(0, 255).to(torch.uint8)
 
 

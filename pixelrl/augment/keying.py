@@ -12,7 +12,7 @@ from pixelrl.backend.twins import augmentations as twins
 from pixelrl.core import Array
 from pixelrl.imaging.clips import drifting_shapes, read_clips
 
-# About how far red exceeds half of blue on a dimly lit body of the Control Suite. On its sky and floor it does not.
+# On a dim body of the Control Suite, red exceeds half of blue by about this much. On the sky and the floor it is less.
 SOLID = 85.0
 DRAWN_PIXELS, FEWEST_CLIPS = 3 * 2**19, 32
 

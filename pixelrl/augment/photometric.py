@@ -74,7 +74,7 @@ def without_frequencies(stacks: Tensor, radii: Tensor) -> Tensor:
 
 @lru_cache(maxsize=4)
 def normal_values(device: torch.device, std: float) -> Tensor:
-    """Noise is a stretch of these from a random place. Drawing it all anew would slow each update."""
+    """A pool of normal values. Noise takes a stretch of it from a random place, as fresh draws would be slow."""
     return to_device(std * np.random.default_rng(0).standard_normal(NOISE_POOL, np.float32), device)
 
 

@@ -48,14 +48,14 @@ def _digest(data: bytes) -> str:
 
 
 def _stem(reduced: bool, target: str) -> str:
-    """It does not ask the compiler, which a cluster's compute nodes often lack."""
+    """The start of a library's file name. It omits the compiler's version, as a cluster's nodes often have none."""
     source = b"".join(path.read_bytes() for path in sorted(SOURCES.glob("*.?pp")))
     system = (command(reduced, target), platform.system(), platform.machine(), platform.libc_ver())
     return "operations-" + _digest(repr(system).encode() + source)
 
 
 def _cached(reduced: bool, target: str) -> ctypes.CDLL | None:
-    """A file's name ends with its checksum: loading a library that was cut short would kill the process."""
+    """A library is loaded only if it has the checksum in its name, since a truncated one would kill the process."""
     with suppress(OSError):
         for path in user_cache_path("pixelrl").glob(f"{_stem(reduced, target)}-*.so"):
             if path.stem.endswith(_digest(path.read_bytes())):

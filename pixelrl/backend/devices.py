@@ -11,7 +11,7 @@ from pixelrl.support.terminal import note
 
 
 def fault_of(device: torch.device) -> str | None:
-    """Why it cannot compute. A card is counted even when it or its driver is too old for this torch."""
+    """Why the device cannot compute, if it cannot. torch also lists a card that is too old for it."""
     try:
         with warnings.catch_warnings(action="ignore"):
             ones = torch.ones(8, 8, device=device)
@@ -44,7 +44,7 @@ def choose_device(name: str) -> torch.device:
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """In hardware. Emulated, it is slower than float32."""
+    """Whether the hardware has bfloat16 instructions. Emulating them is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
@@ -62,7 +62,7 @@ def describe(device: torch.device) -> str:
 
 
 def seed_generators(device: torch.device, seed: int) -> None:
-    """The CPU's and this card's. torch.manual_seed visits every kind of device, which is too slow for each step."""
+    """Seed the CPU's generator and this card's. torch.manual_seed visits every kind of device, which is slow."""
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         torch.cuda.default_generators[device.index].manual_seed(seed)

@@ -102,7 +102,7 @@ class Library:
 
 @dataclass
 class Kernels:
-    """Operations take their twins while this is `in_use`. As in PyTorch, autocast asks for bfloat16."""
+    """While this is `in_use`, operations run as their twins. Under autocast they use the bfloat16 library."""
 
     exact: Library
     reduced: Library | None = None

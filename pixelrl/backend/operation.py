@@ -20,7 +20,7 @@ HOOKS = ("forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_h
 
 
 def hook_tables(module: nn.Module) -> Iterator[dict[int, Any]]:
-    """PyTorch's own tables of the hooks that concern this module. They fill and empty in place."""
+    """PyTorch's own tables of the hooks that concern this module. PyTorch changes them in place."""
     for kind in HOOKS:
         yield getattr(every_module, f"_global_{kind}")
         yield from (getattr(part, f"_{kind}") for part in module.modules())

@@ -12,5 +12,5 @@ def products_in(dtype: torch.dtype, device: torch.device) -> torch.autocast:
 
 
 def factor_dtype(beside: Tensor) -> torch.dtype:
-    """What a product on this tensor's device would round to, here and now."""
+    """The type to which a product on this tensor's device would now round its factors."""
     return torch.bfloat16 if torch.is_autocast_enabled(beside.device.type) else torch.float32

@@ -43,7 +43,7 @@ def usable_cores(logical: bool = False) -> int:
 
 
 def usable_threads(at_most: int) -> int:
-    """0 is one for each core."""
+    """How many threads to use. A limit of 0 gives one for each core."""
     return min(at_most, usable_cores(logical=True)) or usable_cores()
 
 

@@ -14,7 +14,7 @@ CPU = torch.device("cpu")
 
 
 def to_device(values: Array, device: torch.device) -> Tensor:
-    """Floats become float32. Only CUDA copies a temporary array safely without being waited for."""
+    """Floats become float32. The copy is waited for except on CUDA, which alone makes that safe to skip."""
     tensor = torch.from_numpy(values.astype(np.float32, copy=False) if values.dtype.kind == "f" else values)
     return tensor.to(device, non_blocking=device.type == "cuda")
 

@@ -13,10 +13,10 @@ import torch
 from pixelrl.backend.compute import choose_compute
 from pixelrl.backend.process import torch_threads
 from pixelrl.build.agent import pytorch_threads
+from pixelrl.build.memory import ring_slots
 from pixelrl.build.trainer import make_unwatched_trainer
 from pixelrl.envs.env import Env
 from pixelrl.settings.config import Config
-from pixelrl.training.memory import ring_slots
 from pixelrl.training.timing import frames_per_second, train_cycle, wait_for_device
 
 FILL_SLOTS = 500
@@ -33,7 +33,7 @@ def timed_into(spent: dict[str, float], part: str, work: Callable[..., Any], *ar
 class Ours:
     def __init__(self, config: Config, fill: bool = True) -> None:
         if fill and config.encoder == "deep":
-            # It computes equal images once, so a replay of a few steps would flatter it.
+            # That encoder computes equal images once, so a replay of only a few steps would flatter it.
             config = config.changed(warmup_frames=2 * config.batch_size * config.action_repeat)
         self.config, self.compute, self.cleanup = config, choose_compute(config.machine), ExitStack()
         self.trainer = make_unwatched_trainer(config, self.compute, self.cleanup)
@@ -66,7 +66,7 @@ class Ours:
             yield spent
 
     def update_ms(self, seconds: float, sampling: bool = False) -> float:
-        """An update's time within a stretch of training, where rendering has had its turn at the cache.
+        """An update's milliseconds during real training, in which drawing evicts its data from the cache.
 
         With `sampling`, that includes making and augmenting its batch.
         """

@@ -127,7 +127,7 @@ def make_agent(config: Config, spec: EnvSpec, size: int, compute: Compute, strea
 
 
 def pytorch_threads(agent: Agent) -> int:
-    """Where the C++ does all that is heavy, PyTorch's threads would only get in the way of its own."""
+    """PyTorch gets one thread if the C++ does all the heavy work, since their threads would compete for the cores."""
     kernels = agent.compute.kernels
     heavy = {"perceptrons", "motion_convolution", "read_out"} if agent.spec.images else {"perceptrons"}
     return 1 if kernels and heavy <= kernels.used - kernels.declined else agent.compute.threads

@@ -14,6 +14,7 @@ from pixelrl.backend.cuda_graph import EAGER_CALLS
 from pixelrl.backend.recording import CALLS_TO_SETTLE
 from pixelrl.backend.transfer import CPU
 from pixelrl.build.agent import make_agent, own_classes
+from pixelrl.build.memory import PROCESS_BYTES, memory_limit, refuse_oversized_batch, replay_bytes
 from pixelrl.build.replay import make_feed, make_ring
 from pixelrl.errors import InputError, shorten
 from pixelrl.replay.feeds import ReplayFeed
@@ -22,7 +23,6 @@ from pixelrl.spec import EnvSpec
 from pixelrl.support.plugins import blaming
 from pixelrl.support.streams import Streams
 from pixelrl.support.terminal import note
-from pixelrl.training.memory import PROCESS_BYTES, memory_limit, refuse_oversized_batch, replay_bytes
 
 MADE_UP_STEPS = 8
 SMALL_BATCHES = (2, 4, 6)

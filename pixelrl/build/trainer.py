@@ -10,6 +10,7 @@ from pixelrl.agents.agent import Agent
 from pixelrl.backend.compute import Compute
 from pixelrl.backend.process import torch_threads
 from pixelrl.build.agent import copy_encoder, input_size, pytorch_threads
+from pixelrl.build.memory import filled_slots, refuse_oversized_replay, replay_bytes, ring_slots
 from pixelrl.build.rehearsal import check_batch, make_rehearsed_agent
 from pixelrl.build.replay import make_feed, make_ring
 from pixelrl.envs.base import BaseEnv
@@ -33,7 +34,6 @@ from pixelrl.training.evaluator import Evaluator
 from pixelrl.training.learner import Learner
 from pixelrl.training.logs import Logs
 from pixelrl.training.loop import Trainer
-from pixelrl.training.memory import filled_slots, refuse_oversized_replay, replay_bytes, ring_slots
 from pixelrl.training.progress import Clock
 from pixelrl.training.saver import Saver
 from pixelrl.training.watchers import ProgressBar, TrainingLog

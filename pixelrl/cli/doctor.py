@@ -9,6 +9,7 @@ from pixelrl.backend.compute import choose_compute
 from pixelrl.backend.devices import describe
 from pixelrl.backend.process import torch_threads, usable_cores
 from pixelrl.build.agent import input_size
+from pixelrl.build.memory import memory_limit
 from pixelrl.build.rehearsal import batch_size, made_up_batch, make_rehearsed_agent
 from pixelrl.envs.first_look import check_frames
 from pixelrl.envs.make import make_env
@@ -16,7 +17,6 @@ from pixelrl.errors import TrainingError
 from pixelrl.imaging.sheets import enlarge, write_png
 from pixelrl.settings.config import Config
 from pixelrl.support.streams import Streams
-from pixelrl.training.memory import memory_limit
 
 
 def examine(config: Config, out: Path) -> None:

@@ -78,7 +78,7 @@ def make_parsers() -> tuple[Parser, dict[str, Parser]]:
 
 
 def may_have_own_settings(options: argparse.Namespace) -> bool:
-    """A user's class can declare flags. A file or a stored run may be what names it."""
+    """Whether unknown flags may be settings of a user's class, which a flag, a file or a stored run can name."""
     named = "".join(getattr(options, f"setting_{name}", "") for name in ("agent", "auxiliary"))
     return options.handler is commands.train and bool(":" in named or options.config or options.resume)
 

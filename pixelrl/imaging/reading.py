@@ -36,7 +36,7 @@ def to_frame(image: Array, size: int) -> Array:
 
 
 def axes_of(shape: Sequence[int]) -> str:
-    """Channels are the shorter of the two axes that could hold them."""
+    """Name an image's axes. Of the two that could hold its channels, the shorter is taken to."""
     if len(shape) == 2:
         return "hw"
     return "f" * (len(shape) == 4) + ("chw" if shape[-3] < shape[-1] else "hwc")

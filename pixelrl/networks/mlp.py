@@ -18,7 +18,7 @@ def projection(features: Tensor, linear: nn.Module) -> Tensor:
 
 
 class Trunk(nn.Sequential):
-    """Vectors go round it, since a few numbers would be lost among a deep encoder's thousands."""
+    """Shrinks the images' features. Vectors bypass it, or their few numbers would be lost among thousands."""
 
     vectors = 0
 

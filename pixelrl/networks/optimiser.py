@@ -18,7 +18,7 @@ def adam(tensors: Sequence[Sequence[Tensor]], steps: Tensor, rate: Tensor, *numb
     weights, gradients, means, variances = map(list, tensors)
     beta1, beta2, epsilon = numbers
     steps += 1
-    # The kernel itself: torch.optim.Adam imports the compiler, a second or two of every start.
+    # We call the kernel directly, because torch.optim.Adam imports the compiler, which slows every start.
     torch._fused_adam_(
         weights, gradients, means, variances, [], [steps] * len(weights),
         lr=rate, beta1=beta1, beta2=beta2, eps=epsilon, weight_decay=0.0, amsgrad=False, maximize=False,

@@ -16,6 +16,7 @@ from pixelrl.backend.kernels import in_use
 from pixelrl.backend.process import torch_threads
 from pixelrl.backend.transfer import batch_of_one
 from pixelrl.build.agent import input_size, make_encoder
+from pixelrl.build.memory import PROCESS_BYTES, memory_limit
 from pixelrl.core import Array
 from pixelrl.envs.env import Env
 from pixelrl.envs.gym.simulator import GymSimulator
@@ -27,7 +28,6 @@ from pixelrl.probe.regression import in_batches, make_reader, regress
 from pixelrl.probe.samples import FEWEST_SAMPLES, play
 from pixelrl.runs.policy import open_policy
 from pixelrl.settings.config import Config
-from pixelrl.training.memory import PROCESS_BYTES, memory_limit
 
 Shares = dict[str, Array]
 """For each named part of the state, the share of variance explained of each of its numbers."""

@@ -12,7 +12,7 @@ LARGEST_SCALED = 10
 
 @dataclass
 class RewardScale:
-    """Zeros are not counted: a rare reward would otherwise be made huge, and then shrink as it is learned."""
+    """It ignores rewards of 0. Counting them would scale a rare reward up hugely, and back down as it gets common."""
 
     count: int = 0
     squares: float = 0.0

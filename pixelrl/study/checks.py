@@ -10,6 +10,7 @@ from pixelrl.backend.compute import Compute
 from pixelrl.backend.devices import named_device
 from pixelrl.backend.transfer import CPU
 from pixelrl.build.agent import copy_encoder, input_size, own_classes
+from pixelrl.build.memory import memory_limit, refuse_oversized_replay
 from pixelrl.build.rehearsal import check_batch, make_rehearsed_agent
 from pixelrl.envs.first_look import check_frames
 from pixelrl.envs.make import make_env
@@ -22,7 +23,6 @@ from pixelrl.storage.run_folder import RunFolder
 from pixelrl.storage.sources import warn_of_shared_pictures
 from pixelrl.study.jobs import Job
 from pixelrl.support.streams import Streams
-from pixelrl.training.memory import memory_limit, refuse_oversized_replay
 
 OF_THE_ENVIRONMENT = (
     "task env_args obs images vectors image_range render image_size render_size camera frame_stack agent members"
@@ -36,7 +36,7 @@ OF_THE_NETWORKS = (
 
 @contextmanager
 def environment_kept() -> Iterator[None]:
-    """Rendering here sets variables for this machine and its first card. The runs must each choose their own."""
+    """Undo the variables that rendering sets for this machine, since each run must choose its own renderer."""
     before = dict(os.environ)
     try:
         yield

@@ -9,18 +9,18 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from pixelrl.backend.compute import choose_compute
+from pixelrl.build.memory import replay_bytes
 from pixelrl.build.trainer import make_unwatched_trainer
 from pixelrl.settings.agents import FIELDS
 from pixelrl.settings.config import Config
 from pixelrl.study.jobs import Job
 from pixelrl.support.terminal import print_table
-from pixelrl.training.memory import replay_bytes
 from pixelrl.training.timing import frames_per_second, train_cycle
 
 ESTIMATE_SECONDS = 0.3
 ALL_ESTIMATES_SECONDS = 5
 START_SECONDS = 5
-# Whole numbers and choices set the work of an update. Of the fractions, only this does.
+# The settings that can change a run's speed: whole numbers and choices, and of the fractions only one.
 SET_THE_SPEED = ["updates_per_step"] + [
     name
     for name, field in FIELDS.items()

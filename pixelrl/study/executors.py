@@ -17,13 +17,13 @@ from typing import Any, NamedTuple, Protocol
 import torch
 
 from pixelrl.backend.process import usable_cores
+from pixelrl.build.memory import PROCESS_BYTES, memory_limit, replay_bytes
 from pixelrl.errors import InputError, TrainingError
 from pixelrl.study.jobs import Job
 from pixelrl.study.slurm import JOB_NAME, Queue, Requeued, SlurmHandle
 from pixelrl.study.worker import run_here
 from pixelrl.support.plugins import require_extra
 from pixelrl.support.terminal import note
-from pixelrl.training.memory import PROCESS_BYTES, memory_limit, replay_bytes
 
 WORKER_BYTES = 4 * 10**8
 BYTES_ON_CARD = 3 * 10**9  # for CUDA itself, and an update at 84 px

@@ -16,7 +16,7 @@ def score_text(value: float, at_least: int = 1) -> str:
 
 
 def rounded(value: float, at_least: int = 4) -> float:
-    """For a file: that many places, or more if the value needs them for as many digits. Never -0."""
+    """Round for a file: to that many places, or to as many significant digits if that is finer. Never -0."""
     return round(value, decimals(value, at_least=at_least, digits=max(at_least, 3))) + 0.0
 
 

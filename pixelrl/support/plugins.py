@@ -39,7 +39,7 @@ def require_extra(extra: str, *modules: str) -> None:
 
 @contextmanager
 def blaming(classes: Sequence[str], only_in_their_files: bool = False) -> Iterator[None]:
-    """With these classes of a user's in play, a failure is theirs to mend: it becomes a message with their line."""
+    """While these classes of a user's are in use, turn a failure into a message that names their file and line."""
     try:
         yield
     except (InputError, MemoryError):

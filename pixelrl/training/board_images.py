@@ -65,7 +65,7 @@ def maps_and_saliency(agent: Agent, stacks: Any) -> tuple[Any, Any]:
 
 
 def pictures(agent: Agent, raw: Tensor, batch: Batch) -> dict[str, Array]:
-    """By tag. `raw` has the batch's observations before augmentation."""
+    """TensorBoard's images, by their tags. `raw` has the batch's observations before augmentation."""
     fitted = fit(raw, batch.obs.shape[-2])
     inspected = (fitted, *maps_and_saliency(agent, fitted))
     views = {"views/weak": batch.obs, "views/target": batch.next_obs, "views/strong": batch.strong_obs}

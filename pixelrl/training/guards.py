@@ -40,7 +40,7 @@ class DeferredSignals:
             signal.signal(number, handler)
 
     def deliver(self) -> None:
-        """Returns only if the usual handlers do."""
+        """Raise the held signals again. Their usual handlers mostly end the process."""
         self.__exit__()
         while self.pending:
             signal.raise_signal(self.pending.pop(0))

@@ -44,7 +44,7 @@ def rows_until(path: Path, frames: int) -> list[list[str]]:
 
 
 class Logs:
-    """Writes as it is called. TensorBoard's own writer has a thread, in which a full disk goes unseen."""
+    """It writes at once. TensorBoard's own writer uses a thread, in which a full disk would go unnoticed."""
 
     def __init__(self, folder: Path, sizes: Mapping[str, int], frames: int, evaluated_at: int) -> None:
         """The last three are as of the checkpoint that this run goes on from. `sizes` is what `sync` returned."""

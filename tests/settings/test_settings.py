@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pixelrl.build import memory
 from pixelrl.errors import InputError
 from pixelrl.settings.agents import AGENTS, FIELDS, RECORDS
 from pixelrl.settings.conversion import typed
@@ -14,7 +15,6 @@ from pixelrl.settings.resolve import resolve
 from pixelrl.settings.tasks import BUILT_IN_TASKS, SIX_TASKS, SUITE_TASKS
 from pixelrl.storage.run_folder import read_config
 from pixelrl.storage.settling import read_file
-from pixelrl.training import memory
 
 NUMBERS = [name for name, field in FIELDS.items() if field.annotation in (int, float)]
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pixelrl.backend.kernels import Library
 
-# Its products grow with the cube of the side, where Fourier's transform does not.
+# The twin of `without_frequencies` multiplies matrices. On wider images PyTorch's Fourier transform is quicker.
 WIDEST_FOR_PRODUCTS = 128
 
 

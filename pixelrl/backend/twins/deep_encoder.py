@@ -19,7 +19,7 @@ LATER_LAYER = torch.nn.Conv2d(MAPS, MAPS, 3, device="meta").extra_repr()
 
 
 def group_size(library: Library, images: int) -> int:
-    """A thread takes a group at a time. In float32 a group shares what its images have in common, so it is large."""
+    """The images that a thread takes at once. In float32 they share equal windows, so larger groups save more."""
     return 4 if library.reduced else min(LARGEST_GROUP, -(-images // max(FEWEST_GROUPS, library.threads)))
 
 

@@ -10,7 +10,7 @@ from pixelrl.backend.kernels import Library
 
 
 def _interleaved(*lists: Sequence[Tensor]) -> list[Tensor] | None:
-    """Each tensor as it lies in memory. None unless those that belong together lie alike, and without gaps."""
+    """The lists' tensors, flattened and in turn. None unless matching tensors have one layout, without gaps."""
     flat = []
     for group in zip(*lists, strict=True):
         layout = group[0].stride()

@@ -27,19 +27,19 @@ def memory_limit(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path
 
 
 def ring_slots(config: Config) -> int:
-    """A rollout of one-step episodes takes two slots a step."""
+    """The ring's size. For a rollout it allows two slots a step, which episodes of one step need."""
     options = config.options
     kept = 2 * options["rollout_steps"] if "rollout_steps" in options else options["replay_capacity"]
     return int(kept) + config.envs * (config.frame_stack + 1) - 1
 
 
 def filled_slots(config: Config) -> int:
-    """What the budget will fill, unless episodes are under 20 steps long."""
+    """The slots that the budget will fill, unless episodes are under 20 steps long."""
     return min(ring_slots(config), math.ceil(1.05 * config.frames / config.action_repeat) + config.envs)
 
 
 def slot_bytes(config: Config, spec: EnvSpec | None) -> int:
-    """Without the environment at hand, the images are those that the settings name."""
+    """Without a `spec`, it counts the images that the settings name."""
     if spec:
         return BYTES_BESIDE_FRAME + sum(part.nbytes for part in spec.parts)
     images = max(len(config.cameras), len(config.images.split(",")))
@@ -63,7 +63,7 @@ def refuse_oversized_replay(config: Config, spec: EnvSpec | None = None, limit: 
 
 def refuse_oversized_batch(size: int, need: Callable[[int], float], room: int) -> None:
     if need(size) > room:
-        # An update's passing values take about as much again as those that it keeps.
+        # `need` counts what an update keeps for its backward pass. Its temporary values take about as much again.
         fits = next((2**power for power in range(size.bit_length(), 0, -1) if 2 * need(2**power) < room), 1)
         raise InputError(
             f"An update of --batch-size {size} would take at least {need(size) / 1e9:.1f} GB, and there is room for"
