@@ -19,6 +19,9 @@ class CudaGraph:
         self.graph = torch.cuda.CUDAGraph()
         self.calls = 0
 
+    def load(self, fixed: torch.Tensor, fresh: torch.Tensor) -> None:
+        fixed.copy_(fresh)
+
     def play(self, call: Callable[[], Any]) -> Any:
         self.calls += 1
         if self.calls <= EAGER_CALLS:

@@ -3,16 +3,17 @@
 A small update is a hundred short calls, and the Python and autograd between them would add much to its time.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from typing import Any, Generic, Protocol, TypeVar
 
 import torch
-from torch.utils._pytree import register_pytree_node, tree_leaves, tree_map_only
+from torch import Tensor
+from torch.utils._pytree import register_pytree_node, tree_map_only
 
 from pixelrl.backend.python_state import PythonState
 from pixelrl.backend.tape import Survey, Tape
-from pixelrl.bundle import Bundle
+from pixelrl.bundle import Bundle, leaves
 from pixelrl.support.terminal import note
 
 Result = TypeVar("Result")
@@ -30,11 +31,23 @@ CALLS_TO_SETTLE = 4
 """To survey a call, trace the next, record the third, and see whether that changed anything."""
 
 
+def _tensors_in(values: Iterable[Any]) -> Iterator[Tensor]:
+    """Quicker than PyTorch's `tree_leaves`, which counts at every call."""
+    for value in values:
+        if isinstance(value, tuple):
+            yield from _tensors_in(value)
+        elif value is not None:
+            yield from leaves(value)
+
+
 class CannotRecordError(Exception):
     """A player has failed, and has computed nothing."""
 
 
 class Player(Protocol):
+    def load(self, fixed: Tensor, fresh: Tensor) -> None:
+        """Copy an input to where the recording reads it."""
+
     def play(self, call: Callable[[], Any]) -> Any:
         """Do what `call` does, and return what it returns. A player makes the call itself until it has recorded it."""
 
@@ -63,9 +76,8 @@ class Recording(Generic[Result]):
         if not self.player:
             return self._in_python(inputs)
         # A recording reads its inputs from where they lay when it was made.
-        for fixed, fresh in zip(self.fixed_tensors, tree_leaves(inputs), strict=True):
-            if fresh is not None:
-                fixed.copy_(fresh)
+        for fixed, fresh in zip(self.fixed_tensors, _tensors_in(inputs), strict=True):
+            self.player.load(fixed, fresh)
         try:
             return self.player.play(lambda: self.function(*self.fixed))
         except CannotRecordError as error:
@@ -91,8 +103,8 @@ class Recording(Generic[Result]):
             result = self._in_python(inputs)
         if self.state.unwatchable:
             self._give_up(f"it uses {self.state.unwatchable}")
-        self.fixed = tree_map_only(torch.Tensor, lambda tensor: tensor.new_empty(tensor.shape), inputs)
-        self.fixed_tensors = tree_leaves(self.fixed)
+        self.fixed = tree_map_only(Tensor, lambda tensor: tensor.new_empty(tensor.shape), inputs)
+        self.fixed_tensors = list(_tensors_in(self.fixed))
         return result
 
     def _give_up(self, reason: str) -> None:

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from pixelrl.backend.arithmetic import as_arithmetic
+from pixelrl.backend.arithmetic import LARGEST, as_arithmetic
 from pixelrl.backend.kernels import Library, NativeCall, noting_calls
 
 READS_A_VALUE = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
@@ -94,6 +94,12 @@ class Tape(Dispatched):
         self.calls: list[Callable[[], object]] = []
         self.held: list[object] = []
         """The calls know their tensors by address, so those must stay alive."""
+
+    def load(self, fixed: Tensor, fresh: Tensor) -> None:
+        if self.library and fresh.dtype == torch.uint8 and fresh.numel() > LARGEST and fresh.is_contiguous():
+            self.library.call("copied", fresh.view(-1), fixed.view(-1))
+        else:
+            fixed.copy_(fresh)
 
     def play(self, call: Callable[[], Any]) -> Any:
         if self.calls:

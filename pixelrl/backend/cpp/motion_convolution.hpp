@@ -73,7 +73,7 @@ class Motion {
     std::vector<uint8_t> changed;
 
    public:
-    Offsets places, corners;
+    Offsets places, corners, still_places, still_corners;
 
     explicit Motion(const MotionConvolution& layer)
         : layer(layer), all_corners(layer.corners(1)), changed(layer.side * layer.line) {}
@@ -90,15 +90,17 @@ class Motion {
             for (int i = 0; i < frame - reach; i++) any[i] |= any[i + reach];
 
         int found = 0;
-        places.resize(all_corners.size()), corners.resize(all_corners.size());
+        for (Offsets* each : {&places, &corners, &still_places, &still_corners}) each->resize(all_corners.size());
         for (size_t place = 0; place < all_corners.size(); place++) {
             uint32_t row[COLOURS];
             static_assert(sizeof row == WINDOW * COLOURS);
             std::memcpy(row, any + all_corners[place], sizeof row);
-            places[found] = place, corners[found] = all_corners[place] / pair;
+            places[found] = still_places[place - found] = place;
+            corners[found] = still_corners[place - found] = all_corners[place] / pair;
             found += (row[0] | row[1] | row[2]) != 0;
         }
         places.resize(found), corners.resize(found);
+        still_places.resize(all_corners.size() - found), still_corners.resize(all_corners.size() - found);
     }
 };
 
@@ -125,20 +127,27 @@ OPERATION(motion_convolution) {
     const Matrix kernel(layer.channels, layer.kernel.matrix().columns);
     kernel.assign(layer.kernel.matrix());
     layer.to_local_contrast(kernel);
-    const Offsets corners = layer.corners(PAIR), in_newest = layer.in_window(1, PAIR),
-                  in_older = layer.in_window(layer.frames - 1, PAIR);
-    const Matrix factor = transposed(packed_along(kernel));
-    const Matrix for_newest = factor.some_rows(in_older.size(), in_newest.size());
+    // The newest frame's part of the kernel comes first, so that a still place can stop after it.
+    const Matrix oldest_first = transposed(packed_along(kernel));
+    const Matrix factor = room_for_words(oldest_first.rows, kernel.rows);
+    Offsets in_stack = layer.in_window(layer.frames, PAIR);
+    const int newest = in_stack.size() / layer.frames, older = in_stack.size() - newest;
+    std::rotate(in_stack.begin(), in_stack.begin() + older, in_stack.end());
+    factor.some_rows(0, newest).assign(oldest_first.some_rows(older, newest));
+    factor.some_rows(newest, older).assign(oldest_first);
+    const Offsets in_newest(in_stack.begin(), in_stack.begin() + newest);
 
-    call.share_rows(layer.stacks[0], 4, [&](int first, int count) {
+    call.share_rows(layer.stacks[0], 2, [&](int first, int count) {
         Motion motion(layer);
         for (int index = first; index < first + count; index++) {
             const Matrix image = packed_along(layer.levels(index, 1));
             const Matrix maps(layer.maps.matrix()[index], layer.places, layer.channels);
-            multiply(maps, bias, {image.data + layer.newest() / PAIR, corners, in_newest}, for_newest);
+            auto convolve = [&](const Offsets& places, const Offsets& corners, const Offsets& window) {
+                multiply(maps.some_rows(0, places.size()), bias, {image.data, corners, window, places.data()}, factor);
+            };
             motion.find(layer.stack(index), 1, PAIR);
-            multiply(maps.some_rows(0, motion.places.size()), maps,
-                     {image.data, motion.corners, in_older, motion.places.data()}, factor);
+            convolve(motion.still_places, motion.still_corners, in_newest);
+            convolve(motion.places, motion.corners, in_stack);
             rectify(maps, maps);
         }
     });
