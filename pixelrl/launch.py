@@ -6,7 +6,7 @@ import platform
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import count, takewhile
@@ -56,9 +56,12 @@ def default_folders(config: Config) -> Iterator[RunFolder]:
 def claim_new_folder(config: Config) -> RunFolder:
     """Only one process can make a folder, so runs that start together each get their own."""
     for folder in default_folders(config):
-        with suppress(FileExistsError):
+        try:
             folder.path.mkdir(parents=True)
             break
+        except OSError:
+            if not folder.path.exists():  # taking its lock will fail too, and say why
+                break
     return folder
 
 

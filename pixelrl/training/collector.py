@@ -58,7 +58,7 @@ class Collector:
                 env.request(self.stored_positions[lane]["episode"] + 1)
                 self.episodes[lane] = Episode()
             elif not env.restore(self.stored_positions[lane]):
-                note("The environment has not repeated its episode, so a new one starts. This run is no longer exact.")
+                note("The open episode cannot be played again, so a new one starts. This run is no longer exact.")
                 self.episodes[lane] = Episode()
         self.stored_positions, self.begun = [], True
 

@@ -86,6 +86,12 @@ def test_runs_that_start_together_get_a_folder_each(monkeypatch):
     assert pixelrl.train(**CARTPOLE, resume=True).out.name == f"{others[0].name}-2"
 
 
+def test_a_default_folder_that_cannot_be_made_is_named(cli):
+    Path("runs").symlink_to("nowhere")
+    status, text = cli("train", *flags(CARTPOLE))
+    assert status == 2 and "Cannot write to runs/" in text
+
+
 def test_a_frozen_encoder_keeps_its_batch_norms_statistics():
     Path("normed.py").write_text(
         "from torch import nn\n"
