@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 import torch
@@ -18,7 +19,14 @@ os.environ[ALREADY_TRIED] = choose_backend()
 
 @pytest.fixture(autouse=True)
 def scratch_directory(tmp_path, monkeypatch):
+    """Modules that a test writes there are forgotten afterwards, so that another may use the same names."""
     monkeypatch.chdir(tmp_path)
+    known = set(sys.modules)
+    yield
+    for name in sys.modules.keys() - known:
+        if str(getattr(sys.modules[name], "__file__", "")).startswith(str(tmp_path)):
+            del sys.modules[name]
+    sys.path[:] = [folder for folder in sys.path if not folder.startswith(str(tmp_path))]
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import chain
 from operator import or_
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -35,6 +36,8 @@ from pixelrl.spec import EnvSpec, Observed
 from pixelrl.support.streams import Streams
 
 FINAL_LR_SHARE = 0.1
+DECIDE_HOW_IT_ACTS = ("build", "explore", "exploration_noise", "begin_episode", "act")
+OPTION_TYPES = {bool, int, float, str}
 
 
 @dataclass(frozen=True)
@@ -112,8 +115,10 @@ class Agent(ABC):
 
     def _take_encoder(self, encoder: Encoder) -> None:
         sizes, spec, networks = self.setup.networks, self.spec, self.networks
+        random_state = torch.get_rng_state()
         with torch.no_grad():
             features = PolicyNetwork(encoder.eval(), nn.Identity(), self.setup.input_size)(batch_of_one(spec.blank()))
+        self._encoder_samples = not torch.equal(random_state, torch.get_rng_state())
         vectors = spec.frame_stack * sum(part.shape[0] for part in spec.vectors)
         self.layout = Layout(
             features.shape[-1], sizes.trunk_size, sizes.hidden_size, sizes.layer_norm, sizes.orthogonal_init, vectors
@@ -279,22 +284,28 @@ class Agent(ABC):
     def can_lag(self) -> bool:
         """Whether acting may use a copy of the policy while the original learns.
 
-        A rollout must come from the very weights that learn from it, and a user's `explore` might read any state.
+        A rollout must come from the very weights that learn from it. A user's way of acting might read any state.
+        An encoder that samples would share PyTorch's random numbers with the update, in an order set by timing.
         """
-        return self.off_policy and all(map(self._is_built_in, ("build", "explore")))
+        return self.off_policy and not self._encoder_samples and all(map(self._is_built_in, DECIDE_HOW_IT_ACTS))
 
     def _lagging_copy(self) -> Self:
         lagging, copies = copy.copy(self), dict[int, Any]()
         self.networks.kept("acting", copy.deepcopy(self.policy, copies).requires_grad_(False))
         vars(lagging).update({name: copies[id(value)] for name, value in vars(self).items() if id(value) in copies})
         lagging._recordings = {}
-        self._to_acting = [list(agent.policy.state_dict().values()) for agent in (lagging, self)]
+        del lagging.updates  # reading it must fail, since it would stay 0
+        policies = (lagging.policy, self.policy)
+        self._paired_tensors = [[each.detach() for each in chain(p.parameters(), p.buffers())] for p in policies]
+        self._paired_layers = list(zip(*(map(vars, policy.modules()) for policy in policies), strict=True))
         return lagging
 
     def refresh_acting(self) -> None:
         if self.acting is not self:
-            lagging, newest = self._to_acting
-            torch._foreach_copy_(lagging, newest)
+            copies, originals = self._paired_tensors
+            torch._foreach_copy_(copies, originals)
+            for lagging, newest in self._paired_layers:  # a schedule or a callback may have set a layer's option
+                lagging.update({name: value for name, value in newest.items() if type(value) in OPTION_TYPES})
 
     def exploration_noise(self, frames: int, lanes: Sequence[int]) -> Array:
         """A row for each environment. Only those in `lanes` are about to act on theirs."""

@@ -75,7 +75,7 @@ def _check_playback(config: Config, agent: Agent) -> None:
         with torch.random.fork_rng(devices=[]):
             agent.update(batch, 0)
         outcomes.append([tensor.clone() for tensor in live.values()])
-    if not all(torch.allclose(*both, rtol=0, atol=0, equal_nan=True) for both in zip(*outcomes, strict=True)):
+    if not all(torch.allclose(a, b, rtol=0, atol=0, equal_nan=True) for a, b in zip(*outcomes, strict=True)):
         raise RuntimeError("a recording of it gives other weights")
 
 

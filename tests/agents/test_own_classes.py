@@ -44,6 +44,19 @@ class Scheduled(TQC):
     def judge(self, quantiles):
         return quantiles.mean() - self.caution * quantiles.std()
 
+class Narrowed(TQC):
+    def follow_schedules(self, frames):
+        super().follow_schedules(frames)
+        self.actor.log_std_centre = -1.25
+
+class Sampling(nn.Linear):
+    def __init__(self, channels, size):
+        super().__init__(channels * size * size, 8)
+
+    def forward(self, images):
+        features = super().forward(images.flatten(1))
+        return features + torch.randn_like(features)
+
 class Prioritised(TQC):
     needs = Needs(priority=0.9)
 
@@ -76,12 +89,10 @@ class Attending(Recurrent):
 
 
 @pytest.fixture(autouse=True)
-def modules(scratch_directory, monkeypatch):
+def modules(scratch_directory):
     Path("my_ideas.py").write_text(MINE)
     for name in ("own_agent", "own_auxiliary", "own_lookahead"):
         shutil.copy(ROOT / f"examples/{name}.py", ".")
-    for name in ("my_ideas", "own_agent", "own_auxiliary", "own_lookahead"):
-        monkeypatch.delitem(sys.modules, name, raising=False)
 
 
 def test_the_example_agent_learns_on_the_fast_operations_with_the_example_loss():
@@ -177,7 +188,7 @@ def test_a_grid_varies_their_settings_and_opening_the_runs_imports_nothing(cli):
         ("--auxiliary my_ideas:Optimist", "subclass of pixelrl.extend.Auxiliary"),
         ("--auxiliary my_ideas:Clash", "the setting lr, which pixelrl has too"),
         ("--auxiliary my_ideas:Stray", "layers['a'][0] would be left out of checkpoints"),
-        ("--auxiliary my_ideas:Broken", "my_ideas.py, line 40"),
+        ("--auxiliary my_ideas:Broken", "my_ideas.py, line 53"),
         ("--auxiliary curl --prediction-weight 3", "needs --auxiliary prediction"),
         ("--curl-weight 3", "needs --auxiliary curl"),
         ("--auxiliary curl --views 1", "--views 2"),
@@ -189,3 +200,17 @@ def test_a_grid_varies_their_settings_and_opening_the_runs_imports_nothing(cli):
 def test_a_slip_is_named_before_anything_is_written(cli, arguments, message):
     status, text = cli("train", "--threads", 1, *arguments.split())
     assert status == 2 and message in text and not Path("runs").exists()
+
+
+def test_an_option_that_a_schedule_sets_on_the_actor_reaches_acting():
+    class Asking(pixelrl.Callback):
+        def on_end(self, run):
+            self.acted_with = run.agent.acting.actor.log_std_centre
+
+    pixelrl.train(**SHORT | {"agent": "my_ideas:Narrowed"}, callbacks=[asking := Asking()])
+    assert asking.acted_with == -1.25
+
+
+def test_an_encoder_that_samples_learns_the_same_however_often_it_is_evaluated():
+    settings = SHORT | {"encoder": "my_ideas:Sampling", "frames": 200}
+    assert same_weights(*(pixelrl.train(**settings | {"eval_every": every}).out for every in (0, 130)))
