@@ -39,11 +39,11 @@ shift-figures: .venv/installed
 	sh experiments/fetch_videos.sh runs/videos
 	$(BIN)/python experiments/time_robust.py > experiments/robust/minutes.csv
 	$(BIN)/pixelrl ablate experiments/robust/grid.yaml --out runs/robust --drop-replay
-	$(BIN)/pixelrl eval runs/robust --shift colour:1 video_hard --backgrounds runs/videos
+	$(BIN)/pixelrl eval runs/robust --shift colour:1 clips_hard --backgrounds runs/videos
 	$(BIN)/python experiments/publish.py runs/robust experiments/robust
 	$(BIN)/pixelrl ablate examples/study/grid.yaml --out runs/example --drop-replay
-	$(BIN)/pixelrl eval runs/example --eval-episodes 5 --shift colour background camera light color_easy color_hard
-	$(BIN)/pixelrl eval runs/example --eval-episodes 5 --shift video_easy video_hard --backgrounds runs/videos
+	$(BIN)/pixelrl eval runs/example --eval-episodes 5 --shift colour background camera light paint_easy paint_hard
+	$(BIN)/pixelrl eval runs/example --eval-episodes 5 --shift clips_easy clips_hard --backgrounds runs/videos
 	$(BIN)/python experiments/publish.py runs/example examples/study curves_frames shifts
 
 dmc100k-figures: .venv/installed

@@ -15,7 +15,7 @@ STALL_SHARE, RECENT_FRAMES, LEARNED = 0.25, 20_000, 100
 
 
 def variance_of_score(run):
-    returns = last_returns(run.folder, run.own_backgrounds)[scene("none", "")]
+    returns = last_returns(run.folder, *run.own_folders)[scene("none", "", "")]
     return variance(returns) / len(returns)
 
 

@@ -100,6 +100,7 @@ def record(folder: RunFolder, config: Config, machine: dict[str, Any], resumed: 
     used = {name: sorted({*recorded.get(name, ()), checksum}) for name, checksum in now.items()}
     versions = {"pixelrl": __version__, "python": platform.python_version()} | {n: version(n) for n in LIBRARIES}
     meta = {"format_version": FORMAT_VERSION, "pixels": config.pixels, **machine, "sources": used, "versions": versions}
+    folder.rewrite_evaluations()
     write_atomically(folder / "config.yaml", config_text(config))
     write_atomically(folder / "meta.json", json.dumps(meta, indent=2) + "\n")
 
@@ -114,7 +115,7 @@ def announce(config: Config, trainer: "Trainer", machine: dict[str, Any], folder
     )
     if not trainer.learner.waits:
         note("Acting does not wait for learning here, so this run cannot be repeated bit for bit.")
-    sources.warn_of_shared_pictures(config, parse_shifts(config.eval_shifts))
+    sources.remark_on_tests(config, parse_shifts(config.eval_shifts))
 
 
 def launch(

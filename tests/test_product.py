@@ -21,6 +21,7 @@ from pixelrl.bench import baseline, compare, peer
 from pixelrl.cli.parser import parse
 from pixelrl.settings.agents import AGENTS
 
+NEEDS_MORE = "--executor|experiments/|robotics|CarRacing|--gb-data|runs/push"
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -40,7 +41,7 @@ def test_the_public_names_are_promised():
         "Recorder": "env path frames_per_second settings",
         "Result": "out score frames seconds",
         "load": "run allow_imports",
-        "evaluate": "run env shift episodes backgrounds render video allow_imports",
+        "evaluate": "run env shift episodes backgrounds gb_data render video allow_imports",
         "augmentation": "expression",
         "FrameReplay": "frame_shape action_size capacity frame_stack n_step discount views augment seed device",
         "Batch": "obs action reward discount next_obs strong_obs state next_state future",
@@ -105,7 +106,7 @@ def test_the_settings_page_is_made_from_the_code():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_commands_run_and_its_links_lead_somewhere(cli, page):
-    """With tiny budgets. Those for a cluster, the benchmark, or another package's tasks are only parsed."""
+    """With tiny budgets. Those for a cluster, the benchmark, or another package's tasks or data are only parsed."""
     text, tiny = page.read_text(), TINY | {"max_episode_frames": 40}
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists(), link
@@ -123,7 +124,7 @@ def test_a_pages_commands_run_and_its_links_lead_somewhere(cli, page):
                 assert cli("ablate", options.grid, "--dry-run")[0] == 0
                 grid = {"base": tiny | {"frames": 80}, "grid": {"aug": ["none", "shift"]}}
                 options.grid.write_text(yaml.safe_dump(grid))
-            if command[0] != "bench" and not re.search("--executor|experiments/|robotics|CarRacing", line):
+            if command[0] != "bench" and not re.search(NEEDS_MORE, line):
                 status, printed = cli(*command)
                 assert status == 0, f"{line}: {printed}"
 

@@ -36,6 +36,8 @@ from pixelrl.spec import EnvSpec, Observed
 from pixelrl.support.streams import Streams
 
 FINAL_LR_SHARE = 0.1
+UPDATES_HELD, UPDATES_RISING = 500, 1500
+"""A policy from --init-from stays as it is while its critics learn what it earns here, and then gathers pace."""
 DECIDE_HOW_IT_ACTS = ("build", "explore", "exploration_noise", "begin_episode", "act")
 OPTION_TYPES = {bool, int, float, str}
 
@@ -105,6 +107,7 @@ class Agent(ABC):
         if isinstance(self.settings, ActorCritic) and self.settings.noise_hold > 1:
             self._held_noise = HeldNoise(self.networks, setup.envs, self.spec.action_size, self.settings.noise_hold)
         self.networks.refuse_strays(self)
+        self._inherited = self.networks.trained_within(self.policy) if setup.networks.init_from else set()
 
         self.all_needs = reduce(or_, [auxiliary.needs for auxiliary in self.auxiliaries], self.needs)
         self.actor_every = self.settings.actor_every if isinstance(self.settings, ActorDelay) else 1
@@ -158,7 +161,8 @@ class Agent(ABC):
         """Called before each update. A value that changes with time is best written into a tensor here, in place."""
         learning = self.setup.learning
         fallen = min(max(2 * frames / learning.lr_decay_frames - 1, 0), 1) if learning.lr_decay_frames else 0
-        self.networks.schedule(learning.lr * (1 - fallen * (1 - FINAL_LR_SHARE)))
+        risen = min(max((self.updates - UPDATES_HELD) / UPDATES_RISING, 0), 1)
+        self.networks.schedule(learning.lr * (1 - fallen * (1 - FINAL_LR_SHARE)), self._inherited, risen)
 
     def begin_episode(self, lane: int) -> None:  # noqa: B027
         """Only agents whose exploration noise is correlated in time have something to do here."""
@@ -244,7 +248,8 @@ class Agent(ABC):
 
     def notice(self, obs: Tensor) -> None:
         """Update the running statistics of vectors. An encoder that was loaded and frozen keeps those it came with."""
-        if self.layout.vectors and not (self.setup.networks.freeze_encoder and self.setup.networks.encoder_from):
+        settings = self.setup.networks
+        if self.layout.vectors and not (settings.freeze_encoder and (settings.encoder_from or settings.init_from)):
             for encoder in dict.fromkeys([self.encoder, self.momentum_encoder]):
                 encoder.notice(obs)
 

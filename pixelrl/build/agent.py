@@ -20,8 +20,6 @@ from pixelrl.settings.config import Config
 from pixelrl.settings.fields import Settings
 from pixelrl.settings.groups import NetworkSettings
 from pixelrl.spec import EnvSpec
-from pixelrl.storage.policy_file import read_policy
-from pixelrl.storage.run_folder import policy_path
 from pixelrl.support.plugins import blaming, import_object
 from pixelrl.support.streams import Streams, derive_seed
 
@@ -68,22 +66,6 @@ def make_encoder(settings: NetworkSettings, spec: EnvSpec, size: int) -> Encoder
     if len(spec.parts) == 1 and not spec.private_views:
         return cameras[0]
     return Several(cameras, [part.shape[0] for part in spec.vectors], spec.private_views)
-
-
-def copy_encoder(run: str, agent: Agent) -> None:
-    stored = read_policy(policy_path(run))
-    weights = {k.removeprefix("encoder."): v for k, v in stored.weights.items() if k.startswith("encoder.")}
-    if {k: v.shape for k, v in weights.items()} != {k: v.shape for k, v in agent.encoder.state_dict().items()}:
-        old = stored.config
-        raise InputError(
-            f"The encoder of {run} has another shape. It was trained with --obs {old.obs} --encoder {old.encoder}"
-            f" --encoder-channels {old.encoder_channels}"
-            f" --image-size {old.image_size} --frame-stack {old.frame_stack} --aug '{old.aug}',"
-            f" and saw {stored.spec.describe()}: use the same."
-        )
-    for encoder in (agent.encoder, agent.momentum_encoder):
-        encoder.load_state_dict(weights)
-    agent.refresh_acting()
 
 
 def _auxiliaries(config: Config) -> list[str]:

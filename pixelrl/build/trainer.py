@@ -9,7 +9,8 @@ import torch
 from pixelrl.agents.agent import Agent
 from pixelrl.backend.compute import Compute
 from pixelrl.backend.process import torch_threads
-from pixelrl.build.agent import copy_encoder, input_size, pytorch_threads
+from pixelrl.build.agent import input_size, pytorch_threads
+from pixelrl.build.inheriting import inherit
 from pixelrl.build.memory import filled_slots, refuse_oversized_replay, replay_bytes, ring_slots
 from pixelrl.build.rehearsal import check_batch, make_rehearsed_agent
 from pixelrl.build.replay import make_feed, make_ring
@@ -81,8 +82,7 @@ def make_trainer(
         check_batch(config, spec, size, compute.device)
         agent = make_rehearsed_agent(config, spec, size, compute, Streams(config.seed))
     cleanup.enter_context(torch_threads(pytorch_threads(agent)))
-    if config.encoder_from and not resuming:
-        copy_encoder(config.encoder_from, agent)
+    inherited_scale = None if resuming else inherit(config, agent)
     if config.real_time and not agent.can_lag:
         raise InputError(
             f"{config.agent} cannot act while it learns. Leave out --real-time, or choose another --agent."
@@ -90,9 +90,13 @@ def make_trainer(
 
     sets_its_own_pace = envs[0].is_only_one and agent.can_lag
     learner = cleanup.enter_context(closing(make_learner(config, agent, envs[0].setup, waits=not sets_its_own_pace)))
+    if inherited_scale:
+        vars(learner.writer.reward_scale).update(vars(inherited_scale))
     beat = Beat(config.real_time) if config.real_time else None
     collector = Collector(envs, agent, config.episode_starts, clock, beat)
-    return Trainer(collector, learner, clock, config.options.get("warmup_frames", 0), warms_up_at_random=True)
+    return Trainer(
+        collector, learner, clock, config.options.get("warmup_frames", 0), warms_up_at_random=not config.init_from
+    )
 
 
 def run_with_watchers(

@@ -45,7 +45,7 @@ def make_parsers() -> tuple[Parser, dict[str, Parser]]:
         "--shift", "--eval-shifts", nargs="+", action="extend", help="Such as colour camera:0.2+light."
     )
     evaluate.add_argument("--video", type=path, metavar="FILE.mp4", help="An episode, beside what the agent saw.")
-    evaluate.add_settings(["eval_episodes", "backgrounds", "render"])
+    evaluate.add_settings(["eval_episodes", "backgrounds", "gb_data", "render"])
     evaluate.add_allow_imports()
 
     export = command("export", commands.export)

@@ -11,6 +11,7 @@ from gymnasium import spaces
 from pixelrl.demonstrations.data_set import Facts, Row
 from pixelrl.demonstrations.minari_format import MinariWriter
 from pixelrl.demonstrations.writing import action_space_of, look_if_drawn, space_of
+from pixelrl.envs.gym.habits import seed_ahead_of_reset
 from pixelrl.envs.gym.simulator import GymEnv, GymSimulator, unpacked_step
 from pixelrl.envs.gym.spaces import named_spaces
 from pixelrl.envs.make import make_simulator
@@ -79,6 +80,8 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):
         """An episode that is under way is saved as truncated."""
         self._save()
         self._observer.take_context()
+        if seed is not None:
+            seed_ahead_of_reset(self.env, seed)
         observation, info = self.env.reset(seed=seed, options=options)
         self._rows = [Row(self._copied(observation))]
         return observation, info

@@ -138,7 +138,7 @@ class Env(BaseEnv):
     def _reset(self, episode: int) -> Step:
         for self.episode in range(episode, episode + RESET_TRIES):
             try:
-                self.simulator.reset(derive_seed(self.setup.seed, self.stream, self.episode))
+                self.simulator.reset(derive_seed(self.setup.seed, self.stream, self.episode), self.episode)
             except SimulationError:
                 continue
             self.frames, self.failed_resets = 0, self.episode - episode

@@ -43,7 +43,7 @@ def make_simulator(
     choose_backend(cuda_index)
     from pixelrl.envs.render.scene_edits import ShiftedScene
 
-    scene = ShiftedScene(shift, setup.drawn_size, setup.backgrounds, setup.action_repeat)
+    scene = ShiftedScene(shift, setup)
     if setup.parsed_task.kind == "suite":
         from pixelrl.envs.suite.simulator import SuiteSimulator
 
@@ -62,7 +62,7 @@ def make_env(
     for_filming: bool = False,
 ) -> Env:
     if stream == "training" and setup.train_shift != "none":
-        setup, shift = setup.changed(backgrounds=setup.train_backgrounds), parse_shift(setup.train_shift)
+        setup, shift = setup.changed(backgrounds=setup.train_backgrounds, gb_data=""), parse_shift(setup.train_shift)
     refuse_keying_without_a_backdrop(setup)
     simulator = make_simulator(setup, shift, source, cuda_index, renders=for_filming or setup.obs == "pixels")
     try:

@@ -39,7 +39,8 @@ class Simulator(Protocol):
     success: bool | None
     """Of the episode so far, where the environment reports it."""
 
-    def reset(self, seed: int) -> None: ...
+    def reset(self, seed: int, episode: int) -> None:
+        """All chance comes from `seed`. The episode's number is for what goes in turn, as a list of videos does."""
 
     def hold(self, action: Array, frames: int) -> Held:
         """Apply an action, in the environment's units, for this many frames or until the episode ends."""

@@ -59,15 +59,18 @@ def drifting_shapes(rng: np.random.Generator, size: int, length: int) -> Array:
     return np.stack(frames)
 
 
-def read_clip(path: Path, size: int) -> Array:
+def read_clip(path: Path, size: int, most: int = MAX_VIDEO_FRAMES, shrinking: int = cv2.INTER_AREA) -> Array:
+    def shrunk(picture: Array) -> Array:
+        return cv2.resize(picture, (size, size), interpolation=shrinking)[..., ::-1]
+
     frames: list[Array] = []
     if path.suffix.lower() in VIDEO_SUFFIXES:
         video = cv2.VideoCapture(str(path))
-        while len(frames) < MAX_VIDEO_FRAMES and (frame := video.read()[1]) is not None:
-            frames.append(to_frame(frame[..., ::-1], size))
+        while len(frames) < most and (frame := video.read()[1]) is not None:
+            frames.append(shrunk(frame))
         video.release()
     elif path.stat().st_size and (image := cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)) is not None:
-        frames.append(to_frame(image[..., ::-1], size))
+        frames.append(shrunk(image))
     if not frames:
         raise InputError(f"{path} is not an image or a video that OpenCV can read. Remove or convert it.")
     return np.stack(frames)

@@ -6,6 +6,7 @@ A setting that is added gets a line here if its declared default is not what ear
 from collections.abc import Mapping
 from typing import Any
 
+from pixelrl.migrate.scores import migrated_shifts
 from pixelrl.settings.tasks import parse_task
 
 # What runs of format 1 did, in the settings that format 2 added. These values are frozen, whatever the defaults become.
@@ -38,4 +39,6 @@ def migrated(stored: Mapping[str, Any], version: int) -> dict[str, Any]:
                 settings = lacked | settings
     if version <= 2 and settings.get("images") == "guessed" and not parse_task(str(settings.get("task"))).is_gymnasium:
         settings["images"] = "all"  # there was nothing to guess
+    for name in settings.keys() & {"eval_shifts", "train_shift"}:
+        settings[name] = migrated_shifts(str(settings[name]), version)
     return settings

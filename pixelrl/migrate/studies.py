@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from pixelrl.migrate.scores import migrated_shifts
+
 FORMAT_1_PRESETS = Path(__file__).with_name("format_1_presets.json")
 
 
@@ -13,7 +15,8 @@ def _entry(run: Mapping[str, Any]) -> dict[str, Any]:
     reasons = [reason for reason in run.get("stale", "").split("; ") if reason]
     stale = [reason for reason in reasons if reason.endswith("has changed") or "--precision" in reason]
     remarks = [reason for reason in reasons if reason not in stale]
-    return {**run, "stale": "; ".join(stale), "remark": "; ".join(remarks)}
+    shifts = migrated_shifts(run.get("shifts", "none"), 2)
+    return {**run, "shifts": shifts, "stale": "; ".join(stale), "remark": "; ".join(remarks)}
 
 
 def _preset(preset: Mapping[str, Any]) -> dict[str, Any]:
@@ -47,8 +50,3 @@ def migrated_sources(meta: Mapping[str, Any]) -> dict[str, list[str]]:
 def updates_computed_by(meta: Mapping[str, Any]) -> str:
     """Format 1 says only whether they were compiled."""
     return str(meta.get("updates", "compiled code" if meta.get("compiled") else "PyTorch"))
-
-
-def migrated_episode(row: Mapping[str, str], own_backgrounds: str) -> dict[str, str]:
-    """A row of later_episodes.csv. Format 1 names no backgrounds or renderer, so they count as the run's own."""
-    return {"backgrounds": own_backgrounds, "render": "", **row}

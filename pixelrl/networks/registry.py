@@ -1,7 +1,7 @@
 """All of an agent's networks. Making one here is what trains it, moves its copy and saves it."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from operator import attrgetter
 from types import ModuleType
@@ -27,7 +27,7 @@ class Networks:
         self._lr = lr
         self._parts: dict[str, nn.Module | Tensor] = {}
         self._learning: list[nn.Module] = []
-        self._scheduled_rates: dict[float, Tensor] = {}
+        self._lr_shares: dict[str, float] = {}
         self._copies: list[MomentumCopy[nn.Module]] = []
         self._hook_tables: dict[int, dict[int, Any]] = {}
         self._parameters: list[Tensor] = []
@@ -56,8 +56,10 @@ class Networks:
             raise InputError(f"The network {name} holds weights that another one trains. Keep the two apart.")
         self._learning.append(self.kept(name, module))
         rate = torch.tensor(self._lr * lr_share if lr is None else lr, device=self._device)
-        optimiser = Adam(module, self._scheduled_rates.setdefault(lr_share, rate) if lr is None else rate)
+        optimiser = Adam(module, rate)
         if optimiser.parameters:
+            if lr is None:
+                self._lr_shares[name] = lr_share
             self.optimisers[name] = optimiser
             self.trained_by[by].append(optimiser)
             self._parameters += optimiser.parameters
@@ -72,9 +74,21 @@ class Networks:
         for copy in self._copies:
             copy.follow()
 
-    def schedule(self, lr: float) -> None:
-        for share, rate in self._scheduled_rates.items():
-            rate.fill_(lr * share)
+    def catch_up(self) -> None:
+        """Make each copy equal to its source."""
+        for copy in self._copies:
+            for target, source in copy.pairs:
+                target.copy_(source)
+
+    def schedule(self, lr: float, slowed: Collection[str] = (), by: float = 1.0) -> None:
+        """Set the rates that are not fixed. Those of the `slowed` networks are multiplied `by` a factor."""
+        for name, share in self._lr_shares.items():
+            self.optimisers[name].rate.fill_(lr * share * (by if name in slowed else 1))
+
+    def trained_within(self, module: nn.Module) -> set[str]:
+        """The names of the trained networks that have weights in this module."""
+        held = set(map(id, module.parameters()))
+        return {name for name, optimiser in self.optimisers.items() if held.intersection(map(id, optimiser.parameters))}
 
     @contextmanager
     def learning(self) -> Iterator[None]:

@@ -15,11 +15,11 @@ from pixelrl.runs.policy import open_policy
 from pixelrl.runs.video import CODECS, video_frames, write_video
 from pixelrl.settings.conversion import typed
 from pixelrl.settings.observed import AS_AN_OLDER_RUN_SAW
-from pixelrl.settings.visual_shifts import VisualShift, parse_shift
+from pixelrl.settings.visual_shifts import GB_EPISODES, GB_MODES, VisualShift, parse_shift
 from pixelrl.spec import EnvSpec
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.storage.scores import remember, scene
-from pixelrl.storage.sources import warn_of_shared_pictures
+from pixelrl.storage.sources import remark_on_tests
 from pixelrl.support.terminal import note
 
 
@@ -42,7 +42,7 @@ def score_under(
     video: Path | None = None,
     source: EnvSource = None,
 ) -> Iterator[tuple[VisualShift, Evaluation]]:
-    """`settings` may change the episodes, the backgrounds and the renderer. The video is of the first shift."""
+    """`settings` may change the episodes, the folders and the renderer. The video is of the first shift."""
     if video and video.suffix.lower() not in CODECS:
         raise InputError(f"--video must end in one of: {', '.join(CODECS)}.")
     stored, policy = open_policy(run, allow_imports, *(["task"] if source is None else []))
@@ -54,7 +54,7 @@ def score_under(
     if source is not None and not config.parsed_task.is_gymnasium:
         raise InputError(f"This run is of the suite's {config.task}, which needs no env. Leave it out.")
     other_render = config.look if config.look != stored.config.look else ""
-    warn_of_shared_pictures(config, shifts)
+    remark_on_tests(config, shifts)
     trained_on = RunFolder(run).meta().get("renderer") if run.is_dir() else None
     if other_render and config.parsed_task.is_gymnasium:
         trained_on = None  # its name holds the look, so it differs only because the user asked for another
@@ -65,9 +65,10 @@ def score_under(
             if (renderer := envs[0].renderer) != (trained_on or renderer):
                 note(f"This run was trained on {trained_on}, and is evaluated on {renderer}. Pixels may differ.")
                 trained_on = None
-            result = play_episodes(policy, envs, config.eval_episodes)
+            as_in_gb = shift.has(GB_MODES) and "eval_episodes" not in settings
+            result = play_episodes(policy, envs, GB_EPISODES if as_in_gb else config.eval_episodes)
         if run.is_dir():
-            folder, shown = RunFolder(run), scene(shift, config.backgrounds, other_render)
+            folder, shown = RunFolder(run), scene(shift, config.backgrounds, config.gb_data, other_render)
             try:
                 remember(folder, stored.frames, shown, result.returns, stored.config.backgrounds)
                 if config.obs == "pixels":
@@ -86,6 +87,7 @@ def evaluate(
     shift: str = "none",
     episodes: int | None = None,
     backgrounds: str | os.PathLike[str] | None = None,
+    gb_data: str | os.PathLike[str] | None = None,
     render: str | None = None,
     video: str | os.PathLike[str] | None = None,
     allow_imports: bool = False,
@@ -94,7 +96,7 @@ def evaluate(
 
     `env` is a Gymnasium environment or a function that makes one, for a run that was trained on such.
     """
-    given = {"eval_episodes": episodes, "backgrounds": backgrounds, "render": render}
+    given = {"eval_episodes": episodes, "backgrounds": backgrounds, "gb_data": gb_data, "render": render}
     settings = typed({name: value for name, value in given.items() if value is not None})
     film = None if video is None else Path(video).expanduser()
     ((_, result),) = score_under(Path(run).expanduser(), [parse_shift(shift)], settings, allow_imports, film, env)

@@ -66,5 +66,7 @@ def check_together(config: Config) -> None:
         )
     if values["demonstration_episodes"] and not values["demonstrations"]:
         raise InputError("--demonstration-episodes needs --demonstrations. Give their folder, or leave it out.")
+    if config.init_from and config.encoder_from:
+        raise InputError("--init-from and --encoder-from each give the encoder. Keep one.")
     if "curl" in auxiliary_names(values["auxiliary"]) and config.views < 2:
         raise InputError("--auxiliary curl compares two views of each observation. Give --views 2.")

@@ -16,7 +16,7 @@ from pixelrl.settings.groups import (
 )
 from pixelrl.settings.options import OffPolicySettings
 
-SCORING = ("eval_episodes", "eval_shifts", "backgrounds")
+SCORING = ("eval_episodes", "eval_shifts", "backgrounds", "gb_data")
 
 
 # pydantic lists the fields of the last base first.

@@ -148,6 +148,7 @@ class EnvSetup(EnvSettings):
 
     seed: int
     backgrounds: str
+    gb_data: str
     env_timeout: float
     agent: str
     """Its name, for messages."""

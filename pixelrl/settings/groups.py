@@ -33,6 +33,7 @@ class ViewSettings(Settings):
 class NetworkSettings(Settings):
     encoder: Annotated[str, AfterValidator(read_encoder)] = setting("deep", "small, deep or your own MODULE:CLASS.")
     encoder_channels: Count = setting(16, "Maps of the small encoder's convolution.", 16, 256, multiple_of=16)
+    init_from: str = setting("", "A run or a policy file whose policy this run starts from, with any critics it has.")
     encoder_from: str = setting("", "A run or a policy file whose encoder this run starts from.")
     freeze_encoder: bool = setting(False, "Leave the encoder as it starts.")
     trunk_size: Count = setting(50, "Each head's Linear, LayerNorm, tanh trunk; 0 for none.", 0, 4096)
@@ -65,9 +66,12 @@ class ScheduleSettings(Settings):
 
 
 class EvaluationSettings(Settings):
-    eval_episodes: Count = setting(10, "Episodes in an evaluation.", 1, 10_000)
+    eval_episodes: Count = setting(
+        10, "Episodes in an evaluation; unless given, 30 with DMControl-GB's shifts.", 1, 10_000
+    )
     eval_shifts: Shifts = setting("none", "Visual shifts to evaluate under, such as none,colour,camera:0.2.")
     backgrounds: str = setting("", "Images or videos for those shifts; procedural if empty.")
+    gb_data: str = setting("", "DMControl-GB's folder src/env/data, with the colours and videos of its four shifts.")
     log_images: bool = setting(True, "Send images and a rollout to TensorBoard at each evaluation.")
 
 

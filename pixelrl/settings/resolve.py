@@ -27,8 +27,11 @@ from pixelrl.settings.fields import Settings
 from pixelrl.settings.options import AUXILIARIES, MOST_UPDATES_PER_STEP, OffPolicySettings
 from pixelrl.settings.presets import PRESETS, Preset, Values, implied_by
 from pixelrl.settings.tasks import parse_task
+from pixelrl.settings.visual_shifts import GB_EPISODES, GB_MODES, parse_shifts
 
 OPERATIONAL = Config.model_fields.keys() - Experiment.model_fields.keys()
+TRAINED_TEMPERATURE = 0.005
+"""About where a run ends. The usual start would make a trained policy random again."""
 
 
 def resolve(given: Mapping[str, Any], presets: Mapping[str, Preset] = PRESETS) -> Config:
@@ -50,6 +53,10 @@ def with_defaults(given: Values, presets: Mapping[str, Preset] = PRESETS) -> Val
     preset = presets[given.get("preset", PLAIN["preset"])]
     if given.get("demonstrations"):  # they take the place of the random warm-up
         given = {"warmup_frames": 0} | given
+    if given.get("init_from"):
+        given = {"temperature": TRAINED_TEMPERATURE} | given
+    if any(shift.has(GB_MODES) for shift in parse_shifts(given.get("eval_shifts", ""))):
+        given = {"eval_episodes": GB_EPISODES} | given
     values = _preset_values(preset, given) | given
     if "prediction" in auxiliary_names(given.get("auxiliary", "")) and "prediction_weight" not in given:
         values["prediction_weight"] = values["prediction_weight"] or 1.0  # asked for, under a preset that has it off

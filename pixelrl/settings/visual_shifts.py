@@ -8,15 +8,23 @@ from pixelrl.errors import InputError, shorten, unknown
 SHIFTS = {
     "none": "the task's own scene",
     "colour": "every body and the floor change colour",
-    "color_easy": "after DMControl-GB: the body, the floor and the sky change colour a little",
-    "color_hard": "after DMControl-GB: the same, by more",
+    "color_easy": "DMControl-GB's: the body, the floor and the sky change colour a little",
+    "color_hard": "DMControl-GB's: the same, by twice as much",
+    "paint_easy": "each level of the body's, the floor's and the sky's colours moves by up to 0.2",
+    "paint_hard": "the same, by up to 0.5",
     "camera": "the camera moves, turns and zooms",
     "light": "the lights change direction, strength and tint",
     "background": "a moving picture shows through the sky and the floor",
-    "video_easy": "after DMControl-GB: a video from --backgrounds replaces the sky",
-    "video_hard": "after DMControl-GB: it replaces the floor too",
+    "video_easy": "DMControl-GB's: each video in turn replaces the sky",
+    "video_hard": "DMControl-GB's: it replaces the floor too",
+    "clips_easy": "the start of a random video from --backgrounds replaces the sky",
+    "clips_hard": "it replaces the floor too",
 }
-PALETTES, VIDEOS = ("color_easy", "color_hard"), ("video_easy", "video_hard")
+GB_COLOURS, GB_VIDEOS = ("color_easy", "color_hard"), ("video_easy", "video_hard")
+GB_MODES = GB_COLOURS + GB_VIDEOS
+GB_EPISODES = 30
+"""DMControl-GB scores a policy on this many."""
+PALETTES, VIDEOS = (*GB_COLOURS, "paint_easy", "paint_hard"), (*GB_VIDEOS, "clips_easy", "clips_hard")
 WITH_PICTURES = ("background", *VIDEOS)
 DEFAULT_INTENSITY = 0.5
 

@@ -12,11 +12,12 @@ from safetensors import SafetensorError, safe_open
 
 from pixelrl.errors import InputError
 from pixelrl.migrate.policies import migrated_header
+from pixelrl.migrate.scores import RENAMED, migrated_shifts
 from pixelrl.migrate.settings import migrated
 from pixelrl.settings.config import Config
 from pixelrl.settings.files import check_version, read_mapping
 from pixelrl.settings.resolve import as_stored
-from pixelrl.support.files import read_rows
+from pixelrl.support.files import csv_text, read_rows, write_atomically
 
 POLICY_KEY = "pixelrl"
 EPISODE_COLUMNS = ("frames", "shift", "episode", "return")
@@ -70,6 +71,20 @@ class RunFolder:
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
             raise InputError(f"{path} is damaged. Delete it: a resume writes it again.") from None
         return meta
+
+    def evaluations(self, table: str) -> list[dict[str, str]]:
+        """The rows of eval.csv or eval_episodes.csv, with each shift under today's name."""
+        rows = read_rows(self.path / table)
+        if any(name in (row.get("shift") or "") for row in rows for name in RENAMED):
+            _, version = read_mapping(self.path / "config.yaml")
+            return [row | {"shift": migrated_shifts(row["shift"], version)} for row in rows]
+        return rows
+
+    def rewrite_evaluations(self) -> None:
+        """Call this before writing config.yaml in today's format, as that says how their rows are read."""
+        for table in ("eval.csv", "eval_episodes.csv"):
+            if (rows := self.evaluations(table)) != read_rows(self.path / table):
+                write_atomically(self.path / table, csv_text([list(rows[0]), *(list(row.values()) for row in rows)]))
 
     def latest(self, table: str, column: str) -> float | None:
         """A value in the last row of one of the run's CSV files. None if that row is missing or half written."""

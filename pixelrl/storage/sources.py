@@ -10,8 +10,9 @@ from pixelrl.migrate.studies import migrated_sources
 from pixelrl.settings.config import Config
 from pixelrl.settings.expression import parse, walk
 from pixelrl.settings.own_code import CLASS_SETTINGS, imports
-from pixelrl.settings.visual_shifts import WITH_PICTURES, VisualShift
+from pixelrl.settings.visual_shifts import GB_COLOURS, VisualShift
 from pixelrl.storage.own_modules import own_files
+from pixelrl.storage.scores import scene
 from pixelrl.support.clip_files import clip_files
 from pixelrl.support.plugins import import_module
 from pixelrl.support.terminal import note
@@ -114,8 +115,10 @@ def shared_pictures(names: tuple[tuple[str, str], ...], backgrounds: str) -> dic
     return {name: len(shared) for name in folders if (shared := tested.intersection(_file_checksums(name)))}
 
 
-def warn_of_shared_pictures(config: Config, shifts: Sequence[VisualShift]) -> None:
-    """A test on pictures that training showed is no test of generalisation."""
-    if config.backgrounds and any(shift.has(WITH_PICTURES) for shift in shifts):
-        for name, count in shared_pictures(source_names(config), config.backgrounds).items():
-            note(f"Warning: training shows {count} of the files in {config.backgrounds} too, from {name}.")
+def remark_on_tests(config: Config, shifts: Sequence[VisualShift]) -> None:
+    """Say where a test is not what it seems. One on pictures that training showed is no test of generalisation."""
+    for folder in {scene(shift, config.backgrounds, config.gb_data).pictures for shift in shifts} - {""}:
+        for name, count in shared_pictures(source_names(config), folder).items():
+            note(f"Warning: training shows {count} of the files in {folder} too, from {name}.")
+    if not config.gb_data and any(shift.has(GB_COLOURS) for shift in shifts):
+        note("Colours are drawn from a distribution like DMControl-GB's. For its own, give --gb-data.")

@@ -9,7 +9,8 @@ from pixelrl.augment.compose import augmentation_of_parts
 from pixelrl.backend.compute import Compute
 from pixelrl.backend.devices import named_device
 from pixelrl.backend.transfer import CPU
-from pixelrl.build.agent import copy_encoder, input_size, own_classes
+from pixelrl.build.agent import input_size, own_classes
+from pixelrl.build.inheriting import inherit
 from pixelrl.build.memory import memory_limit, refuse_oversized_replay
 from pixelrl.build.rehearsal import check_batch, make_rehearsed_agent
 from pixelrl.envs.first_look import check_frames
@@ -20,17 +21,18 @@ from pixelrl.settings.visual_shifts import UNSHIFTED, parse_shifts
 from pixelrl.spec import EnvSpec
 from pixelrl.storage.policy_file import environment_of
 from pixelrl.storage.run_folder import RunFolder
-from pixelrl.storage.sources import warn_of_shared_pictures
+from pixelrl.storage.sources import remark_on_tests
 from pixelrl.study.jobs import Job
 from pixelrl.support.streams import Streams
 
 OF_THE_ENVIRONMENT = (
     "task env_args obs images vectors image_range render image_size render_size camera frame_stack agent members"
-    " state_critic eval_shifts backgrounds train_shift train_backgrounds action_repeat"
+    " state_critic eval_shifts backgrounds gb_data train_shift train_backgrounds action_repeat"
 )
 OF_THE_AUGMENTATIONS = "obs image_size aug strong_aug encoder"
 OF_THE_NETWORKS = (
-    f"{OF_THE_ENVIRONMENT} {OF_THE_AUGMENTATIONS} auxiliary encoder_from encoder_channels batch_size views"
+    f"{OF_THE_ENVIRONMENT} {OF_THE_AUGMENTATIONS} auxiliary init_from encoder_from encoder_channels batch_size views"
+    " trunk_size hidden_size layer_norm"
 )
 
 
@@ -51,7 +53,7 @@ def _device(config: Config) -> str:
 
 
 def _pictures(config: Config) -> None:
-    warn_of_shared_pictures(config, parse_shifts(config.eval_shifts))
+    remark_on_tests(config, parse_shifts(config.eval_shifts))
 
 
 def _spec(config: Config, folder: RunFolder) -> EnvSpec:
@@ -72,11 +74,9 @@ def _augmentations(config: Config, spec: EnvSpec) -> None:
 def _networks(config: Config, spec: EnvSpec, size: int, on_this_cpu: bool) -> None:
     if on_this_cpu:
         check_batch(config, spec, size, CPU)
-    if own_classes(config) or config.encoder_from:  # nothing else can fail to be built
+    if own_classes(config) or config.encoder_from or config.init_from:  # nothing else can fail to be built
         small = config.changed(batch_size=min(config.batch_size, 4))
-        agent = make_rehearsed_agent(small, spec, size, Compute(CPU), Streams(0))
-        if config.encoder_from:
-            copy_encoder(config.encoder_from, agent)
+        inherit(config, make_rehearsed_agent(small, spec, size, Compute(CPU), Streams(0)))
 
 
 def check_jobs(jobs: Sequence[Job], local: bool) -> None:
@@ -91,18 +91,15 @@ def check_jobs(jobs: Sequence[Job], local: bool) -> None:
         return tried[key]
 
     for job in jobs:
-        config = (
-            job.config.changed(encoder_from="")
-            if job.config.encoder_from and job.folder.policy.exists()
-            else job.config
-        )
+        # A run that has begun no longer needs the one that it started from.
+        config = job.config.changed(init_from="", encoder_from="") if job.folder.policy.exists() else job.config
         try:
             on_this_cpu = local and once("device", _device, config) == "cpu"
             size, spec = (
                 once(OF_THE_AUGMENTATIONS, input_size, config),
                 once(OF_THE_ENVIRONMENT, _spec, config, job.folder),
             )
-            once("aug strong_aug train_backgrounds eval_shifts backgrounds", _pictures, config)
+            once("aug strong_aug train_backgrounds eval_shifts backgrounds gb_data", _pictures, config)
             once(f"{OF_THE_ENVIRONMENT} aug strong_aug", _augmentations, config, spec)
             once(OF_THE_NETWORKS, _networks, config, spec, size, on_this_cpu)
             if on_this_cpu:

@@ -46,11 +46,11 @@ class Job:
 
     def unscored(self) -> list[VisualShift]:
         """The shifts under which its trained policy has played fewer episodes than the grid now asks for."""
-        config, played = self.config, last_returns(self.folder, self.folder.config().backgrounds)
+        config, stored = self.config, self.folder.config()
+        played = last_returns(self.folder, stored.backgrounds, stored.gb_data)
         wanted = dict.fromkeys([UNSHIFTED, *parse_shifts(config.eval_shifts)])
-        return [
-            shift for shift in wanted if len(played.get(scene(shift, config.backgrounds), ())) < config.eval_episodes
-        ]
+        scenes = {shift: scene(shift, config.backgrounds, config.gb_data) for shift in wanted}
+        return [shift for shift, shown in scenes.items() if len(played.get(shown, ())) < config.eval_episodes]
 
     def other_logging(self) -> str:
         """How a trained run's logs differ from what the grid now asks for. Its weights are the same either way."""

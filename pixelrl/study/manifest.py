@@ -59,6 +59,7 @@ def write_manifest(study: Path, jobs: Sequence[Job], presets: dict[str, Preset],
             "episodes": job.config.eval_episodes,
             "shifts": job.config.eval_shifts,
             "backgrounds": job.config.backgrounds,
+            "gb_data": job.config.gb_data,
             "remark": job.other_logging(),
         }
         for job in jobs

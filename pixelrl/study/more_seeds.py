@@ -37,7 +37,7 @@ def next_round(study: Path, added_seeds: Mapping[str, int], workers: int) -> dic
     A round has one seed for each open arm, or as many as keep the workers busy. The baseline keeps up with them all.
     """
     summary = Summary(read_study(study), None, looks_as_it_goes=True)
-    asked = {"none", *(shift for run in summary.runs for shift in run.shifts.split(","))}
+    asked = {label for run in summary.runs for label in run.asked}
     room = {
         arm: MOST_SEEDS - comparison.seeds
         for measure, by_arm in compare(summary).items()

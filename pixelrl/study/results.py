@@ -11,6 +11,7 @@ from pixelrl.errors import InputError, shorten
 from pixelrl.migrate.studies import updates_computed_by
 from pixelrl.settings.config import Config
 from pixelrl.settings.presets import Values
+from pixelrl.settings.visual_shifts import GB_COLOURS
 from pixelrl.storage import sources
 from pixelrl.storage.run_folder import RunFolder, find_runs
 from pixelrl.storage.scores import Scene, last_returns, scene
@@ -35,9 +36,10 @@ class Run:
     episodes: int | None = None
     shifts: str = "none"
     backgrounds: str | None = None
-    """`episodes`, `shifts` and `backgrounds` say how the grid wants the run scored."""
-    own_backgrounds: str = ""
-    """Those that training scored it on."""
+    gb_data: str = ""
+    """Those four say how the grid wants the run scored."""
+    own_folders: tuple[str, str] = ("", "")
+    """The `backgrounds` and the `gb_data` that training scored it on."""
     stale: str = ""
     """Why it is of another experiment than the study's other runs, if it is."""
     remark: str = ""
@@ -55,6 +57,8 @@ class Run:
     updates: str = ""
     scores: dict[str, float] = field(default_factory=dict)
     """At the budget, for each shift."""
+    asked: set[str] = field(default_factory=set)
+    """Those of the scores that the grid asks for."""
     success_rate: float | None = None
     pictures: dict[str, Path] = field(default_factory=dict)
     training: Array = field(default_factory=lambda: np.zeros((0, 3)))
@@ -67,7 +71,7 @@ def _settings(config: Config) -> Values:
 
 
 def _take_config(run: Run, config: Config) -> Run:
-    run.pixels, run.own_backgrounds, run.settings = config.pixels, config.backgrounds, _settings(config)
+    run.pixels, run.settings, run.own_folders = config.pixels, _settings(config), (config.backgrounds, config.gb_data)
     run.checksums, run.source_names = sources.recorded(run.folder.meta()), sources.source_names(config)
     if ("folder", "") not in run.source_names:  # it has no overlay without a folder
         run.checksums.pop(sources.OWN_PICTURES, None)
@@ -123,11 +127,15 @@ def _curve(rows: list[dict[str, str]], column: str) -> Array:
     return np.array([(row["frames"], row["seconds"], row[column]) for row in rows], float).reshape(-1, 3) / [1, 60, 1]
 
 
-def _label(shown: Scene, usual_backgrounds: str) -> str:
+def _label(shown: Scene, usual: Scene) -> str:
     """The shift, and in brackets what else is unusual about the scene."""
     unusual = []
-    if shown.backgrounds != scene(shown.shift, usual_backgrounds).backgrounds:
-        unusual.append(shown.backgrounds or "procedural")
+    if shown.gb_data and shown.gb_data != usual.gb_data:
+        unusual.append(shown.gb_data)
+    elif shown.pictures != usual.pictures:
+        unusual.append(shown.pictures or "procedural")
+    if not shown.gb_data and any(kind in shown.shift for kind in GB_COLOURS):
+        unusual.append("drawn colours")
     if shown.render:
         unusual.append(shown.render)
     return f"{shown.shift} ({', '.join(unusual)})" if unusual else shown.shift
@@ -147,12 +155,14 @@ def _read(run: Run) -> None:
         run.status = "failed" if (folder / FAILED).exists() else "unfinished" if folder.holds_run() else "missing"
         return
     run.status, run.success_rate = "finished", folder.latest("eval.csv", "success_rate")
-    for shown, returns in last_returns(folder, run.own_backgrounds).items():
-        label = _label(shown, run.own_backgrounds if run.backgrounds is None else run.backgrounds)
+    usual_folders = run.own_folders if run.backgrounds is None else (run.backgrounds, run.gb_data)
+    for shown, returns in last_returns(folder, *run.own_folders).items():
+        label = _label(shown, usual := scene(shown.shift, *usual_folders))
         run.pictures[label] = shown.picture_in(folder)
-        if shown.backgrounds:
-            run.tested_on[label] = shown.backgrounds
-        asked = label in ("none", *run.shifts.split(","))
+        if shown.pictures:
+            run.tested_on[label] = shown.pictures
+        if asked := shown == usual and shown.shift in ("none", *run.shifts.split(",")):
+            run.asked.add(label)
         run.scores[label] = float(np.mean(returns[: run.episodes if asked else None]))
         if asked and len(returns) < (run.episodes or 0):
             run.remark = "; ".join(filter(None, [run.remark, f"{label} has only {len(returns)} episodes"]))

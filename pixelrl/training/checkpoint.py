@@ -6,6 +6,7 @@ The last two are kept, and share the replay's older chunks.
 
 import json
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
@@ -34,6 +35,36 @@ def _checksum(body: dict[str, Any]) -> int:
     return zlib.crc32(json.dumps(body, sort_keys=True).encode())
 
 
+def _read_file(folder: Path, entry: dict[str, Any]) -> dict[str, Tensor]:
+    path = folder / Path(entry["file"]).name
+    if not path.exists() or zlib.crc32(data := path.read_bytes()) != entry["checksum"]:
+        raise DamagedError(path.name)
+    return load(data)
+
+
+def _read_manifest(path: Path) -> dict[str, Any]:
+    try:
+        manifest = json.loads(path.read_bytes())
+        version, checksum = manifest["format_version"], manifest.pop("checksum")
+    except (ValueError, KeyError, TypeError):
+        raise DamagedError(path.name) from None
+    if checksum != _checksum(manifest):
+        raise DamagedError(path.name)
+    return migrate.manifest(manifest, check_version(version, path))
+
+
+def _manifests(folder: Path) -> list[Path]:
+    return sorted(folder.glob("manifest-*.json"), reverse=True)
+
+
+def newest_agent(folder: Path) -> tuple[dict[str, Any], dict[str, Tensor]] | None:
+    """The manifest and the agent's tensors of the newest checkpoint in which those two are whole."""
+    for path in _manifests(folder):
+        with suppress(DamagedError):
+            return (manifest := _read_manifest(path)), _read_file(folder, manifest["agent"])
+    return None
+
+
 @dataclass
 class Checkpoints:
     folder: Path
@@ -47,12 +78,6 @@ class Checkpoints:
         data = save(tensors, metadata={"format_version": str(FORMAT_VERSION)})
         write_atomically(self.folder / name, data)
         return {"file": name, "checksum": zlib.crc32(data)}
-
-    def _read(self, entry: dict[str, Any]) -> dict[str, Tensor]:
-        path = self.folder / Path(entry["file"]).name
-        if not path.exists() or zlib.crc32(data := path.read_bytes()) != entry["checksum"]:
-            raise DamagedError(path.name)
-        return load(data)
 
     @staticmethod
     def _files(manifest: dict[str, Any]) -> set[str]:
@@ -93,29 +118,22 @@ class Checkpoints:
                     path.unlink()
 
     def _open(self, path: Path, salvaging: bool) -> None:
-        try:
-            manifest = json.loads(path.read_bytes())
-            version, checksum = manifest["format_version"], manifest.pop("checksum")
-        except (ValueError, KeyError, TypeError):
-            raise DamagedError(path.name) from None
-        if checksum != _checksum(manifest):
-            raise DamagedError(path.name)
-        manifest = migrate.manifest(manifest, version := check_version(version, path))
+        manifest = _read_manifest(path)
         refuse_changes(manifest["settings"], self.settings, self.folder.parent)  # config.yaml may have been edited
-        tensors = self._read(manifest["agent"])
+        tensors = _read_file(self.folder, manifest["agent"])
         for chunk in manifest["chunks"]:
             self._load_chunk(chunk, salvaging)
         for chunk in manifest["chunks"]:
             if chunk.get("lost"):
                 self.ring.forget(chunk["start"], chunk["stop"])
-        self.agent.networks.restore(migrate.agent_tensors(tensors, version, self.agent))
+        self.agent.networks.restore(migrate.agent_tensors(tensors, manifest["format_version"], self.agent))
         self.manifest = manifest
 
     def _load_chunk(self, chunk: dict[str, Any], salvaging: bool) -> None:
         start, stop, columns = chunk["start"], chunk["stop"], self.ring.columns()
         if not chunk.get("lost"):
             try:
-                return self.ring.load(start, migrate.replay_chunk(self._read(chunk), columns))
+                return self.ring.load(start, migrate.replay_chunk(_read_file(self.folder, chunk), columns))
             except DamagedError as error:
                 if not salvaging:
                     raise
@@ -128,7 +146,7 @@ class Checkpoints:
 
         It takes the newest checkpoint that is whole. If none is, it takes what is left of the newest one's replay.
         """
-        paths = sorted(self.folder.glob("manifest-*.json"), reverse=True)
+        paths = _manifests(self.folder)
         for salvaging, path in product((False, True), paths):
             try:
                 self._open(path, salvaging)

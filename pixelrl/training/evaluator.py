@@ -83,7 +83,7 @@ class Evaluator(Callback):
         if result.success_rate is not None:
             run.log_scalar(f"eval/success_rate{suffix}", result.success_rate)
         if run.agent.spec.images:
-            path = scene(shift, self.settings.backgrounds).picture_in(RunFolder(run.out))
+            path = scene(shift, self.settings.backgrounds, self.settings.gb_data).picture_in(RunFolder(run.out))
             write_png(path, self.envs[shift][0].picture)
         if rollout:
             logs.image(f"eval/rollout{suffix}", board_images.rollout_pictures(rollout), frames)

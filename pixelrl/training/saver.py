@@ -8,6 +8,7 @@ from typing import Any
 
 from pixelrl.errors import EnvironmentFailedError, InputError, TrainingError
 from pixelrl.settings.config import SCORING, Config
+from pixelrl.settings.resolve import as_stored
 from pixelrl.storage.policy_file import save_policy
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.support.terminal import note
@@ -51,8 +52,8 @@ class Saver(Callback):
         run.collector.repeats_episodes = not self.checkpoints.has_just_lost_steps
         run.agent.streams.restore(state["streams"])
         self.saved_at = self.snapshot_at = run.frames
-        self.log_sizes, stored = state["log_sizes"], self.checkpoints.manifest["settings"]
-        self.scoring_has_changed = any(stored[name] != getattr(self.config, name) for name in SCORING)
+        self.log_sizes, stored = state["log_sizes"], as_stored(self.checkpoints.manifest["settings"])
+        self.scoring_has_changed = any(getattr(stored, name) != getattr(self.config, name) for name in SCORING)
         note(f"Resuming at {run.frames:,} frames.")
 
     def save(self, run: Trainer) -> None:

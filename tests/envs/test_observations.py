@@ -292,7 +292,7 @@ def test_size_look_and_cameras_reach_gymnasiums_mujoco():
     with open_task(task, render="stock") as stock, open_task(task, "evaluation", camera="default,track") as lean:
         assert stock.simulator.observer.cameras.render()["default"].shape == (32, 32, 3)
         for name, env in (("stock", stock), ("lean", lean)):  # each draws after the other has
-            env.simulator.reset(3)
+            env.simulator.reset(3, episode=0)
             shown[name] = env.simulator.observe()
     with gymnasium.make("HalfCheetah-v5", render_mode="rgb_array", width=32, height=32) as plain:
         plain.reset(seed=0)

@@ -220,19 +220,20 @@ def test_shifts_combine_in_any_order_and_a_background_follows_the_camera(tmp_pat
     )
 
 
-def test_video_easy_keeps_the_floor_and_video_hard_does_not_and_both_move_with_each_action(tmp_path):
+@pytest.mark.parametrize(("easy", "hard"), [("video_easy", "video_hard"), ("clips_easy", "clips_hard")])
+def test_an_easy_video_keeps_the_floor_and_a_hard_one_does_not_and_both_move_with_each_action(tmp_path, easy, hard):
     video = cv2.VideoWriter(path := str(tmp_path / "video0.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 10, (64, 64))
     for level in (50, 150, 250):
         video.write(np.full((64, 64, 3), level, np.uint8))
     video.release()
     frames = {}
-    for shift in ("none", "video_easy", "video_hard"):
+    for shift in ("none", easy, hard):
         with open_env("cartpole-swingup", shift, render="stock", backgrounds=path) as env:
             frames[shift] = np.array([step.frame for step in play(env, 3)], int)
     sky, floor = np.s_[:, 0, 0], np.s_[:, -1, 0]
     played = pytest.approx(np.repeat([[150], [250], [50]], 3, axis=1), abs=3)
-    assert frames["video_easy"][sky] == played and frames["video_hard"][sky] == played
-    assert frames["video_hard"][floor] == played and np.array_equal(frames["video_easy"][floor], frames["none"][floor])
+    assert frames[easy][sky] == played and frames[hard][sky] == played
+    assert frames[hard][floor] == played and np.array_equal(frames[easy][floor], frames["none"][floor])
 
 
 def test_color_hard_changes_sky_floor_and_body_by_more_than_color_easy_and_anew_each_episode():

@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pytest
 import yaml
 from toys import ROOT
@@ -13,6 +15,7 @@ from pixelrl.settings.agents import PLAIN
 from pixelrl.settings.resolve import as_stored, resolve
 from pixelrl.storage.run_folder import RunFolder, find_runs, policy_header, read_config
 from pixelrl.storage.settling import read_file
+from pixelrl.study.results import read_study
 from pixelrl.support.files import read_rows
 
 FIXTURES = ROOT / "tests/fixtures"
@@ -31,6 +34,8 @@ def written(name):
 def test_a_stored_config_repeats_its_run_when_given_as_a_file(name):
     config, then = read_config(FIXTURES / name), written(name)
     del then["format_version"]
+    if "shifts" in name:
+        then |= {"train_shift": "paint_hard", "eval_shifts": "paint_easy"}
     assert then.items() <= config.model_dump().items()
     assert resolve(read_file(FIXTURES / name)[0]) == config
     assert as_stored(policy_header((FIXTURES / name).with_name("policy.safetensors"))["config"]) == config
@@ -97,3 +102,30 @@ def test_a_stored_study_repeats_nothing_and_can_be_extended(cli, name, scores):
     assert find_runs(study) == runs and [run.saved_frames() for run in runs] == [200, 160]
     assert [row["frames"] for row in read_rows(runs[0] / "eval.csv")] == ["160", "200"]
     assert [row["frames"] for row in read_rows(study / "tables/seeds.csv")] == ["200"]
+
+
+def test_scores_under_the_old_meaning_of_a_shift_keep_it_under_another_name(cli):
+    """Its release trained it under color_hard, scored it under color_easy, and later under color_hard+light."""
+    run = RunFolder(copy_of("format-2-shifts"))
+    (stored,) = read_study(run.path)
+    assert (run.config().train_shift, run.config().eval_shifts) == ("paint_hard", "paint_easy")
+    assert set(stored.scores) == {"none", "paint_easy", "paint_hard+light"}
+
+    for shift, path in stored.pictures.items():
+        then = cv2.imread(path)
+        assert pixelrl.evaluate(run.path, shift=shift).score == pytest.approx(stored.scores[shift], abs=2e-4)
+        assert np.abs(cv2.imread(path).astype(int) - then).mean() < 1
+    pixelrl.evaluate(run.path, shift="color_easy", episodes=1)
+    (both,) = read_study(run.path)
+    assert both.scores.items() > stored.scores.items() and len(set(both.pictures.values())) == 4
+
+    flags = ("--frames", 240, "--eval-shifts", "color_easy", "--eval-episodes", 1)
+    assert cli("train", "--out", run.path, "--resume", *flags)[0] == 0
+    for table in ("eval.csv", "eval_episodes.csv"):
+        assert [row["shift"] for row in read_rows(run / table)] == ["paint_easy", "none", "color_easy", "none"]
+
+
+@pytest.mark.parametrize("name", ["format-1", "format-2-cut"])
+def test_a_stored_run_gives_its_policy_and_its_critics_to_a_new_one(cli, name):
+    status, text = cli("train", "--config", FIXTURES / name / "config.yaml", "--init-from", FIXTURES / name)
+    assert status == 0 and "afresh" not in text

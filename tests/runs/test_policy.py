@@ -34,7 +34,9 @@ def test_eval_repeats_the_runs_scores_and_films_it(cartpole_run, cli):
     assert status == 0
     for row in read_rows(run / "eval.csv"):
         assert f"{row['shift']}  score {score_text(float(row['return_mean']))}" in text
-    during_training = [row | {"backgrounds": "", "render": ""} for row in read_rows(run / "eval_episodes.csv")]
+    during_training = [
+        row | {"backgrounds": "", "render": "", "gb_data": ""} for row in read_rows(run / "eval_episodes.csv")
+    ]
     assert read_rows(run / "later_episodes.csv") == during_training[::-1]
     video = cv2.VideoCapture("talk.mp4")
     assert video.get(cv2.CAP_PROP_FRAME_COUNT) == 1 + 120 // RunFolder(run).config().action_repeat
@@ -107,7 +109,7 @@ def test_a_trained_encoder_starts_another_run(cartpole_run, frozen):
     run = pixelrl.train(**CARTPOLE, seed=2, encoder_from=cartpole_run, freeze_encoder=frozen).out
     gaps = [(weights(run)[k] - v).abs().max() for k, v in weights(cartpole_run).items() if k.startswith("encoder.")]
     assert max(gaps) == 0 if frozen else 0 < max(gaps) < 0.05
-    with pytest.raises(pixelrl.InputError, match="--image-size 16"):
+    with pytest.raises(pixelrl.InputError, match="--image-size '16'"):
         pixelrl.train(encoder_from=cartpole_run)
 
 

@@ -91,7 +91,7 @@ class GymSimulator:
             self.observer = GymObserver(env, setup)
         self.parts, self.stacked_frames = self.observer.parts, self.observer.stacked_frames
 
-    def reset(self, seed: int) -> None:
+    def reset(self, seed: int, episode: int) -> None:
         with failing_as("reset"):
             self.observer.take_context()
             if self.knows_habits:

@@ -7,18 +7,11 @@ import mujoco
 import numpy as np
 
 from pixelrl.core import Array
+from pixelrl.envs.render.backdrop import Backdrop
 from pixelrl.envs.render.camera import Camera
-from pixelrl.envs.render.looks import switch_off
-from pixelrl.errors import InputError
-from pixelrl.imaging.clips import procedural_clip, read_clips
-from pixelrl.settings.visual_shifts import PALETTES, WITH_PICTURES, Change, VisualShift
-
-GROUND = (mujoco.mjtGeom.mjGEOM_PLANE, mujoco.mjtGeom.mjGEOM_HFIELD)
-FRAMES_PER_PICTURE = 4
-PROCEDURAL_LENGTH = 50
-# The suite's own colours that DMControl-GB changes: the floor's two, the body's and the sky's.
-USUAL_PALETTE = np.array([[0.1, 0.2, 0.3], [0.2, 0.3, 0.4], [0.7, 0.5, 0.3], [0.4, 0.6, 0.8]])
-PALETTE_REACH = {"color_easy": 0.2, "color_hard": 0.5}
+from pixelrl.imaging.palettes import USUAL_PALETTE, Draw, palette_draw
+from pixelrl.settings.environment import EnvSetup
+from pixelrl.settings.visual_shifts import PALETTES, WITH_PICTURES, VisualShift
 
 
 def rotation(vector: Array) -> Array:
@@ -78,14 +71,12 @@ class LightShift(SceneEdit):
 
 
 class PaletteShift(SceneEdit):
-    """Each level of the four colours moves by up to `intensity`."""
-
-    def __init__(self, intensity: float) -> None:
-        super().__init__(intensity)
+    def __init__(self, draw: Draw) -> None:
+        self.draw = draw
         self.usual: dict[str, Array] = {}
 
     def begin(self, rng: np.random.Generator, camera: Camera) -> None:
-        dark, light, self.body, sky = (USUAL_PALETTE + self.intensity * rng.uniform(-1, 1, (4, 3))).clip(0, 1)
+        dark, light, self.body, sky = self.draw(rng).clip(0, 1)
         self.material = mujoco.mj_name2id(camera.model.ptr, mujoco.mjtObj.mjOBJ_MATERIAL, "self")
         if (grid := self._usual(camera, "grid")) is not None:
             floor = grid.copy()
@@ -106,61 +97,26 @@ class PaletteShift(SceneEdit):
                 geom.rgba[:3] = self.body
 
 
-class Backdrop:
-    """A picture behind the scene: `background`, or one of DMControl-GB's videos, which advance with each action."""
-
-    def __init__(self, change: Change, size: int, source: str, action_repeat: int) -> None:
-        self.kind, self.size, self.action_repeat = change.kind, size, action_repeat
-        self.share = change.intensity if self.kind == "background" else 1.0
-        if not source and self.kind != "background":
-            raise InputError(
-                f"{self.kind} shows videos. Give DMControl-GB's folder src/env/data/{self.kind}, or your own, as"
-                " --backgrounds (--train-backgrounds in training)."
-            )
-        self.clips = read_clips(source, size) if source else []
-
-    def begin(self, rng: np.random.Generator) -> None:
-        if self.clips:
-            self.clip = self.clips[rng.integers(len(self.clips))]
-        else:
-            self.clip = procedural_clip(rng, self.size, PROCEDURAL_LENGTH)
-
-    def whiten(self, scene: Any) -> None:
-        """Make the foreground white and all else black. A pixel's level then says how much of it is covered."""
-        switch_off(scene, ("SKYBOX", "HAZE", "FOG", "SHADOW", "REFLECTION"))
-        for geom in scene.geoms:
-            geom.matid = geom.texid = -1
-            geom.emission = 1
-            geom.rgba[:3] = 1
-            if geom.type in GROUND and self.kind != "video_easy":
-                geom.type = mujoco.mjtGeom.mjGEOM_NONE
-
-    def picture(self, frames: int) -> Array:
-        length = len(self.clip)
-        if self.kind != "background":
-            return np.asarray(self.clip[frames // self.action_repeat % length])
-        position = frames // FRAMES_PER_PICTURE % (2 * length)
-        return np.asarray(self.clip[min(position, 2 * length - 1 - position)])  # forwards, then backwards
-
-
-EDITS = {"colour": ColourShift, "camera": CameraShift, "light": LightShift} | dict.fromkeys(PALETTES, PaletteShift)
+EDITS = {"colour": ColourShift, "camera": CameraShift, "light": LightShift}
 
 
 class ShiftedScene:
-    def __init__(self, shift: VisualShift, size: int, backgrounds: str, action_repeat: int) -> None:
+    def __init__(self, shift: VisualShift, setup: EnvSetup) -> None:
         self.edits: list[SceneEdit] = []
         self.backdrop = None
         for change in shift.changes:
             if change.kind in WITH_PICTURES:
-                self.backdrop = Backdrop(change, size, backgrounds, action_repeat)
+                self.backdrop = Backdrop(change, setup)
+            elif change.kind in PALETTES:
+                self.edits.append(PaletteShift(palette_draw(change.kind, setup.gb_data)))
             elif change.intensity:
-                self.edits.append(EDITS[change.kind](PALETTE_REACH.get(change.kind, change.intensity)))
+                self.edits.append(EDITS[change.kind](change.intensity))
 
-    def begin(self, rng: np.random.Generator, camera: Camera) -> None:
+    def begin(self, rng: np.random.Generator, episode: int, camera: Camera) -> None:
         for each in self.edits:
             each.begin(rng, camera)
         if self.backdrop:
-            self.backdrop.begin(rng)
+            self.backdrop.begin(rng, episode)
 
     def render(self, camera: Camera, frames: int) -> Array:
         edits = [each.edit for each in self.edits]

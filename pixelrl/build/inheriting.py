@@ -1,0 +1,95 @@
+"""Starting from another run: from its encoder, or from its whole policy and its critics."""
+
+from pathlib import Path
+
+from torch import Tensor, nn
+
+from pixelrl.agents.agent import Agent
+from pixelrl.errors import InputError
+from pixelrl.migrate.checkpoints import agent_tensors
+from pixelrl.networks.actors import Temperature
+from pixelrl.replay.reward_scale import RewardScale
+from pixelrl.settings.config import Config
+from pixelrl.settings.conversion import flag
+from pixelrl.storage.policy_file import StoredPolicy, read_policy
+from pixelrl.storage.run_folder import policy_path
+from pixelrl.support.terminal import note
+from pixelrl.training.checkpoint import newest_agent
+
+SHAPE_THE_ENCODER = ("obs", "encoder", "encoder_channels", "image_size", "frame_stack", "aug")
+SHAPE_THE_POLICY = ("agent", *SHAPE_THE_ENCODER, "trunk_size", "hidden_size", "layer_norm")
+
+
+def _below(name: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {key.removeprefix(f"{name}."): each for key, each in tensors.items() if key.startswith(f"{name}.")}
+
+
+def _fits(weights: dict[str, Tensor], module: nn.Module) -> bool:
+    return {k: v.shape for k, v in weights.items()} == {k: v.shape for k, v in module.state_dict().items()}
+
+
+def _flags(stored: StoredPolicy, names: tuple[str, ...]) -> str:
+    return " ".join(f"{flag(name)} '{getattr(stored.config, name)}'" for name in names)
+
+
+def _copy_encoder(run: str, agent: Agent) -> None:
+    stored = read_policy(policy_path(run))
+    if not _fits(weights := _below("encoder", stored.weights), agent.encoder):
+        raise InputError(
+            f"The encoder of {run} has another shape. It was trained with {_flags(stored, SHAPE_THE_ENCODER)},"
+            f" and saw {stored.spec.describe()}: use the same."
+        )
+    agent.encoder.load_state_dict(weights)
+
+
+def _copy_policy(run: str, agent: Agent) -> None:
+    stored = read_policy(policy_path(run))
+    then, now = stored.spec, agent.spec
+    if (then.actions, then.low, then.high) != (now.actions, now.low, now.high):
+        raise InputError(
+            f"{run} acts between {then.low} and {then.high}, and this run between {now.low} and {now.high}, or its"
+            " actions are of another kind. To start from its encoder alone, use --encoder-from."
+        )
+    if not _fits(stored.weights, agent.policy):
+        raise InputError(
+            f"The policy of {run} has another shape. It was trained with {_flags(stored, SHAPE_THE_POLICY)},"
+            f" and saw {then.describe()}: use the same."
+        )
+    agent.policy.load_state_dict(stored.weights)
+
+
+def _copy_critics(run: str, agent: Agent) -> RewardScale | None:
+    """All that learns beside the policy, if the run still has it. The temperature is a setting of the new run."""
+    if not (checkpoint := newest_agent(Path(run).expanduser() / "checkpoint")):
+        return None
+    manifest, tensors = checkpoint
+    networks = agent.networks
+    try:
+        tensors = agent_tensors(tensors, manifest["format_version"], agent)
+    except (KeyError, RuntimeError):  # format 1 is split by this agent's shapes, and they are not its own
+        return None
+    others = networks.optimisers.keys() - networks.trained_within(agent.policy)
+    for name, part in networks.parts().items():
+        if name in others and isinstance(part, nn.Module) and not isinstance(part, Temperature):
+            weights = {key: each for key, each in _below(name, tensors).items() if not key.startswith("adam.")}
+            if _fits(weights, part):
+                part.load_state_dict(weights)
+            else:
+                note(f"{run} has no {name} of this run's shape, so that starts afresh.")
+    return RewardScale(**manifest["loop"]["learner"]["reward_scale"])
+
+
+def inherit(config: Config, agent: Agent) -> RewardScale | None:
+    """Load what --encoder-from or --init-from names. It returns the units of any values that came with that."""
+    scale = None
+    if config.encoder_from:
+        _copy_encoder(config.encoder_from, agent)
+    elif config.init_from:
+        _copy_policy(config.init_from, agent)
+        if not (scale := _copy_critics(config.init_from, agent)):
+            note(f"{config.init_from} has no checkpoint that fits, so the critics start afresh.")
+    else:
+        return None
+    agent.networks.catch_up()
+    agent.refresh_acting()
+    return scale

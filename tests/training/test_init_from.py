@@ -1,0 +1,109 @@
+"""Going on from another run's policy."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from toys import CARTPOLE, TINY, Spot, flat, for_agent, grid_file, same_weights
+
+import pixelrl
+from pixelrl.agents import agent as agents
+from pixelrl.settings.agents import AGENTS
+from pixelrl.training.checkpoint import newest_agent
+
+
+class AtTheStart(pixelrl.Callback):
+    def on_start(self, run):
+        self.tensors = {name: each.clone() for name, each in run.agent.networks.tensors().items()}
+        self.reward_scale = vars(run.learner.writer.reward_scale).copy()
+
+
+def started(source, **settings):
+    pixelrl.train(**CARTPOLE | settings, seed=2, init_from=source, callbacks=[start := AtTheStart()])
+    return start.tensors
+
+
+def equal_below(tensors, name, stored, stored_name=None):
+    keys = [key.removeprefix(name) for key in tensors if key.startswith(f"{name}.") and ".adam." not in key]
+    return bool(keys) and all(torch.equal(tensors[name + key], stored[(stored_name or name) + key]) for key in keys)
+
+
+def test_a_new_task_starts_with_the_policy_and_the_critics(cartpole_run):
+    _, stored = newest_agent(cartpole_run / "checkpoint")
+    tensors = started(cartpole_run, task="cartpole-balance", temperature=0.5)
+    assert all(equal_below(tensors, name, stored) for name in ("encoder", "actor", "critic", "predictor"))
+    for copy, source in {"momentum": "encoder", "target_critic": "critic", "acting.head": "actor"}.items():
+        assert equal_below(tensors, copy, stored, source)
+    assert tensors["temperature.log"].exp() == pytest.approx(0.5) and tensors["critic.adam.steps"] == 0
+
+
+@pytest.mark.parametrize("lack", ["a policy file", "no checkpoint", "other critics"])
+def test_without_critics_that_fit_it_takes_the_policy_and_says_so(cartpole_run, capsys, lack):
+    source, (_, stored) = Path(shutil.copytree(cartpole_run, "source")), newest_agent(cartpole_run / "checkpoint")
+    if lack == "no checkpoint":
+        shutil.rmtree(source / "checkpoint")
+    source = source / "policy.safetensors" if lack == "a policy file" else source
+    tensors = started(source, critics=3 if lack == "other critics" else 2)
+    assert equal_below(tensors, "actor", stored) and not equal_below(tensors, "critic", stored)
+    assert "afresh" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("agent", [name for name in AGENTS if name != "maddpg"])
+def test_any_agent_acts_with_the_policy_from_its_first_step_and_keeps_it_at_first(agent, monkeypatch):
+    settings = for_agent(agent, **CARTPOLE, rollout_steps=16)
+    source = pixelrl.train(**settings).out
+    acted, act = [], agents.Agent.act
+    monkeypatch.setattr(agents.Agent, "act", lambda *given: acted.append(given[2]) or act(*given))
+    assert same_weights(source, pixelrl.train(**settings, seed=2, init_from=source).out)
+    assert set(acted) >= set(range(0, 400, 8)), "the frames at which it acted"
+
+
+def test_the_critics_learn_while_the_policy_waits_and_then_it_learns_too(cartpole_run, monkeypatch):
+    monkeypatch.setattr(agents, "UPDATES_HELD", 20)
+
+    class Watching(pixelrl.Callback):
+        seen = {}  # noqa: RUF012
+
+        def on_step(self, run):
+            self.seen[run.agent.updates] = flat(run.agent.policy), flat(run.agent.critic)
+
+    pixelrl.train(**CARTPOLE | {"frames": 800}, init_from=cartpole_run, callbacks=[Watching()])
+    policy, critic = Watching.seen.pop(0)
+    assert min(Watching.seen) <= 20 < max(Watching.seen)
+    for updates, (policy_then, critic_then) in Watching.seen.items():
+        assert torch.equal(policy, policy_then) == (updates <= 21) and not torch.equal(critic, critic_then)
+
+
+def test_the_critics_keep_the_units_of_their_rewards():
+    settings = TINY | {"frames": 60, "warmup_frames": 20}
+    source = pixelrl.train(Spot, **settings).out
+    pixelrl.train(Spot, **settings, init_from=source, callbacks=[start := AtTheStart()])
+    assert start.reward_scale == newest_agent(source / "checkpoint")[0]["loop"]["learner"]["reward_scale"]
+    assert start.reward_scale["count"] and np.isfinite(start.reward_scale["squares"])
+
+
+def test_it_resumes_exactly_after_the_source_has_gone(cartpole_run, monkeypatch):
+    monkeypatch.setattr(agents, "UPDATES_HELD", 10)
+
+    class Stopping(pixelrl.Callback):
+        def on_step(self, run):
+            return run.frames >= 500
+
+    settings = CARTPOLE | {"frames": 800, "init_from": shutil.copytree(cartpole_run, "source")}
+    whole, cut = pixelrl.train(**settings).out, pixelrl.train(**settings, callbacks=[Stopping()]).out
+    shutil.rmtree("source")
+    pixelrl.train(out=cut, resume=True)
+    assert same_weights(whole, cut) and not same_weights(whole, cartpole_run)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"), [({"hidden_size": 32}, "--hidden-size '16'"), ({"task": "reacher-easy"}, "--encoder-from")]
+)
+def test_a_policy_that_does_not_fit_is_refused_before_anything_is_written(cli, cartpole_run, change, message):
+    settings = CARTPOLE | change | {"init_from": str(cartpole_run)}
+    with pytest.raises(pixelrl.InputError, match=message):
+        pixelrl.train(**settings)
+    status, text = cli("ablate", grid_file(base=settings, grid={"seed": [1, 2]}), "--out", "runs")
+    assert status == 2 and message in text and not Path("runs").exists()
