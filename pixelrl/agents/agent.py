@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from pixelrl.agents.auxiliary import Auxiliary
 from pixelrl.agents.critics import regression
 from pixelrl.agents.exploration import HeldNoise
+from pixelrl.agents.inheritance import Inheritance
 from pixelrl.backend.compute import Compute
 from pixelrl.backend.kernels import in_use
 from pixelrl.backend.precision import products_in
@@ -36,8 +37,6 @@ from pixelrl.spec import EnvSpec, Observed
 from pixelrl.support.streams import Streams
 
 FINAL_LR_SHARE = 0.1
-UPDATES_HELD, UPDATES_RISING = 500, 1500
-"""A policy from --init-from stays as it is while its critics learn what it earns here, and then gathers pace."""
 DECIDE_HOW_IT_ACTS = ("build", "explore", "exploration_noise", "begin_episode", "act")
 OPTION_TYPES = {bool, int, float, str}
 
@@ -72,6 +71,7 @@ class CriticLoss(NamedTuple):
 class Due(NamedTuple):
     actor: bool
     targets: bool
+    anchor: bool = False
 
 
 class Outcome(NamedTuple):
@@ -106,8 +106,8 @@ class Agent(ABC):
         self._held_noise = None
         if isinstance(self.settings, ActorCritic) and self.settings.noise_hold > 1:
             self._held_noise = HeldNoise(self.networks, setup.envs, self.spec.action_size, self.settings.noise_hold)
+        self.inheritance = Inheritance(self.networks, self.policy) if setup.networks.init_from else None
         self.networks.refuse_strays(self)
-        self._inherited = self.networks.trained_within(self.policy) if setup.networks.init_from else set()
 
         self.all_needs = reduce(or_, [auxiliary.needs for auxiliary in self.auxiliaries], self.needs)
         self.actor_every = self.settings.actor_every if isinstance(self.settings, ActorDelay) else 1
@@ -161,8 +161,8 @@ class Agent(ABC):
         """Called before each update. A value that changes with time is best written into a tensor here, in place."""
         learning = self.setup.learning
         fallen = min(max(2 * frames / learning.lr_decay_frames - 1, 0), 1) if learning.lr_decay_frames else 0
-        risen = min(max((self.updates - UPDATES_HELD) / UPDATES_RISING, 0), 1)
-        self.networks.schedule(learning.lr * (1 - fallen * (1 - FINAL_LR_SHARE)), self._inherited, risen)
+        slowed = (self.inheritance.network_names, self.inheritance.lr_share(self.updates)) if self.inheritance else ()
+        self.networks.schedule(learning.lr * (1 - fallen * (1 - FINAL_LR_SHARE)), *slowed)
 
     def begin_episode(self, lane: int) -> None:  # noqa: B027
         """Only agents whose exploration noise is correlated in time have something to do here."""
@@ -221,6 +221,8 @@ class Agent(ABC):
                 with self.precision():
                     own_batch = batch.looking_ahead(self.needs.future_steps)
                     loss, more = actor_loss(own_batch, features, noise[-2:].flatten(0, 1))
+                    if due.anchor and self.inheritance:
+                        loss = self.inheritance.anchored(loss, batch.obs[0])
                 descend(loss, networks.trained_by["actor"])
                 metrics |= more
         if due.targets:
@@ -235,7 +237,8 @@ class Agent(ABC):
         self.notice(batch.obs)
         shape = (len(batch.next_obs) + 2, len(batch.action), self.spec.action_size)
         noise = to_device(self.streams["update"].standard_normal(shape, dtype=np.float32), self.compute.device)
-        due = Due(self.updates % self.actor_every == 0, self.updates % self.settings.target_every == 0)
+        anchor = bool(self.inheritance and self.inheritance.loosen(self.updates))
+        due = Due(self.updates % self.actor_every == 0, self.updates % self.settings.target_every == 0, anchor)
         self.updates += 1
         step = partial(self.step, due, self.compute.compiles and not self.networks.hooked())
         names, values, errors, images = self.run((due, batch.obs.shape), step, batch, noise)

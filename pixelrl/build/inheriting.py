@@ -1,5 +1,6 @@
 """Starting from another run: from its encoder, or from its whole policy and its critics."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from torch import Tensor, nn
@@ -58,25 +59,28 @@ def _copy_policy(run: str, agent: Agent) -> None:
     agent.policy.load_state_dict(stored.weights)
 
 
-def _copy_critics(run: str, agent: Agent) -> RewardScale | None:
-    """All that learns beside the policy, if the run still has it. The temperature is a setting of the new run."""
-    if not (checkpoint := newest_agent(Path(run).expanduser() / "checkpoint")):
-        return None
-    manifest, tensors = checkpoint
-    networks = agent.networks
-    try:
-        tensors = agent_tensors(tensors, manifest["format_version"], agent)
-    except (KeyError, RuntimeError):  # format 1 is split by this agent's shapes, and they are not its own
-        return None
-    others = networks.optimisers.keys() - networks.trained_within(agent.policy)
+def _stored_networks(run: str, agent: Agent) -> tuple[dict[str, Tensor], RewardScale | None]:
+    """From the run's checkpoint, if it still has one, with the units of its critics' values."""
+    if checkpoint := newest_agent(Path(run).expanduser() / "checkpoint"):
+        manifest, tensors = checkpoint
+        scale = RewardScale(**manifest["loop"]["learner"]["reward_scale"])
+        with suppress(KeyError, RuntimeError):  # format 1 is split by this agent's shapes, which may not be its own
+            return agent_tensors(tensors, manifest["format_version"], agent), scale
+    return {}, None
+
+
+def _copy_the_rest(tensors: dict[str, Tensor], agent: Agent) -> list[str]:
+    """Load what learns beside the policy, and name what could not be. The temperature is a setting of the new run."""
+    networks, lacking = agent.networks, []
+    beside = networks.optimisers.keys() - networks.trained_within(agent.policy)
     for name, part in networks.parts().items():
-        if name in others and isinstance(part, nn.Module) and not isinstance(part, Temperature):
+        if name in beside and isinstance(part, nn.Module) and not isinstance(part, Temperature):
             weights = {key: each for key, each in _below(name, tensors).items() if not key.startswith("adam.")}
             if _fits(weights, part):
                 part.load_state_dict(weights)
             else:
-                note(f"{run} has no {name} of this run's shape, so that starts afresh.")
-    return RewardScale(**manifest["loop"]["learner"]["reward_scale"])
+                lacking.append(name)
+    return lacking
 
 
 def inherit(config: Config, agent: Agent) -> RewardScale | None:
@@ -84,10 +88,12 @@ def inherit(config: Config, agent: Agent) -> RewardScale | None:
     scale = None
     if config.encoder_from:
         _copy_encoder(config.encoder_from, agent)
-    elif config.init_from:
+    elif agent.inheritance:
         _copy_policy(config.init_from, agent)
-        if not (scale := _copy_critics(config.init_from, agent)):
-            note(f"{config.init_from} has no checkpoint that fits, so the critics start afresh.")
+        tensors, scale = _stored_networks(config.init_from, agent)
+        if lacking := _copy_the_rest(tensors, agent):
+            note(f"{config.init_from} has no checkpoint with this run's {' and '.join(lacking)}, which start afresh.")
+        agent.inheritance.begin(critics_are_new=bool(lacking))
     else:
         return None
     agent.networks.catch_up()

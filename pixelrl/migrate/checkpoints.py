@@ -76,7 +76,7 @@ def _by_name(stored: dict[str, Tensor], agent: "Agent") -> dict[str, Tensor]:
     """In format 1 each network was one flat tensor."""
     named = {}
     for name, part in agent.networks.parts().items():
-        if name == "acting":
+        if not any(key.partition(".")[0] == name for key in stored):
             continue
         if not isinstance(part, nn.Module):
             named[name] = stored[name]

@@ -9,7 +9,8 @@ import torch
 from toys import CARTPOLE, TINY, Spot, flat, for_agent, grid_file, same_weights
 
 import pixelrl
-from pixelrl.agents import agent as agents
+from pixelrl.agents import inheritance
+from pixelrl.agents.agent import Agent
 from pixelrl.settings.agents import AGENTS
 from pixelrl.training.checkpoint import newest_agent
 
@@ -50,18 +51,19 @@ def test_without_critics_that_fit_it_takes_the_policy_and_says_so(cartpole_run, 
     assert "afresh" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("agent", [name for name in AGENTS if name != "maddpg"])
-def test_any_agent_acts_with_the_policy_from_its_first_step_and_keeps_it_at_first(agent, monkeypatch):
+@pytest.mark.parametrize("agent", AGENTS)
+def test_any_agent_acts_with_the_policy_from_its_first_step_and_keeps_it_while_new_critics_learn(agent, monkeypatch):
     settings = for_agent(agent, **CARTPOLE, rollout_steps=16)
     source = pixelrl.train(**settings).out
-    acted, act = [], agents.Agent.act
-    monkeypatch.setattr(agents.Agent, "act", lambda *given: acted.append(given[2]) or act(*given))
-    assert same_weights(source, pixelrl.train(**settings, seed=2, init_from=source).out)
+    acted, act = [], Agent.act
+    monkeypatch.setattr(Agent, "act", lambda *given: acted.append(given[2]) or act(*given))
+    assert same_weights(source, pixelrl.train(**settings, seed=2, init_from=source / "policy.safetensors").out)
     assert set(acted) >= set(range(0, 400, 8)), "the frames at which it acted"
 
 
-def test_the_critics_learn_while_the_policy_waits_and_then_it_learns_too(cartpole_run, monkeypatch):
-    monkeypatch.setattr(agents, "UPDATES_HELD", 20)
+@pytest.mark.parametrize(("source", "held"), [("policy.safetensors", 20), (".", 0)])
+def test_the_policy_waits_only_for_new_critics(cartpole_run, monkeypatch, source, held):
+    monkeypatch.setattr(inheritance, "UPDATES_HELD", 20)
 
     class Watching(pixelrl.Callback):
         seen = {}  # noqa: RUF012
@@ -69,11 +71,11 @@ def test_the_critics_learn_while_the_policy_waits_and_then_it_learns_too(cartpol
         def on_step(self, run):
             self.seen[run.agent.updates] = flat(run.agent.policy), flat(run.agent.critic)
 
-    pixelrl.train(**CARTPOLE | {"frames": 800}, init_from=cartpole_run, callbacks=[Watching()])
+    pixelrl.train(**CARTPOLE | {"frames": 800}, init_from=cartpole_run / source, callbacks=[Watching()])
     policy, critic = Watching.seen.pop(0)
     assert min(Watching.seen) <= 20 < max(Watching.seen)
     for updates, (policy_then, critic_then) in Watching.seen.items():
-        assert torch.equal(policy, policy_then) == (updates <= 21) and not torch.equal(critic, critic_then)
+        assert torch.equal(policy, policy_then) == (updates <= held + 1) and not torch.equal(critic, critic_then)
 
 
 def test_the_critics_keep_the_units_of_their_rewards():
@@ -84,14 +86,29 @@ def test_the_critics_keep_the_units_of_their_rewards():
     assert start.reward_scale["count"] and np.isfinite(start.reward_scale["squares"])
 
 
-def test_it_resumes_exactly_after_the_source_has_gone(cartpole_run, monkeypatch):
-    monkeypatch.setattr(agents, "UPDATES_HELD", 10)
+def test_new_critics_move_an_anchored_policy_less_than_a_free_one(cartpole_run, monkeypatch):
+    def drift(anchored_updates):
+        monkeypatch.setattr(inheritance, "UPDATES_ANCHORED", anchored_updates)
+        run = pixelrl.train(**CARTPOLE | {"frames": 3000}, init_from=cartpole_run / "policy.safetensors").out
+        frame = np.full((16, 16, 3), 90, np.uint8)
+        return np.abs(pixelrl.load(run).act(frame) - pixelrl.load(cartpole_run).act(frame)).item()
+
+    monkeypatch.setattr(inheritance, "UPDATES_HELD", 20)
+    monkeypatch.setattr(inheritance, "UPDATES_RISING", 1)
+    assert drift(6000) < drift(1) / 2
+
+
+@pytest.mark.parametrize("source", ["source", "source/policy.safetensors"])
+def test_it_resumes_exactly_after_the_source_has_gone(cartpole_run, monkeypatch, source):
+    monkeypatch.setattr(inheritance, "UPDATES_HELD", 10)
+    monkeypatch.setattr(inheritance, "UPDATES_ANCHORED", 20)
 
     class Stopping(pixelrl.Callback):
         def on_step(self, run):
             return run.frames >= 500
 
-    settings = CARTPOLE | {"frames": 800, "init_from": shutil.copytree(cartpole_run, "source")}
+    shutil.copytree(cartpole_run, "source")
+    settings = CARTPOLE | {"frames": 800, "init_from": source}
     whole, cut = pixelrl.train(**settings).out, pixelrl.train(**settings, callbacks=[Stopping()]).out
     shutil.rmtree("source")
     pixelrl.train(out=cut, resume=True)
