@@ -65,4 +65,5 @@ dmc100k-figures: .venv/installed
 
 .venv/installed-dev: .venv/created pyproject.toml requirements.lock
 	$(PIP) --constraint requirements.lock --editable '.[dev]'
+	$(PIP) --no-deps metaworld==3.1.2  # it asks for an older MuJoCo, and runs under ours
 	@touch $@ .venv/installed

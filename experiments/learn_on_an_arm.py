@@ -53,7 +53,9 @@ def main(seeds):
     print("task,run,seed,frames,seconds,success_rate")
     for seed in seeds:
         first = trained("demonstrated", "push", seed)
-        knocked = pixelrl.evaluate(first.out, lambda: gymnasium.make("Arm-v0", name="push-v3", camera_knocked=True))
+        knocked = pixelrl.evaluate(
+            first.out, lambda name, **_: gymnasium.make("Arm-v0", name=name, camera_knocked=True)
+        )
         print("push", "knocked", seed, 0, 0, knocked.score, sep=",", flush=True)
         until_regained = {"knocked": True, "eval_every": 500, "callbacks": [UntilRegained(first.score)]}
         trained("fine-tuned", "push", seed, init_from=first.out, **until_regained)

@@ -21,7 +21,7 @@ from pixelrl.bench import baseline, compare, peer
 from pixelrl.cli.parser import parse
 from pixelrl.settings.agents import AGENTS
 
-NEEDS_MORE = "--executor|experiments/|robotics|CarRacing|--gb-data|runs/push"
+NEEDS_MORE = "--executor|experiments/|robotics|CarRacing|--gb-data"
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -110,11 +110,17 @@ def test_a_pages_commands_run_and_its_links_lead_somewhere(cli, page):
     text, tiny = page.read_text(), TINY | {"max_episode_frames": 40}
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists(), link
+    if page.name == "robot.md":
+        pytest.importorskip("metaworld")
+        for path in ROOT.glob("examples/arm.*"):
+            shutil.copy(path, ".")
     for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         if language == "yaml":
             Path(block.split()[1]).write_text(block)
         elif language == "python":
             exec(re.sub(r"frames=[\d_]+", f"frames=80, **{tiny}", block), {})
+        for line in re.findall(r"^python (arm.py .*)", block, re.MULTILINE):
+            assert "has 20 demonstrations" in python(*line.split())
         for line in re.findall(r"^pixelrl (.*)", block, re.MULTILINE):
             command = shlex.split(line, comments=True)
             options = parse(command)

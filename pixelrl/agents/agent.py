@@ -161,8 +161,8 @@ class Agent(ABC):
         """Called before each update. A value that changes with time is best written into a tensor here, in place."""
         learning = self.setup.learning
         fallen = min(max(2 * frames / learning.lr_decay_frames - 1, 0), 1) if learning.lr_decay_frames else 0
-        slowed = (self.inheritance.network_names, self.inheritance.lr_share(self.updates)) if self.inheritance else ()
-        self.networks.schedule(learning.lr * (1 - fallen * (1 - FINAL_LR_SHARE)), *slowed)
+        factors = self.inheritance.lr_factors(self.updates) if self.inheritance else {}
+        self.networks.schedule(learning.lr * (1 - fallen * (1 - FINAL_LR_SHARE)), factors)
 
     def begin_episode(self, lane: int) -> None:  # noqa: B027
         """Only agents whose exploration noise is correlated in time have something to do here."""

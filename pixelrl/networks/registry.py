@@ -1,7 +1,7 @@
 """All of an agent's networks. Making one here is what trains it, moves its copy and saves it."""
 
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from operator import attrgetter
 from types import ModuleType
@@ -80,10 +80,10 @@ class Networks:
             for target, source in copy.pairs:
                 target.copy_(source)
 
-    def schedule(self, lr: float, slowed: Collection[str] = (), by: float = 1.0) -> None:
-        """Set the rates that are not fixed. Those of the `slowed` networks are multiplied `by` a factor."""
+    def schedule(self, lr: float, factors: Mapping[str, float]) -> None:
+        """Set the rates that are not fixed. A network that is named in `factors` has its rate multiplied by that."""
         for name, share in self._lr_shares.items():
-            self.optimisers[name].rate.fill_(lr * share * (by if name in slowed else 1))
+            self.optimisers[name].rate.fill_(lr * share * factors.get(name, 1))
 
     def trained_within(self, module: nn.Module) -> set[str]:
         """The names of the trained networks that have weights in this module."""

@@ -87,21 +87,21 @@ def test_the_critics_keep_the_units_of_their_rewards():
 
 
 def test_new_critics_move_an_anchored_policy_less_than_a_free_one(cartpole_run, monkeypatch):
-    def drift(anchored_updates):
-        monkeypatch.setattr(inheritance, "UPDATES_ANCHORED", anchored_updates)
+    def drift(updates_of_care):
+        monkeypatch.setattr(inheritance, "UPDATES_OF_CARE", updates_of_care)
         run = pixelrl.train(**CARTPOLE | {"frames": 3000}, init_from=cartpole_run / "policy.safetensors").out
         frame = np.full((16, 16, 3), 90, np.uint8)
         return np.abs(pixelrl.load(run).act(frame) - pixelrl.load(cartpole_run).act(frame)).item()
 
     monkeypatch.setattr(inheritance, "UPDATES_HELD", 20)
-    monkeypatch.setattr(inheritance, "UPDATES_RISING", 1)
+    monkeypatch.setattr(inheritance, "FIRST_SHARE_OF_HEADS", 1)
     assert drift(6000) < drift(1) / 2
 
 
 @pytest.mark.parametrize("source", ["source", "source/policy.safetensors"])
 def test_it_resumes_exactly_after_the_source_has_gone(cartpole_run, monkeypatch, source):
     monkeypatch.setattr(inheritance, "UPDATES_HELD", 10)
-    monkeypatch.setattr(inheritance, "UPDATES_ANCHORED", 20)
+    monkeypatch.setattr(inheritance, "UPDATES_OF_CARE", 20)
 
     class Stopping(pixelrl.Callback):
         def on_step(self, run):
