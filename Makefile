@@ -28,7 +28,8 @@ gpu-check: .venv/installed-dev
 	@PATH="$(abspath $(BIN)):$$PATH" bash scripts/check_gpu.sh
 
 figures: .venv/installed-dev
-	$(BIN)/pixelrl bench --out experiments/bench.json
+	$(BIN)/pixelrl bench --precision float32 --out experiments/bench.json
+	$(BIN)/pixelrl bench --precision float32 --task walker-walk --only baseline --out experiments/bench_walker.json
 	$(BIN)/python experiments/time_tasks.py experiments/twenty_tasks/grid.yaml > experiments/twenty_tasks/minutes.csv
 	$(BIN)/pixelrl ablate experiments/twenty_tasks/grid.yaml --out runs/twenty_tasks --drop-replay
 	$(BIN)/python experiments/publish.py runs/twenty_tasks experiments/twenty_tasks

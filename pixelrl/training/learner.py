@@ -7,6 +7,8 @@ acts with the weights that it had then. So whether a burst runs beside the simul
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+import torch
+
 from pixelrl.agents.agent import Agent
 from pixelrl.backend.devices import seed_generators
 from pixelrl.core import Array
@@ -26,8 +28,8 @@ class Learner:
         """Unless acting `waits` for a burst to end, the run depends on timing."""
         self.agent, self.writer, self.feed, self.seed, self.waits = agent, writer, feed, seed, waits
         compute = agent.compute
-        # A GPU works beside the simulator as it is.
-        has_a_core = compute.threads > 1 and compute.device.type == "cpu"
+        # A GPU works beside the simulator as it is. Where PyTorch has all the threads, it cannot spare one for a while.
+        has_a_core = compute.threads > torch.get_num_threads() and compute.device.type == "cpu"
         self.thread = ThreadPoolExecutor(1, "learner") if agent.can_lag and (has_a_core or not waits) else None
         self.simulating_cores = min(simulating_cores, compute.threads - 1)
         self.burst: Future[None] | None = None

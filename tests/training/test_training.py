@@ -215,3 +215,13 @@ def test_a_training_episode_adds_up_its_starts_and_an_evaluation_has_one(monkeyp
     ]
     assert rows == [("96", "96", 96), ("192", "96", 96)]
     assert max(stretches[:50]) == 32 and run.score == 100
+
+
+@pytest.mark.parametrize(("encoder", "side_by_side"), [("small", True), ("deep", False)])
+def test_it_simulates_while_learning_only_where_pytorch_leaves_a_core(encoder, side_by_side):
+    class Asking(pixelrl.Callback):
+        def on_start(self, run):
+            self.threads, self.has_thread = run.agent.compute.threads, run.learner.thread is not None
+
+    pixelrl.train(**CARTPOLE, encoder=encoder, threads=2, callbacks=[asking := Asking()])
+    assert asking.has_thread == (side_by_side and asking.threads == 2)
