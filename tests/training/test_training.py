@@ -223,5 +223,5 @@ def test_it_simulates_while_learning_only_where_pytorch_leaves_a_core(encoder, s
         def on_start(self, run):
             self.threads, self.has_thread = run.agent.compute.threads, run.learner.thread is not None
 
-    pixelrl.train(**CARTPOLE, encoder=encoder, threads=2, callbacks=[asking := Asking()])
+    pixelrl.train(**CARTPOLE | {"threads": 2}, encoder=encoder, callbacks=[asking := Asking()])
     assert asking.has_thread == (side_by_side and asking.threads == 2)
