@@ -90,9 +90,11 @@ def inherit(config: Config, agent: Agent) -> RewardScale | None:
         _copy_encoder(config.encoder_from, agent)
     elif agent.inheritance:
         _copy_policy(config.init_from, agent)
-        tensors, scale = _stored_networks(config.init_from, agent)
+        tensors, stored_scale = _stored_networks(config.init_from, agent)
         if lacking := _copy_the_rest(tensors, agent):
             note(f"{config.init_from} has no checkpoint with this run's {' and '.join(lacking)}, which start afresh.")
+        elif config.scale_rewards:
+            scale = stored_scale
         agent.inheritance.begin(critics_are_new=bool(lacking))
     else:
         return None

@@ -31,7 +31,7 @@ from pixelrl.settings.visual_shifts import GB_EPISODES, GB_MODES, parse_shifts
 
 OPERATIONAL = Config.model_fields.keys() - Experiment.model_fields.keys()
 TRAINED_TEMPERATURE = 0.005
-"""About where a run ends. The usual start would make a trained policy random again."""
+"""The usual start would make a trained policy random again."""
 
 
 def resolve(given: Mapping[str, Any], presets: Mapping[str, Preset] = PRESETS) -> Config:

@@ -78,12 +78,15 @@ def test_the_policy_waits_only_for_new_critics(cartpole_run, monkeypatch, source
         assert torch.equal(policy, policy_then) == (updates <= held + 1) and not torch.equal(critic, critic_then)
 
 
-def test_the_critics_keep_the_units_of_their_rewards():
+def test_the_units_of_rewards_come_with_the_critics_if_this_run_scales_them():
     settings = TINY | {"frames": 60, "warmup_frames": 20}
     source = pixelrl.train(Spot, **settings).out
     pixelrl.train(Spot, **settings, init_from=source, callbacks=[start := AtTheStart()])
     assert start.reward_scale == newest_agent(source / "checkpoint")[0]["loop"]["learner"]["reward_scale"]
-    assert start.reward_scale["count"] and np.isfinite(start.reward_scale["squares"])
+    assert start.reward_scale["count"]
+    for change in ({"scale_rewards": False}, {"critics": 3}):
+        pixelrl.train(Spot, **settings | change, init_from=source, callbacks=[start])
+        assert not start.reward_scale["count"]
 
 
 def test_new_critics_move_an_anchored_policy_less_than_a_free_one(cartpole_run, monkeypatch):
