@@ -14,6 +14,7 @@ from pixelrl.imaging.clips import procedural_clip, read_clip, read_clips
 from pixelrl.settings.environment import EnvSetup
 from pixelrl.settings.tasks import EPISODE_FRAMES
 from pixelrl.settings.visual_shifts import GB_VIDEOS, Change
+from pixelrl.storage import scores
 from pixelrl.support.clip_files import clip_files
 
 GROUND = (mujoco.mjtGeom.mjGEOM_PLANE, mujoco.mjtGeom.mjGEOM_HFIELD)
@@ -29,9 +30,7 @@ class Backdrop:
         self.share = change.intensity if self.kind == "background" else 1.0
         self.clips: list[Array] = []
         self.videos: list[Path] = []
-        source = setup.backgrounds
-        if self.kind in GB_VIDEOS and setup.gb_data:
-            source = str(Path(setup.gb_data) / self.kind)
+        source = scores.scene(self.kind, setup.backgrounds, setup.gb_data).pictures
         if not source and self.kind != "background":
             theirs = ", or DMControl-GB's src/env/data as --gb-data" * (self.kind in GB_VIDEOS)
             raise InputError(
