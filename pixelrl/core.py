@@ -73,6 +73,8 @@ class Batch(NamedTuple):
     state: Tensor | None = None
     next_state: Tensor | None = None
     future: Future | None = None
+    last_action: Tensor | None = None
+    """The action that led to `obs`; 0 at an episode's start."""
 
     def looking_ahead(self, steps: int) -> Batch:
         """The batch of a learner that asked for fewer future steps than another."""

@@ -27,9 +27,10 @@ from pixelrl.core import Array, Batch, Metrics, Needs
 from pixelrl.encoders.conv import Encoder
 from pixelrl.errors import InputError
 from pixelrl.networks.mlp import Layout
-from pixelrl.networks.optimiser import descend
+from pixelrl.networks.optimiser import Adam, descend
 from pixelrl.networks.policy import PolicyNetwork
 from pixelrl.networks.registry import Networks
+from pixelrl.networks.soap import Soap
 from pixelrl.settings import fields
 from pixelrl.settings.groups import LearningSettings, NetworkSettings
 from pixelrl.settings.options import ActorCritic, ActorDelay, OffPolicySettings
@@ -97,7 +98,10 @@ class Agent(ABC):
         self._logged_images: dict[str, Tensor] = {}
         self._recordings: dict[Hashable, Recording[Any]] = {}
 
-        self.networks = Networks(compute.device, setup.learning.lr)
+        soap = partial(Soap, dtype=compute.dtype)
+        self.networks = Networks(
+            compute.device, setup.learning.lr, soap if setup.learning.optimiser == "soap" else Adam
+        )
         self._take_encoder(encoder)
         self.policy = PolicyNetwork(encoder, self.build(), setup.input_size).eval()
         self.auxiliaries = [made for kind, settings in setup.auxiliaries if (made := kind(self, settings)).weight]
@@ -242,6 +246,7 @@ class Agent(ABC):
         self.updates += 1
         step = partial(self.step, due, self.compute.compiles and not self.networks.hooked())
         names, values, errors, images = self.run((due, batch.obs.shape), step, batch, noise)
+        self.networks.adapt_optimisers(self.updates)
         self.images.update(images)
         if self.all_needs.priority:
             if errors is None or errors.shape != batch.action.shape[:1]:

@@ -108,6 +108,7 @@ class PPO(Agent):
             for rows in order.split(self.setup.learning.batch_size):
                 names, values = self.run(len(rows), self.learn_from, *(each.index_select(0, rows) for each in columns))
                 history.append(values.clone())
+                self.networks.adapt_optimisers(self.updates + len(history))
         self.updates += len(history)
         self.notice(batch.obs)  # only now, so that a rollout is assessed by the policy that played it
         return dict(zip(names, torch.stack(history).mean(0).unbind(), strict=True))

@@ -1,4 +1,8 @@
-"""A denser signal for the encoder than values alone: predict the reward and the next latent."""
+"""A denser signal for the encoder than values alone: predict the reward and the next latent, and recall the last action.
+
+Positions alone go far toward predicting what comes next. Only the motion between the frames shows the last action, so
+recalling it is what teaches the encoder velocities.
+"""
 
 import torch
 from torch import Tensor
@@ -24,13 +28,17 @@ class Prediction(Auxiliary):
         spec = self.spec
         self.rewards = max(len(spec.member_sizes), 1)
         self.choices = 0 if spec.actions == "continuous" else len(spec.choices)
-        head = Head(self.layout, self.rewards + self.layout.image_features, self.choices or spec.action_size, depth=1)
+        actions = self.choices or spec.action_size
+        head = Head(self.layout, self.rewards + self.layout.image_features, actions, depth=1)
         self.predictor = self.networks.trained("predictor", head)
+        if self.settings.recall_weight:
+            self.recaller = self.networks.trained("recaller", Head(self.layout, actions, depth=1))
+
+    def as_numbers(self, action: Tensor) -> Tensor:
+        return action == torch.arange(self.choices, device=action.device) if self.choices else action
 
     def loss(self, batch: Batch, features: Tensor, next_features: Tensor) -> Tensor:
-        views, action = len(features), batch.action
-        if self.choices:
-            action = action == torch.arange(self.choices, device=action.device)
+        views, action = len(features), self.as_numbers(batch.action)
         predicted = self.predictor(features.flatten(0, 1), action).unflatten(0, (views, -1))
         reward, latent = predicted.split([self.rewards, self.layout.image_features], dim=-1)
         if self.layout.vectors:  # the loss could tell the samples apart by their vectors, and so ignore the images
@@ -39,4 +47,11 @@ class Prediction(Auxiliary):
             next_features = next_features.repeat(2, 1, 1)
         # A team predicts each member's reward. Any other agent predicts the return under its largest discount.
         reward_error = squared_error(reward, batch.reward[:, -self.rewards :] / self.agent.settings.n_step)
-        return reward_error + self.settings.latent_weight * info_nce(latent, next_features.float(), TEMPERATURE)
+        loss = reward_error + self.settings.latent_weight * info_nce(latent, next_features.float(), TEMPERATURE)
+        if self.settings.recall_weight:
+            assert batch.last_action is not None
+            recalled = self.recaller(features.flatten(0, 1)).unflatten(0, (views, -1))
+            loss = loss + self.settings.recall_weight * squared_error(
+                recalled, self.as_numbers(batch.last_action).float()
+            )
+        return loss

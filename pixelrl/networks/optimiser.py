@@ -41,8 +41,13 @@ class Adam:
             gradient if gradient.stride() == weight.stride() else torch.empty_like(weight).copy_(gradient)
             for gradient, weight in zip(gradients, weights, strict=True)
         ]
-        tensors = (weights, laid_out, list(self.means.values()), list(self.variances.values()))
+        self.move((weights, laid_out, list(self.means.values()), list(self.variances.values())))
+
+    def move(self, tensors: Sequence[Sequence[Tensor]]) -> None:
         adam(tensors, self.steps, self.rate, *BETAS, EPSILON)
+
+    def adapt(self, updates: int) -> None:
+        """Called after each update, for work that only some need, and that a recording therefore cannot hold."""
 
     def tensors(self) -> dict[str, Tensor]:
         moments = {"mean": self.means, "variance": self.variances}

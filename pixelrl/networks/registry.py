@@ -1,7 +1,7 @@
 """All of an agent's networks. Making one here is what trains it, moves its copy and saves it."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from operator import attrgetter
 from types import ModuleType
@@ -22,8 +22,9 @@ LossName = Literal["critic", "actor"]
 
 
 class Networks:
-    def __init__(self, device: torch.device, lr: float) -> None:
+    def __init__(self, device: torch.device, lr: float, optimiser: Callable[[nn.Module, Tensor], Adam] = Adam) -> None:
         self._device = device
+        self._optimiser = optimiser
         self._lr = lr
         self._parts: dict[str, nn.Module | Tensor] = {}
         self._learning: list[nn.Module] = []
@@ -51,12 +52,12 @@ class Networks:
     def trained(
         self, name: str, module: Net, *, by: LossName = "critic", lr: float | None = None, lr_share: float = 1.0
     ) -> Net:
-        """The loss named in `by` trains it with Adam: at a fixed `lr`, or else at a share of the run's rate."""
+        """The loss named in `by` trains it: at a fixed `lr`, or else at a share of the run's rate."""
         if set(map(id, module.parameters())) & set(map(id, self._parameters)):
             raise InputError(f"The network {name} holds weights that another one trains. Keep the two apart.")
         self._learning.append(self.kept(name, module))
         rate = torch.tensor(self._lr * lr_share if lr is None else lr, device=self._device)
-        optimiser = Adam(module, rate)
+        optimiser = self._optimiser(module, rate)
         if optimiser.parameters:
             if lr is None:
                 self._lr_shares[name] = lr_share
@@ -73,6 +74,10 @@ class Networks:
     def follow(self) -> None:
         for copy in self._copies:
             copy.follow()
+
+    def adapt_optimisers(self, updates: int) -> None:
+        for optimiser in self.optimisers.values():
+            optimiser.adapt(updates)
 
     def catch_up(self) -> None:
         """Make each copy equal to its source."""

@@ -46,13 +46,17 @@ class Sampler:
         def tensors(*columns: Array) -> Iterator[tuple[Tensor, ...]]:
             return zip(*(self.tensor(by_batch(column)) for column in columns), strict=True)
 
-        usual = tensors(ring.action[steps % ring.slots], reward, discount)
+        usual = tensors(
+            ring.action[steps % ring.slots], reward, discount, ring.action[(steps - ring.lanes) % ring.slots]
+        )
         states = tensors(ring.state[(steps - ring.lanes) % ring.slots], ring.state[reached % ring.slots])
         actions_ahead = ring.action[ahead % ring.slots] * real[..., None]
         futures = tensors(actions_ahead, self._rewards(ring, ahead, real), real.astype(np.float32))
         for now, then, later in zip(numbers - ring.lanes, by_batch(reached), by_batch(ahead), strict=True):
             views = self.viewer.views(ring, now, then, later, self.needs.one_draw)
-            action, total, share = next(usual)
+            action, total, share, last = next(usual)
             state, next_state = next(states) if ring.state.size else (None, None)
             future = None if views.future is None else Future(views.future, *next(futures))
-            yield Batch(views.obs, action, total, share, views.next_obs, views.strong_obs, state, next_state, future)
+            yield Batch(
+                views.obs, action, total, share, views.next_obs, views.strong_obs, state, next_state, future, last
+            )

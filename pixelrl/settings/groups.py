@@ -44,7 +44,10 @@ class NetworkSettings(Settings):
 
 class LearningSettings(Settings):
     batch_size: Count = setting(256, "Transitions in an update.", 1, 65_536)
-    lr: float = setting(3e-4, "Adam's learning rate.", high=1, gt=0)
+    optimiser: Annotated[Literal["adam", "soap"], Lower] = setting(
+        "adam", "soap is Adam along the principal axes of each layer's gradients. It learns more from an update."
+    )
+    lr: float = setting(3e-4, "The learning rate.", high=1, gt=0)
     lr_decay_frames: Count = setting(
         0, "The rate falls to a tenth over the second half of these; 0: never. fast takes --frames.", 0, BILLION
     )

@@ -140,6 +140,7 @@ class PPOSettings(Settings):
 class PredictionSettings(Settings):
     prediction_weight: float = setting(0.0, "Weight of predicting the reward and the next latent.", 0, 1000)
     latent_weight: float = setting(0.3, "Within that, the weight of the next latent against the reward's.", 0, 1000)
+    recall_weight: float = setting(0.0, "Within that, the weight of recalling the last action.", 0, 1000)
 
 
 class CURLSettings(Settings):

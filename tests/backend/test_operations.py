@@ -23,6 +23,7 @@ from pixelrl.encoders.momentum import polyak
 from pixelrl.networks.actors import squashed_gaussian
 from pixelrl.networks.mlp import MLP, Layout, projection
 from pixelrl.networks.optimiser import adam
+from pixelrl.networks.soap import Rotated, rotated_adam
 
 CPU = torch.device("cpu")
 
@@ -115,6 +116,26 @@ def in_place(step, lists):
     return moved, []
 
 
+def rotating(*matrices):
+    """Each matrix is given by its members, its rows, its columns, and whether each of those two has axes."""
+
+    def axes(members, size, wanted):
+        return torch.linalg.qr(torch.randn(members, size, size)).Q.contiguous() if wanted else None
+
+    given = [
+        Rotated(
+            *torch.rand(4, members, rows, columns), axes(members, rows, by_rows), axes(members, columns, by_columns)
+        )
+        for members, rows, columns, by_rows, by_columns in matrices
+    ]
+
+    def moved():
+        rotated_adam(copies := copy.deepcopy(given), torch.tensor(3.0), torch.tensor(0.1), 0.8, 0.9, 1e-3)
+        return tuple(new[at] - old[at] for new, old in zip(copies, given, strict=True) for at in (0, 2, 3))
+
+    return moved, []
+
+
 # Odd sizes reach the last, partial vector and tile of every loop.
 CASES = {
     "perceptrons of the default sizes": partial(mlp, (64, 96), 256, 32, members=2, action=(32, 6)),
@@ -147,6 +168,10 @@ CASES = {
     "pooled_and_sorted": partial(sorting, 3, 35, 2, 19),
     "squared_error": partial(loss, squared_error, (2, 3, 7, 2, 1), (7, 2, 1)),
     "adam": partial(in_place, lambda each: adam(each, torch.tensor(3.0), torch.tensor(0.1), 0.8, 0.9, 1e-3), 4),
+    "rotated_adam of the default sizes": partial(rotating, (2, 128, 128, True, True), (1, 48, 800, True, False)),
+    "rotated_adam of odd sizes": partial(
+        rotating, (3, 7, 37, True, True), (1, 33, 16, False, True), (1, 2, 3, True, False)
+    ),
     "polyak": partial(in_place, lambda each: polyak(targets=each[0], sources=each[1], tau=0.2), 2),
 }
 
@@ -180,7 +205,7 @@ def test_a_twin_gives_its_references_values_and_gradients(case, target):
     )
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if case.startswith(("perc", "motion", "read", "deep"))])
+@pytest.mark.parametrize("case", [case for case in CASES if case.startswith(("perc", "motion", "read", "deep", "rot"))])
 def test_so_it_does_in_bfloat16_but_for_rounding(case):
     twins = kernels(torch.bfloat16)
     if case.startswith("deep") and not twins.reduced.has("deep_convolutions"):

@@ -1,4 +1,4 @@
-"""The twins of `adam` in networks/optimiser.py and `polyak` in encoders/momentum.py."""
+"""The twins of `adam` and `rotated_adam` in networks/, and of `polyak` in encoders/momentum.py."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -29,6 +29,13 @@ def _interleaved(*lists: Sequence[Tensor]) -> list[Tensor] | None:
 def adam(library: Library, tensors: Sequence[Sequence[Tensor]], steps: Tensor, rate: Tensor, *numbers: float) -> Any:
     flat = _interleaved(*tensors)
     return NotImplemented if flat is None else library.call("adam", *numbers, steps, rate, *flat)
+
+
+def rotated_adam(library: Library, matrices: Sequence[Any], steps: Tensor, rate: Tensor, *numbers: float) -> Any:
+    tensors = [tensor for matrix in matrices for tensor in matrix]
+    if not all(each is None or (each.dtype == torch.float32 and each.is_contiguous()) for each in tensors):
+        return NotImplemented
+    return library.call("rotated_adam", *numbers, steps, rate, *tensors)
 
 
 def polyak(library: Library, *, targets: Sequence[Tensor], sources: Sequence[Tensor], tau: float) -> Any:

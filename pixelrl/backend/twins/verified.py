@@ -16,6 +16,7 @@ VERIFIED = {
     "projection": "65b2c6f4",
     "quantile_huber": "59b53b3f",
     "read_out": "5879b4a7",
+    "rotated_adam": "41f933be",
     "squared_error": "ce14a623",
     "squashed_gaussian": "88dcbf2a",
     "tinted": "45e55143",

@@ -1,0 +1,84 @@
+import copy
+
+import pytest
+import torch
+from torch import nn
+
+from pixelrl.networks.mlp import Dense
+from pixelrl.networks.optimiser import Adam, descend
+from pixelrl.networks.soap import BETAS, LONGEST_SIDE, Soap
+
+
+def fitted(kind, layer, loss, updates, rate=0.02):
+    optimiser = kind(layer, torch.tensor(rate))
+    for update in range(1, updates + 1):
+        descend(loss(), [optimiser])
+        optimiser.adapt(update)
+    return optimiser
+
+
+def mixed_inputs(count, sizes, mixing):
+    sources = torch.randn(count, len(sizes))
+    return sources, sources * sizes @ mixing
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda: nn.Conv2d(3, 4, 3),
+        lambda: nn.Conv2d(3, 4, 3).to(memory_format=torch.channels_last),
+        lambda: nn.Conv2d(3, 1, 3, bias=False),
+    ],
+    ids=["plain", "channels last", "nothing to rotate"],
+)
+def test_until_its_axes_turn_it_is_torchs_adam(layer):
+    torch.manual_seed(0)
+    theirs = copy.deepcopy(ours := layer())
+    images = torch.randn(2, 3, 5, 5)
+    fitted(Soap, ours, lambda: ours(images).square().mean(), 9)
+    adam = torch.optim.Adam(theirs.parameters(), 0.02, BETAS)
+    for _ in range(9):
+        adam.zero_grad()
+        theirs(images).square().mean().backward()
+        adam.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_it_learns_a_faint_pattern_that_adam_misses_among_strong_ones():
+    errors = {}
+    for kind in (Adam, Soap):
+        torch.manual_seed(0)
+        sizes, mixing = torch.tensor([20.0] * 7 + [0.2]), torch.linalg.qr(torch.randn(8, 8)).Q
+        layer = nn.Linear(8, 2, bias=False)
+
+        def error(count=64, layer=layer, sizes=sizes, mixing=mixing):
+            sources, inputs = mixed_inputs(count, sizes, mixing)
+            return (layer(inputs) - sources[:, -1:]).square().mean()
+
+        fitted(kind, layer, error, 1500, rate=0.01)
+        errors[kind] = error(2000).item()
+    assert errors[Soap] < 0.2 and errors[Adam] > 0.6
+
+
+def test_each_member_finds_the_axes_of_its_own_inputs_and_they_stay_orthonormal():
+    torch.manual_seed(0)
+    sizes, mixings = torch.tensor([27.0, 9, 3, 1]), torch.linalg.qr(torch.randn(2, 4, 4)).Q
+    layer = Dense(4, 3, members=2, orthogonal=False)
+
+    def noisy_loss():
+        return (layer(torch.stack([mixed_inputs(8, sizes, each)[1] for each in mixings])) * torch.randn(2, 8, 3)).mean()
+
+    tensors = fitted(Soap, layer, noisy_loss, 600).tensors()
+    axes = tensors["row_axes.weight"]
+    torch.testing.assert_close((mixings @ axes).abs(), torch.eye(4).expand(2, 4, 4), atol=0.2, rtol=0)
+    torch.testing.assert_close(axes.mT @ axes, torch.eye(4).expand(2, 4, 4))
+    assert not [name for name in tensors if "axes.bias" in name]
+
+
+def test_a_long_side_is_not_rotated_and_a_layer_without_gradients_stays_as_it_is():
+    layer = nn.Linear(LONGEST_SIDE + 1, 3)
+    before = copy.deepcopy(layer.state_dict())
+    tensors = fitted(Soap, layer, lambda: 0 * layer.weight.sum(), 20).tensors()
+    assert [name for name in tensors if "axes" in name] == ["row_axes.weight"]
+    torch.testing.assert_close(tensors["row_axes.weight"][0].abs(), torch.eye(3))
+    torch.testing.assert_close(layer.state_dict(), before, atol=0, rtol=0)
