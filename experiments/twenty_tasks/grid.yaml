@@ -3,23 +3,23 @@ base: {eval-every: 100k, log-images: false}
 grid:
   seed: [21, 22]
   task:
-    - reacher-hard
+    - finger-turn_hard
     - quadruped-walk
-    - hopper-stand
     - walker-walk
-    - finger-spin
-    - cheetah-run
-    - reacher-easy
+    - finger-turn_easy
+    - walker-run
     - cartpole-swingup
     - ball_in_cup-catch
-    - finger-turn_hard
+    - finger-spin
+    - reacher-easy
+    - cheetah-run
+    - hopper-stand
+    - quadruped-run
+    - reacher-hard
     - acrobot-swingup
-    - cartpole-balance
-    - cartpole-balance_sparse
     - cartpole-swingup_sparse
-    - finger-turn_easy
     - hopper-hop
     - pendulum-swingup
-    - quadruped-run
-    - walker-run
     - walker-stand
+    - cartpole-balance
+    - cartpole-balance_sparse

@@ -25,23 +25,64 @@ class Preset:
 WARMUP_AND_EVALUATION = ["warmup_frames", "eval_every"]
 WITH_DECAY = [*WARMUP_AND_EVALUATION, "lr_decay_frames"]
 
-FAST_FRAMES_PER_UPDATE = 14
-
-
-def _pace(action_repeat: int, frames: int) -> Values:
-    """All that differs by task in the fast preset."""
-    return {
-        "action_repeat": action_repeat,
-        "updates_per_step": action_repeat / FAST_FRAMES_PER_UPDATE,
-        "frames": frames,
-    }
-
+# What our own presets share.
+SMALL = {
+    "eval_every": 50_000,
+    "images": "all",
+    "render": "lean",
+    "image_size": 32,
+    "average_reward": True,
+    "encoder": "small",
+    "encoder_channels": 32,
+    "encoder_tau": 0.2,
+    "prediction_weight": 2.0,
+    "latent_weight": 0.05,
+    "trunk_size": 0,
+    "layer_norm": True,
+    "lr": 1e-3,
+    "discount": 0.97,
+    "replay_capacity": 80_000,
+    "update_every": 20,
+    "tau": 0.1,
+    "quantiles": 32,
+    "drop_quantiles": 0,
+    "temperature_lr": 3e-3,
+    "log_std_min": -5.0,
+    "threads": 2,
+}
+# Two sets of values that were each tuned as a whole. Only fast has been tuned with the second, on the Control Suite.
+BY_ADAM = {
+    "optimiser": "adam",
+    "hidden_size": 256,
+    "batch_size": 32,
+    "views": 2,
+    "next_obs_aug": "independent",
+    "recall_weight": 0.0,
+    "n_step": 3,
+    "recency": 1.0,
+    "temperature": 0.1,
+    "noise_hold": 16,
+}
+BY_SOAP = {
+    "optimiser": "soap",
+    "hidden_size": 128,
+    "batch_size": 64,
+    "views": 1,
+    "next_obs_aug": "same",
+    "recall_weight": 0.15,
+    "n_step": 2,
+    "recency": 2.0,
+    "temperature": 0.05,
+    "noise_hold": 1,
+}
 
 # Other people's environments have their own pace, and rewards in any units.
 FOREIGN = {"action_repeat": 1, "scale_rewards": True}
 FOREIGN_TASKS = ("gym:*", "function:*")
 # Their episodes are often short, and their steps slow, so fast looks less far ahead there and updates more often.
-FAST_FOREIGN = FOREIGN | {
+FAST_FOREIGN = {
+    **FOREIGN,
+    **BY_ADAM,
     "render": "auto",
     "episode_starts": 1,
     "noise_hold": 1,
@@ -57,86 +98,93 @@ FAST_FOREIGN = FOREIGN | {
 }
 NOISY = {"explore_start": 0.8, "explore_end": 0.2, "explore_frames": 20_000, "saturation_weight": 0.1}
 GREEDY = {"explore_end": 0.1, "explore_frames": 15_000}
+SMALL_AGENTS: dict[str, Values] = {
+    **dict.fromkeys(("td3", "ddpg", "qr-td3", "qr-ddpg", "maddpg"), NOISY),
+    "qr-dqn": GREEDY,
+    "rbf-dqn": GREEDY | {"centroids": 30, "rbf_beta": 2.0},
+    "ppo": {"lr": 5e-4, "rollout_steps": 512, "epochs": 4, "gae_lambda": 0.9},
+}
+ONE_START = {task: {"episode_starts": 1} for task in MANIPULATION_TASKS}
+
+
+def _paces(frames_per_update: int) -> dict[str, Values]:
+    """Each task's action repeat, with the updates that keep this pace."""
+    repeats = {"*": 4, "acrobot-*": 8, "cartpole-*": 8, "finger-spin": 2}
+    return {
+        task: {"action_repeat": each, "updates_per_step": each / frames_per_update} for task, each in repeats.items()
+    }
+
+
+def _joined(*tables: dict[str, Values]) -> dict[str, Values]:
+    """Where two tables have one key, its values are merged, and it keeps its first place."""
+    joined: dict[str, Values] = {}
+    for table in tables:
+        joined |= {task: joined.get(task, {}) | values for task, values in table.items()}
+    return joined
+
+
+FAST_FRAMES_PER_UPDATE = 8
+FAST_BUDGETS = {
+    "acrobot-*": 600_000,
+    "ball_in_cup-catch": 300_000,
+    "cartpole-*": 300_000,
+    "cartpole-balance": 150_000,
+    "cartpole-balance_sparse": 200_000,
+    "cartpole-swingup_sparse": 500_000,
+    "cheetah-run": 700_000,
+    "finger-spin": 400_000,
+    "finger-turn_easy": 700_000,
+    "finger-turn_hard": 1_000_000,
+    "hopper-stand": 700_000,
+    "pendulum-swingup": 300_000,
+    "quadruped-run": 600_000,
+    "quadruped-walk": 800_000,
+    "reacher-easy": 450_000,
+    "reacher-hard": 700_000,
+    "walker-run": 800_000,
+    "walker-stand": 250_000,
+    "walker-walk": 700_000,
+}
+# A start every five seconds or so. These tasks' episodes last ten, and the others' twenty or more.
+TWO_STARTS = {task: {"episode_starts": 2} for task in ("acrobot-*", "cartpole-*", "cheetah-run")}
 
 FAST = Preset(
     "a result in minutes on a CPU: 32 px, lean rendering",
-    {
-        **_pace(4, 500_000),
-        "eval_every": 50_000,
-        "images": "all",
-        "render": "lean",
-        "image_size": 32,
-        "average_reward": True,
-        "encoder": "small",
-        "encoder_channels": 32,
-        "encoder_tau": 0.2,
-        "prediction_weight": 2.0,
-        "latent_weight": 0.05,
-        "trunk_size": 0,
-        "hidden_size": 256,
-        "layer_norm": True,
-        "batch_size": 32,
-        "lr": 1e-3,
-        "discount": 0.97,
-        "n_step": 3,
-        "replay_capacity": 80_000,
-        "episode_starts": 2,
-        "noise_hold": 16,
-        "update_every": 20,
-        "tau": 0.1,
-        "quantiles": 32,
-        "drop_quantiles": 0,
-        "temperature_lr": 3e-3,
-        "log_std_min": -5.0,
-        "threads": 2,
-    },
-    agents={
-        **dict.fromkeys(("td3", "ddpg", "qr-td3", "qr-ddpg", "maddpg"), NOISY),
-        "qr-dqn": GREEDY,
-        "rbf-dqn": GREEDY | {"centroids": 30, "rbf_beta": 2.0},
-        "ppo": {"lr": 5e-4, "rollout_steps": 512, "epochs": 4, "gae_lambda": 0.9},
-    },
-    tasks={
-        "acrobot-*": _pace(8, 500_000),
-        "ball_in_cup-catch": _pace(4, 400_000),
-        "cartpole-*": _pace(8, 400_000),
-        "cartpole-balance": _pace(8, 200_000),
-        "cartpole-balance_sparse": _pace(8, 250_000),
-        "cartpole-swingup_sparse": _pace(8, 600_000),
-        "cheetah-run": _pace(4, 600_000),
-        "finger-spin": _pace(2, 500_000),
-        "finger-turn_easy": _pace(4, 700_000),
-        "hopper-stand": _pace(4, 700_000),
-        "quadruped-run": _pace(4, 450_000),  # its larger floor is slow to draw
-        "quadruped-walk": _pace(4, 700_000),
-        "reacher-easy": _pace(4, 600_000),
-        "reacher-hard": _pace(4, 900_000),
-        "walker-run": _pace(4, 700_000),
-        "walker-stand": _pace(4, 250_000),
-        "walker-walk": _pace(4, 600_000),
-        **{task: {"episode_starts": 1} for task in MANIPULATION_TASKS},
-        **dict.fromkeys(FOREIGN_TASKS, FAST_FOREIGN),
-    },
-    frames_per_update=FAST_FRAMES_PER_UPDATE,
-    follows_budget=WITH_DECAY,
+    SMALL | BY_SOAP | {"frames": 500_000, "episode_starts": 4, "actor_every": 2, "discount": 0.975},
+    _joined(
+        SMALL_AGENTS,
+        {"ppo": BY_ADAM},  # it has not been tuned with SOAP
+        dict.fromkeys(("td3", "qr-td3"), {"actor_every": 2}),  # on any task, as that is part of TD3
+    ),
+    _joined(
+        _paces(FAST_FRAMES_PER_UPDATE),
+        {task: {"frames": frames} for task, frames in FAST_BUDGETS.items()},
+        TWO_STARTS,
+        ONE_START,
+        dict.fromkeys(FOREIGN_TASKS, FAST_FOREIGN | {"actor_every": 1}),
+    ),
+    FAST_FRAMES_PER_UPDATE,
+    WITH_DECAY,
 )
 
-
-def _a_quarter_longer(values: Values) -> Values:
-    return values | {"frames": values["frames"] * 5 // 4} if "frames" in values else values
-
-
+ROBUST_FRAMES_PER_UPDATE = 14
 # Half of the strong views get another backdrop, and half other colours. There is one weak view in place of two,
 # and the time that this saves pays for a wider encoder.
 STRONG = {"strong_aug": "oneof(chroma_key,tint)", "strong_on": "actor+critic", "views": 1, "encoder_channels": 64}
 # Only the suite's scenes are orange on blue, as chroma_key needs.
 UNKEYED = {task: {"strong_aug": "oneof(overlay,tint)"} for task in (*MANIPULATION_TASKS, *FOREIGN_TASKS)}
 ROBUST = Preset(
-    "fast, for a policy that other colours and a moving background do not upset",
-    _a_quarter_longer(FAST.settings) | STRONG,
-    FAST.agents,
-    {task: _a_quarter_longer(values) | UNKEYED.get(task, {}) for task, values in FAST.tasks.items()},
-    FAST.frames_per_update,
+    "for a policy that other colours and a moving background do not upset",
+    SMALL | BY_ADAM | STRONG | {"frames": 750_000, "episode_starts": 2},
+    SMALL_AGENTS,
+    _joined(
+        _paces(ROBUST_FRAMES_PER_UPDATE),
+        {task: {"frames": 500_000} for task in ("ball_in_cup-catch", "cartpole-*")},
+        ONE_START,
+        dict.fromkeys(FOREIGN_TASKS, FAST_FOREIGN | STRONG | {"frames": 375_000}),
+        UNKEYED,
+    ),
+    ROBUST_FRAMES_PER_UPDATE,
     WITH_DECAY,
 )
 
@@ -160,7 +208,8 @@ def _held_for(action_repeat: int) -> Values:
 
 DMC100K = Preset(
     "the papers' benchmark on a CPU: 100k frames at 84 px, stock rendering",
-    FAST.settings
+    SMALL
+    | BY_ADAM
     | {
         **_held_for(2),
         "frames": 100_000,
@@ -178,7 +227,7 @@ DMC100K = Preset(
         "actor_every": 2,
         "temperature": 0.05,
     },
-    FAST.agents,
+    SMALL_AGENTS,
     {
         **{task: _held_for(repeat) for task, repeat in LONGER_REPEATS.items()},
         # With the other tasks' values, the agent learns a slower spin.

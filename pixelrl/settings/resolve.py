@@ -60,6 +60,8 @@ def with_defaults(given: Values, presets: Mapping[str, Preset] = PRESETS) -> Val
     values = _preset_values(preset, given) | given
     if "prediction" in auxiliary_names(given.get("auxiliary", "")) and "prediction_weight" not in given:
         values["prediction_weight"] = values["prediction_weight"] or 1.0  # asked for, under a preset that has it off
+    if "curl" in auxiliary_names(given.get("auxiliary", "")) and "views" not in given:
+        values["views"] = 2
     keeps_pace = preset.frames_per_update and not parse_task(values["task"]).is_gymnasium
     if keeps_pace and "action_repeat" in given and "updates_per_step" not in given:
         values["updates_per_step"] = min(given["action_repeat"] / preset.frames_per_update, MOST_UPDATES_PER_STEP)
