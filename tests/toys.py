@@ -157,7 +157,8 @@ def history(run):
 
 def toy_agent(agent="tqc", actuators=1, dtype=torch.float32, spec=None, compute=None, **settings):
     """In plain PyTorch, unless `compute` says otherwise."""
-    config = resolve(TINY | {"agent": agent} | settings)
+    views = 1 if settings.get("obs") == "state" or agent == "ppo" else 2  # one would hide a mix-up of views and rows
+    config = resolve(TINY | {"agent": agent, "views": views} | settings)
     shape = (3,) if config.obs == "state" else (config.image_size, config.image_size, 3)
     fields = {
         "parts": (PartSpec("observation", shape),),
@@ -202,15 +203,17 @@ def toy_batch(agent, size=4, seed=0):
         return agent.spec.for_each(views_of)
 
     action = torch.rand(size, agent.spec.action_size, generator=generator)
+    taken = action.round() if agent.spec.actions == "grid" else action
     states = [torch.rand(size, 4, generator=generator) if agent.spec.state_size else None for _ in range(2)]
     return Batch(
         views(),
-        action.round() if agent.spec.actions == "grid" else action,
+        taken,
         torch.ones(size, len(agent.spec.member_sizes) or heads),
         torch.full((size, heads), 0.5),
         views(),
         None if config.options.get("strong_aug", "none") == "none" else views(),
         *states,
+        last_action=taken.flip(0),
     )
 
 

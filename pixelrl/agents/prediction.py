@@ -1,4 +1,4 @@
-"""A denser signal for the encoder than values alone: predict the reward and the next latent, and recall the last action.
+"""A denser signal for the encoder than values: predict the reward and the next latent, and recall the last action.
 
 Positions alone go far toward predicting what comes next. Only the motion between the frames shows the last action, so
 recalling it is what teaches the encoder velocities.

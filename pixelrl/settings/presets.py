@@ -154,7 +154,7 @@ FAST = Preset(
     _joined(
         SMALL_AGENTS,
         {"ppo": BY_ADAM},  # it has not been tuned with SOAP
-        dict.fromkeys(("td3", "qr-td3"), {"actor_every": 2}),  # on any task, as that is part of TD3
+        {agent: {"actor_every": 2} for agent in ("td3", "qr-td3")},  # on any task, as that is part of TD3
     ),
     _joined(
         _paces(FAST_FRAMES_PER_UPDATE),

@@ -344,11 +344,24 @@ def test_the_ninth_configuration_in_one_process_compiles(monkeypatch):
 
 
 def test_each_members_reward_is_predicted():
-    agent = toy_agent("maddpg", actuators=2, latent_weight=0, n_step=1)
+    agent = toy_agent("maddpg", actuators=2, latent_weight=0, recall_weight=0, n_step=1)
     (prediction,) = agent.auxiliaries
     answer(prediction.predictor, [1, 2] + [0] * agent.layout.features)
     batch, features = toy_batch(agent)._replace(reward=tensor([[5.0, 2]] * 4)), torch.randn(2, 4, agent.layout.features)
     assert prediction.loss(batch, features, features).item() == approx((4**2 + 0) / 2)
+
+
+@pytest.mark.parametrize(
+    ("agent", "recalled", "last_action", "error"), [("tqc", [0.5], -1.0, 1.5**2), ("qr-dqn", [1, 0, 0], 2.0, 2 / 3)]
+)
+def test_the_last_action_is_recalled_and_a_choice_among_several_as_one_hot(agent, recalled, last_action, error):
+    agent = toy_agent(agent, latent_weight=0, recall_weight=0.1, n_step=1)
+    (prediction,) = agent.auxiliaries
+    answer(prediction.predictor, [1] + [0] * agent.layout.features)
+    answer(prediction.recaller, recalled)
+    batch = toy_batch(agent)._replace(last_action=torch.full((4, 1), last_action))
+    features = torch.randn(2, 4, agent.layout.features)
+    assert prediction.loss(batch, features, features).item() == approx(0.1 * error)
 
 
 def test_curl_by_hand():

@@ -3,10 +3,13 @@ import copy
 import pytest
 import torch
 from torch import nn
+from toys import CARTPOLE, for_agent, same_weights
 
+import pixelrl
 from pixelrl.networks.mlp import Dense
 from pixelrl.networks.optimiser import Adam, descend
 from pixelrl.networks.soap import BETAS, LONGEST_SIDE, Soap
+from pixelrl.training.checkpoint import newest_agent
 
 
 def fitted(kind, layer, loss, updates, rate=0.02):
@@ -82,3 +85,15 @@ def test_a_long_side_is_not_rotated_and_a_layer_without_gradients_stays_as_it_is
     assert [name for name in tensors if "axes" in name] == ["row_axes.weight"]
     torch.testing.assert_close(tensors["row_axes.weight"][0].abs(), torch.eye(3))
     torch.testing.assert_close(layer.state_dict(), before, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("agent", ["tqc", "ppo"])
+def test_a_run_turns_its_axes_and_resumes_from_them_to_the_same_bits(agent, tmp_path):
+    pace = {"rollout_steps": 16} if agent == "ppo" else {"updates_per_step": 1, "update_every": 2}
+    settings = for_agent(agent, **CARTPOLE | pace) | {"task": "cartpole-swingup", "optimiser": "soap"}
+    whole = pixelrl.train(**settings, out=tmp_path / "whole").out
+    cut = pixelrl.train(**settings | {"frames": 304}, out=tmp_path / "cut").out
+    pixelrl.train(out=cut, resume=True, frames=CARTPOLE["frames"])
+    assert same_weights(whole, cut)
+    axes = newest_agent(whole / "checkpoint")[1]["encoder.adam.column_axes.kernel"][0]
+    assert axes.abs().amax(0).mean() < 0.9

@@ -47,6 +47,14 @@ def test_future_steps_equal_a_plain_list_across_resets_lanes_and_the_seam(lanes,
         assert obs[:, :, 0, 0, 0].tolist() == [[number - lanes, number] for number in real + real[-1:] * absent]
 
 
+@given(st.integers(1, 3), st.lists(st.booleans(), max_size=50))
+def test_the_last_action_is_that_of_the_same_lane_and_is_zero_after_a_reset(lanes, resets):
+    firsts = [True] * lanes + resets + [False] * lanes
+    batch = next(feed_of(numbered_ring(firsts, 20, lanes), Needs()).batches(1))
+    before = (batch.action.int().flatten() - lanes).tolist()
+    assert batch.last_action.flatten().tolist() == [0 if firsts[number] else number for number in before]
+
+
 @pytest.mark.parametrize("one_draw", [True, False])
 @pytest.mark.parametrize("next_obs", ["independent", "same"])
 def test_future_steps_share_the_first_views_draw_only_if_asked(one_draw, next_obs):

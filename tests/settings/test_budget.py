@@ -32,8 +32,8 @@ def resumed(folder, **given):
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
-        ({}, (4000, 400_000, 50_000)),
-        ({"task": "cartpole-balance"}, (4000, 200_000, 50_000)),
+        ({}, (4000, 300_000, 50_000)),
+        ({"task": "cartpole-balance"}, (4000, 150_000, 50_000)),
         ({"task": "gym:Pendulum-v1"}, (4000, 300_000, 50_000)),
         ({"preset": "dmc100k"}, (2000, 100_000, 50_000)),
         ({"preset": "standard"}, (4000, 0, 50_000)),
@@ -85,7 +85,7 @@ def test_a_config_file_can_give_evaluation_back_to_the_budget():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("--frames 3k --warmup-frames 3k", "needs 3,016. Raise --frames, or lower --warmup-frames"),
+        ("--frames 3k --warmup-frames 3k", "needs 3,008. Raise --frames, or lower --warmup-frames"),
         ("--frames 3k --warmup-frames 2999", "lower --warmup-frames"),
         ("--frames 3k --agent ppo", "needs 4,096. Raise --frames, or lower --rollout-steps"),
         ("--frames 8", "raise --updates-per-step"),

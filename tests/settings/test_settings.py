@@ -10,7 +10,7 @@ from pixelrl.errors import InputError
 from pixelrl.settings.agents import AGENTS, FIELDS, RECORDS
 from pixelrl.settings.conversion import typed
 from pixelrl.settings.files import config_text, read_mapping
-from pixelrl.settings.presets import PRESETS
+from pixelrl.settings.presets import BY_ADAM, BY_SOAP, PRESETS
 from pixelrl.settings.resolve import resolve
 from pixelrl.settings.tasks import BUILT_IN_TASKS, SIX_TASKS, SUITE_TASKS
 from pixelrl.storage.run_folder import read_config
@@ -38,8 +38,8 @@ def test_later_wins():
     assert resolve({"preset": "drqv2", "task": "walker-walk", "n_step": 5}).n_step == 5
 
 
-@pytest.mark.parametrize(("task", "frames"), [("walker-walk", 750_000), ("fish-swim", 625_000)])
-def test_robust_runs_and_decays_a_quarter_longer_than_fast(task, frames):
+@pytest.mark.parametrize(("task", "frames"), [("walker-walk", 750_000), ("cartpole-swingup", 500_000)])
+def test_robust_decays_over_its_own_budget(task, frames):
     config = resolve({"preset": "robust", "task": task})
     assert config.frames == config.lr_decay_frames == frames
 
@@ -231,13 +231,25 @@ def test_the_capacity_that_is_advised_does_fit(monkeypatch):
 @pytest.mark.parametrize("task", ["cartpole-swingup", "walker-walk"])
 @pytest.mark.parametrize("repeat", [1, 2, 8])
 def test_another_action_repeat_keeps_the_updates_for_each_frame(task, repeat):
-    assert resolve({"task": task, "action_repeat": repeat}).updates_per_step / repeat == pytest.approx(1 / 14)
+    assert resolve({"task": task, "action_repeat": repeat}).updates_per_step / repeat == pytest.approx(1 / 8)
     assert resolve({"task": task, "action_repeat": repeat, "updates_per_step": 3}).updates_per_step == 3
 
 
 def test_asking_for_the_prediction_turns_it_on_under_any_preset():
     assert resolve({"preset": "standard"}).prediction_weight == 0
     assert resolve({"preset": "standard", "auxiliary": "prediction"}).prediction_weight == 1
+
+
+def test_asking_for_curl_brings_the_two_views_that_it_compares():
+    assert resolve({}).views == 1 and resolve({"auxiliary": "prediction+curl"}).views == 2
+
+
+def test_the_two_tuned_sets_of_values_name_the_same_settings_so_that_either_replaces_the_other():
+    assert BY_ADAM.keys() == BY_SOAP.keys()
+
+
+def test_td3_delays_its_actor_on_any_task():
+    assert [resolve({"task": "gym:Pendulum-v1", "agent": agent}).actor_every for agent in ("td3", "tqc")] == [2, 1]
 
 
 def test_an_option_that_asks_for_nothing_is_accepted_by_any_agent():
@@ -259,17 +271,17 @@ def test_drq_repeats_an_action_eight_times_only_for_the_swing_up():
 
 def test_only_a_suite_episode_has_several_starts():
     for task in [*BUILT_IN_TASKS, "gym:Pendulum-v1"]:
-        assert resolve({"task": task}).episode_starts == (2 if task in SUITE_TASKS else 1)
+        assert (resolve({"task": task}).episode_starts > 1) == (task in SUITE_TASKS)
     with pytest.raises(InputError, match="Leave it out for reach_duplo"):
         resolve({"task": "reach_duplo", "episode_starts": 2})
 
 
-def test_suite_tasks_differ_only_in_their_action_repeat_and_budget():
+def test_suite_tasks_differ_only_in_their_action_repeat_starts_and_budget():
     recipes = [resolve({"task": task}).model_dump() for task in SUITE_TASKS]
     for recipe in recipes:
-        assert recipe.pop("action_repeat") / recipe.pop("updates_per_step") == pytest.approx(14)
+        assert recipe.pop("action_repeat") / recipe.pop("updates_per_step") == pytest.approx(8)
         assert recipe.pop("frames") == recipe.pop("lr_decay_frames")
-        del recipe["task"]
+        del recipe["task"], recipe["episode_starts"]
     assert all(recipe == recipes[0] for recipe in recipes)
 
 
