@@ -1,6 +1,6 @@
 """What bfloat16 means: in an update, products and convolutions round their factors to it, and sum in float32.
 
-Weights, normalisation, losses, Adam and acting are always float32.
+Weights, normalisation, losses, the optimiser's moments and acting are always float32.
 """
 
 import torch

@@ -1,6 +1,6 @@
 """A run's stored settings, from any format to today's.
 
-A setting that is added gets a line here if its declared default is not what earlier runs did.
+A setting that is added gets a line here if its declared default, or a preset's value, is not what earlier runs did.
 """
 
 from collections.abc import Mapping
@@ -28,14 +28,18 @@ LACKED_BY_FORMAT_1: dict[str, dict[str, Any]] = {
     "replay_capacity": {"recency": 1.0, "auxiliary": "prediction", "latent_weight": 0.3},
     "critics": {"noise_hold": 1},
 }
+LACKED_BY_FORMAT_2: dict[str, dict[str, Any]] = {
+    "preset": {"optimiser": "adam"},
+    "latent_weight": {"recall_weight": 0.0},
+}
 
 
 def migrated(stored: Mapping[str, Any], version: int) -> dict[str, Any]:
     """The same run's settings in today's format. Values may be text, as a file gives them, or converted already."""
     settings = dict(stored)
-    if version == 1:
-        for older_setting, lacked in LACKED_BY_FORMAT_1.items():
-            if older_setting in stored:
+    for lacked_by_a_format in (LACKED_BY_FORMAT_1, LACKED_BY_FORMAT_2)[version - 1 :]:
+        for older_setting, lacked in lacked_by_a_format.items():
+            if older_setting in settings:
                 settings = lacked | settings
     if version <= 2 and settings.get("images") == "guessed" and not parse_task(str(settings.get("task"))).is_gymnasium:
         settings["images"] = "all"  # there was nothing to guess
