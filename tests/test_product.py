@@ -44,7 +44,7 @@ def test_the_public_names_are_promised():
         "evaluate": "run env shift episodes backgrounds gb_data render video allow_imports",
         "augmentation": "expression",
         "FrameReplay": "frame_shape action_size capacity frame_stack n_step discount views augment seed device",
-        "Batch": "obs action reward discount next_obs strong_obs state next_state future",
+        "Batch": "obs action reward discount next_obs strong_obs state next_state future last_action",
     }
     methods = {
         f"{kind.__name__}.{name}": arguments(method)

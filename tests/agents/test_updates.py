@@ -378,7 +378,7 @@ def test_curl_by_hand():
 
 
 def test_bfloat16_rounds_factors_and_keeps_a_heads_sums():
-    agent, batch = from_state("sac", dtype=torch.bfloat16)
+    agent, batch = from_state("sac", dtype=torch.bfloat16, noise_hold=2)
     answer(agent.critic, [200.25, 200.25])
     with agent.precision():
         assert critic_metrics(agent, batch)["value"] == 200.25

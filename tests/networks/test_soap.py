@@ -89,7 +89,7 @@ def test_a_long_side_is_not_rotated_and_a_layer_without_gradients_stays_as_it_is
 
 @pytest.mark.parametrize("agent", ["tqc", "ppo"])
 def test_a_run_turns_its_axes_and_resumes_from_them_to_the_same_bits(agent, tmp_path):
-    pace = {"rollout_steps": 16} if agent == "ppo" else {"updates_per_step": 1, "update_every": 2}
+    pace = {"rollout_steps": 16} if agent == "ppo" else {"updates_per_step": 1, "update_every": 2, "noise_hold": 16}
     settings = for_agent(agent, **CARTPOLE | pace) | {"task": "cartpole-swingup", "optimiser": "soap"}
     whole = pixelrl.train(**settings, out=tmp_path / "whole").out
     cut = pixelrl.train(**settings | {"frames": 304}, out=tmp_path / "cut").out

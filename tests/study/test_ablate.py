@@ -184,7 +184,7 @@ def test_editing_a_finished_studys_base_does_what_can_be_done_and_says_what_is_s
         assert status == 0
         return text
 
-    base = CARTPOLE | {"aug": "edited:Fragile"}
+    base = CARTPOLE | {"aug": "edited:Fragile", "task": "walker-stand"}  # whose episodes differ much
     ablate()
     first, (run,) = scores(), find_runs(Path("study"))
     trained = run.policy.stat().st_mtime_ns

@@ -109,7 +109,7 @@ def test_what_is_not_ambiguous_is_read():
 
 @pytest.mark.parametrize(
     ("rule", "left"),
-    [({"batch-size": 256}, ["plain", "sac"]), ({"batch-size": 32}, ["large"]), ({"quantiles": 32}, ["sac"])],
+    [({"batch-size": 256}, ["plain", "sac"]), ({"batch-size": 64}, ["large"]), ({"quantiles": 32}, ["sac"])],
 )
 def test_exclude_goes_by_the_values_that_a_run_would_have(rule, left):
     arms = {"plain": {}, "large": {"batch-size": 256}, "sac": {"agent": "sac"}}

@@ -171,11 +171,11 @@ def test_suite_tasks_of_like_ranges_keep_their_returns():
 
 def test_every_setting_in_which_arms_differ_is_named():
     fake_arms({"none": [100, 110, 120]})
-    fake_arms({"shift": [300, 311, 322]}, lr=0.01, batch_size=64)
+    fake_arms({"shift": [300, 311, 322]}, lr=0.01, batch_size=96)
     (sentence,) = said_of("runs")["none"]
-    assert "shift, batch_size=64, lr=0.01 scores more" in sentence and sentence.endswith("cause: aug, batch_size, lr.")
+    assert "shift, batch_size=96, lr=0.01 scores more" in sentence and sentence.endswith("cause: aug, batch_size, lr.")
     rows = tables_of("runs")["settings"].rows
-    assert [row[1:3] for row in rows] == [["aug", "shift"], ["batch_size", 64], ["lr", 0.01]]
+    assert [row[1:3] for row in rows] == [["aug", "shift"], ["batch_size", 96], ["lr", 0.01]]
 
 
 @pytest.mark.parametrize("crashing", ["none", "shift"])
