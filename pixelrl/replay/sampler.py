@@ -46,10 +46,9 @@ class Sampler:
         def tensors(*columns: Array) -> Iterator[tuple[Tensor, ...]]:
             return zip(*(self.tensor(by_batch(column)) for column in columns), strict=True)
 
-        usual = tensors(
-            ring.action[steps % ring.slots], reward, discount, ring.action[(steps - ring.lanes) % ring.slots]
-        )
-        states = tensors(ring.state[(steps - ring.lanes) % ring.slots], ring.state[reached % ring.slots])
+        before = (steps - ring.lanes) % ring.slots
+        usual = tensors(ring.action[steps % ring.slots], reward, discount, ring.action[before])
+        states = tensors(ring.state[before], ring.state[reached % ring.slots])
         actions_ahead = ring.action[ahead % ring.slots] * real[..., None]
         futures = tensors(actions_ahead, self._rewards(ring, ahead, real), real.astype(np.float32))
         for now, then, later in zip(numbers - ring.lanes, by_batch(reached), by_batch(ahead), strict=True):
