@@ -75,7 +75,8 @@ def local(jobs: Sequence[Job], resources: Resources, out: Path) -> Iterator[Sequ
     seats: queue.SimpleQueue[int] = queue.SimpleQueue()
     for seat in range(workers):
         seats.put(seat)
-    processes: list[subprocess.Popen[bytes]] = []
+    # Closing our end stops every worker, even one that is only about to start.
+    workers_end, our_end = os.pipe()
 
     def run(job: Job) -> None:
         seat = seats.get()
@@ -84,10 +85,8 @@ def local(jobs: Sequence[Job], resources: Resources, out: Path) -> Iterator[Sequ
         try:
             with job.log.open("ab") as log:
                 command = [sys.executable, "-m", "pixelrl.study.worker", str(job.folder.path), str(own_threads), device]
-                with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log) as process:
-                    processes.append(process)
-                    if status := process.wait():
-                        raise TrainingError(f"exit status {status}")
+                if status := subprocess.call(command, stdin=workers_end, stdout=log, stderr=log):
+                    raise TrainingError(f"exit status {status}")
         finally:
             seats.put(seat)
 
@@ -96,9 +95,9 @@ def local(jobs: Sequence[Job], resources: Resources, out: Path) -> Iterator[Sequ
         yield [pool.submit(run, job) for job in jobs]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-        for process in processes:
-            process.terminate()  # each writes a checkpoint first
-        pool.shutdown()
+        os.close(our_end)
+        pool.shutdown()  # each writes a checkpoint first
+        os.close(workers_end)
 
 
 def cluster_threads(job: Job, cores_of_a_node: int = THREADS_ON_A_CLUSTER) -> int:

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from pathlib import Path
 
 from pixelrl.launch import train
@@ -12,6 +13,8 @@ from pixelrl.settings.config import SCORING
 from pixelrl.storage.run_folder import RunFolder, read_config
 from pixelrl.study.jobs import LOG, SETTINGS, Job
 from pixelrl.support.exiting import exit_status
+
+SECONDS_BETWEEN_SIGNALS = 5
 
 
 def finish(folder: Path, **placement: str) -> None:
@@ -36,9 +39,11 @@ def run_here(folder: Path, **placement: str) -> None:
 
 
 def stop_with_the_parent() -> None:
-    """The parent holds the other end of standard input, so this read returns when the parent dies in any way."""
+    """The parent holds the other end of standard input, so this read returns when it closes that, or dies."""
     os.read(0, 1)
-    signal.raise_signal(signal.SIGTERM)
+    while True:  # a library that catches every exception can swallow the exit
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(SECONDS_BETWEEN_SIGNALS)
 
 
 if __name__ == "__main__":

@@ -276,6 +276,45 @@ def test_after_a_kill_of_ablate_its_worker_saves_and_the_next_goes_on(cli):
     assert_was_cut_and_ended_the_same()
 
 
+SWALLOWS_AN_EXIT = """
+import pathlib, time
+
+class Stubborn:
+    def __init__(self):
+        try:
+            pathlib.Path("swallowing").touch(exist_ok=False)  # so only the first one waits
+            while True:
+                time.sleep(0.01)
+        except BaseException:
+            pass
+
+    def __call__(self, stacks, rng):
+        return stacks
+"""
+VERY_LONG = CARTPOLE | {"frames": 100_000}
+
+
+def stopped_workers_status(base, is_time_to_stop):
+    (job,) = plan(read_grid(grid_file(base=base)), Path("study").absolute())
+    job.prepare()
+    with executors.local([job], executors.Resources(), Path("study")) as (handle,):
+        while not is_time_to_stop(handle) and not handle.done():
+            time.sleep(0.01)
+    return str(handle.exception())
+
+
+def test_a_worker_that_starts_just_after_ablate_stops_is_stopped_too(monkeypatch):
+    start = subprocess.Popen.__init__
+    monkeypatch.setattr(subprocess.Popen, "__init__", lambda *args, **more: time.sleep(0.5) or start(*args, **more))
+    assert stopped_workers_status(VERY_LONG, lambda handle: handle.running()) in ("exit status 143", "exit status -15")
+
+
+def test_a_worker_stops_although_a_library_swallows_its_first_exit():
+    Path("stubborn.py").write_text(SWALLOWS_AN_EXIT)
+    base = VERY_LONG | {"aug": "stubborn:Stubborn"}
+    assert stopped_workers_status(base, lambda _: Path("swallowing").exists()) == "exit status 143"
+
+
 def test_a_running_job_shows_its_frames_and_score(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(watching, "SECONDS_BETWEEN_LINES", 0)
     jobs = plan(read_grid(grid_file(base={"frames": 4000}, grid={"seed": [1, 2]})), tmp_path)
