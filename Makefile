@@ -30,8 +30,7 @@ gpu-check: .venv/installed-dev
 figures: .venv/installed-dev
 	$(BIN)/pixelrl bench --precision float32 --out experiments/bench.json
 	$(BIN)/pixelrl bench --precision float32 --task walker-walk --only baseline --out experiments/bench_walker.json
-	$(BIN)/python experiments/time_tasks.py experiments/twenty_tasks/grid.yaml > experiments/twenty_tasks/minutes.csv
-	$(BIN)/pixelrl ablate experiments/twenty_tasks/grid.yaml --out runs/twenty_tasks --drop-replay
+	$(BIN)/pixelrl ablate experiments/twenty_tasks/grid.yaml --out runs/twenty_tasks --drop-replay --workers 1
 	$(BIN)/python experiments/publish.py runs/twenty_tasks experiments/twenty_tasks
 	$(BIN)/python experiments/seed_spread.py runs/twenty_tasks > experiments/twenty_tasks/spread.csv
 	$(BIN)/python experiments/film_policies.py runs/twenty_tasks docs/images/twenty_tasks.gif

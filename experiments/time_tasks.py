@@ -1,6 +1,6 @@
 """The time of each task of a grid on an idle machine, extrapolated from its start and its first frames of learning.
 
-python experiments/time_tasks.py experiments/twenty_tasks/grid.yaml > experiments/twenty_tasks/minutes.csv
+python experiments/time_tasks.py experiments/dmc100k/grid.yaml 3000 5000 > experiments/dmc100k/minutes.csv
 
 After the grid may come the first and the last frame that are timed.
 """

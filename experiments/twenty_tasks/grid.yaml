@@ -1,5 +1,6 @@
-# Each run has the weights of `pixelrl train --task NAME --seed N`: these two settings only save time.
-base: {eval-every: 100k, log-images: false}
+# Each run has the weights of `pixelrl train --task NAME --seed N`: the first two settings only save time.
+# With `--workers 1` on an idle machine, its seconds are those of that command too.
+base: {eval-every: 100k, log-images: false, threads: 2}
 grid:
   seed: [21, 22]
   task:
