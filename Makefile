@@ -49,7 +49,7 @@ study-figures: .venv/installed
 	$(BIN)/python experiments/publish.py runs/study_check experiments/study_check
 
 dmc100k-figures: .venv/installed
-	$(BIN)/python experiments/time_tasks.py experiments/dmc100k/grid.yaml 3000 5000 > experiments/dmc100k/minutes.csv
+	$(BIN)/python experiments/time_tasks.py experiments/dmc100k/grid.yaml > experiments/dmc100k/minutes.csv
 	$(BIN)/pixelrl ablate experiments/dmc100k/grid.yaml --out runs/dmc100k --drop-replay
 	$(BIN)/python experiments/publish.py runs/dmc100k experiments/dmc100k
 

@@ -1,8 +1,6 @@
 """The time of each task of a grid on an idle machine, extrapolated from its start and its first frames of learning.
 
-python experiments/time_tasks.py experiments/dmc100k/grid.yaml 3000 5000 > experiments/dmc100k/minutes.csv
-
-After the grid may come the first and the last frame that are timed.
+python experiments/time_tasks.py experiments/dmc100k/grid.yaml > experiments/dmc100k/minutes.csv
 """
 
 import json
@@ -19,7 +17,7 @@ from pixelrl.support.files import csv_text, read_rows
 
 GRID = yaml.safe_load(Path(sys.argv[1]).read_text())
 PRESET = GRID["base"].get("preset", "fast")
-WARM_FRAMES, STRETCH_FRAMES = map(int, sys.argv[2:] or (5_000, 13_000))
+WARM_FRAMES, STRETCH_FRAMES = 3_000, 5_000
 BRIEFLY = ("--preset", PRESET, "--frames", STRETCH_FRAMES, "--eval-episodes", 1, "--log-images", "false")
 BRIEFLY += ("--eval-every", 0, "--warmup-frames", resolve({"preset": PRESET}).options["warmup_frames"])
 
