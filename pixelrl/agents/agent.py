@@ -237,6 +237,8 @@ class Agent(ABC):
         return Outcome(list(metrics), torch.stack([value.detach() for value in metrics.values()]), errors, images)
 
     def update(self, batch: Any, frames: int) -> Metrics:
+        # For the update before this one. Done now, it mostly opens a burst, when the other core has work of its own.
+        self.networks.adapt_optimisers(self.updates)
         self.follow_schedules(frames)
         self.notice(batch.obs)
         shape = (len(batch.next_obs) + 2, len(batch.action), self.spec.action_size)
@@ -246,7 +248,6 @@ class Agent(ABC):
         self.updates += 1
         step = partial(self.step, due, self.compute.compiles and not self.networks.hooked())
         names, values, errors, images = self.run((due, batch.obs.shape), step, batch, noise)
-        self.networks.adapt_optimisers(self.updates)
         self.images.update(images)
         if self.all_needs.priority:
             if errors is None or errors.shape != batch.action.shape[:1]:

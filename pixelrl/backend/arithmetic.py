@@ -34,6 +34,8 @@ def _parts(name: str, args: Any, out: Tensor) -> Iterator[tuple[Tensor, Any, str
         yield out, args[1], "-", args[0]
     elif name in ("clone", "neg"):
         yield out, args[0], "*", -1 if name == "neg" else 1
+    elif name == "mean" and args[0].numel() == out.numel():  # as over a single view. Sums turn -0 into 0
+        yield out.view(args[0].shape), args[0], "+", 0
     elif name in ("cat", "stack") and all(piece.numel() for piece in args[0]):
         pieces, axis = args[0], args[1] if args[1:] else 0
         places = out.unbind(axis) if name == "stack" else out.split([piece.shape[axis] for piece in pieces], axis)

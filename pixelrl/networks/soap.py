@@ -114,7 +114,7 @@ class Soap(Adam):
                 rotated_adam(matrices, self.steps, self.rate, *BETAS, EPSILON)
 
     def adapt(self, updates: int) -> None:
-        if updates % NOTE_EVERY:
+        if not updates or updates % NOTE_EVERY:
             return
         for side in (side for sides in self.sides.values() for side in sides if side):
             side.note()

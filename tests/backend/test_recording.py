@@ -144,9 +144,9 @@ def test_a_copy_that_looks_like_a_view_is_recorded_and_so_is_a_bundle():
 SIMPLE = [
     lambda a, b: (a + b) * 0.1 - 3 / a.T.T / 7,
     lambda a, b: 1 - a / b[0] + b[:, :1] * -a,
-    lambda a, b: torch.stack([a.T.clone(), b.T], dim=-1),
+    lambda a, b: torch.stack([a.T.clone(), b.T[None].mean(0)], dim=-1),
     lambda a, b: torch.cat([a[:, ::2], b * 1e-41], dim=1),
-    lambda a, b: torch.add(a, b, alpha=0.3) + torch.div(a, b, rounding_mode="floor") + a.sum() * (b > 0),
+    lambda a, b: torch.add(a, b, alpha=0.3) + torch.div(a, b, rounding_mode="floor") + a.sum() * (b > 0) + a.mean(0),
     lambda a, b: torch.cat([a.long(), b]).double() * 0.1,
 ]
 
