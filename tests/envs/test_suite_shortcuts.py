@@ -1,4 +1,4 @@
-"""Stepping MuJoCo directly and keeping the scenery must change no number and no pixel."""
+"""Stepping MuJoCo directly, keeping the scenery and cutting a wide floor must change no number and no pixel."""
 
 from contextlib import closing
 
@@ -112,3 +112,33 @@ def test_scenery_is_drawn_afresh_if_the_kept_picture_would_differ(monkeypatch):
     with open_env("cartpole-swingup") as env:
         for _ in range(2):
             assert np.array_equal(env.step(np.ones(1)).frame, drawn_by_dm_control(env.simulator, 0))
+
+
+@pytest.mark.parametrize(
+    ("task", "cameras", "shift"),
+    [
+        ("quadruped-run", "0,1,2,3", "none"),
+        ("humanoid-run", "0,1,2", "none"),
+        ("quadruped-run", "2", "camera:1+background:1"),
+    ],
+)
+def test_a_wide_floor_has_the_same_pixels_from_anywhere_on_it_or_beyond_it(task, cameras, shift):
+    rng = np.random.default_rng(0)
+    with open_env(task, shift, camera=cameras) as env, open_env(task, shift, camera=cameras) as whole:
+        for camera in whole.simulator.cameras.values():
+            camera.floor = None
+        for episode in range(12):
+            pose = [*rng.uniform(-110, 110, 2), rng.uniform(0, 3), *rng.normal(size=4)]
+            for each in (env, whole):
+                each.reset(episode)
+                each.simulator.physics.data.qpos[:7] = pose
+                each.simulator.physics.forward()
+            np.testing.assert_equal(env.simulator.observe(), whole.simulator.observe())
+        assert all(camera.floor.matches for camera in env.simulator.cameras.values() if camera.in_software)
+
+
+def test_the_whole_floor_is_drawn_if_a_part_of_it_would_differ(monkeypatch):
+    monkeypatch.setattr("OpenGL.GL.glDrawArrays", lambda *_: None)
+    with open_env("quadruped-run") as env:
+        for _ in range(2):
+            assert np.array_equal(env.step(np.ones(12)).frame, drawn_by_dm_control(env.simulator, 2))

@@ -10,6 +10,7 @@ from dm_control.mujoco import Camera as SuiteCamera
 from OpenGL import GL
 
 from pixelrl.core import Array
+from pixelrl.envs.render.floor import WideFloor
 from pixelrl.envs.render.gl import cannot_render
 from pixelrl.envs.render.looks import LOOKS, switch_off
 from pixelrl.envs.render.scenery import Scenery, view_is_fixed
@@ -48,9 +49,12 @@ class Camera:
         switch_off(self.scene, LOOKS[look].without)
         self.viewport, self.pixels = mujoco.MjrRect(0, 0, size, size), np.empty((size, size, 3), np.uint8)
         self.scenery: Scenery | None = None
+        self.floor: WideFloor | None = None
         self.in_software = "llvmpipe" in self.describe()
         if self.in_software:
             self._in_context(drop_shadow_stencil, self.context.ptr)
+        if self.in_software and self.lean:
+            self.floor = self._in_context(WideFloor.of, self.model.ptr, self.context.ptr)
 
     def _in_context(self, function: Callable[..., Any], *arguments: Any) -> Any:
         with self.gl.make_current() as context:
@@ -77,7 +81,9 @@ class Camera:
         usual_flags = self.scene.flags.copy()
         for edit in edits:
             edit(self.scene)
-        image = self._in_context(self._draw)
+        image = (
+            self._in_context(self.floor.draw, self.scene, self._draw) if self.floor else self._in_context(self._draw)
+        )
         self.scene.flags[:] = usual_flags
         return image
 
