@@ -32,7 +32,7 @@ figures: .venv/installed-dev
 	$(BIN)/pixelrl bench --precision float32 --task walker-walk --only baseline --out experiments/bench_walker.json
 	$(BIN)/pixelrl ablate experiments/twenty_tasks/grid.yaml --out runs/twenty_tasks --drop-replay --workers 1
 	$(BIN)/python experiments/publish.py runs/twenty_tasks experiments/twenty_tasks
-	$(BIN)/python experiments/seed_spread.py runs/twenty_tasks > experiments/twenty_tasks/spread.csv
+	$(BIN)/python experiments/seed_spread.py experiments/twenty_tasks/seeds.csv > experiments/twenty_tasks/spread.csv
 	$(BIN)/python experiments/film_policies.py runs/twenty_tasks docs/images/twenty_tasks.gif
 
 shift-figures: .venv/installed

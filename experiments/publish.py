@@ -1,26 +1,49 @@
 """Copy what is worth keeping of a study: each seed's scores, and the plots that are named.
 
-python experiments/publish.py STUDY DESTINATION [curves_frames] [differences] [shifts]
+python experiments/publish.py STUDY DESTINATION [curves_frames] [differences] [shifts] [--add]
 """
 
+import argparse
 import shutil
-import sys
 from pathlib import Path
 
 from pixelrl.study.report import report
 from pixelrl.study.results import read_study
-from pixelrl.support.files import csv_text
+from pixelrl.support.files import csv_text, read_rows
 
-study, destination = map(Path, sys.argv[1:3])
-destination.mkdir(parents=True, exist_ok=True)
-report(study)
-for path in ("tables/seeds.csv", *(f"figures/{name}.png" for name in sys.argv[3:])):
-    shutil.copy(study / path, destination)
-rows = []
-for run in read_study(study):
-    if run.stale:
-        continue
-    method = (run.task, run.arm, run.seed, run.pixels, run.hardware, run.folder.meta().get("threads"))
-    rows += [(*method, int(frames), round(60 * minutes), round(score, 1)) for frames, minutes, score in run.evaluations]
-columns = ("task", "arm", "seed", "pixels", "hardware", "threads", "frames", "seconds", "score")
-(destination / "evaluations.csv").write_text(csv_text([columns, *rows]))
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("study", type=Path)
+parser.add_argument("destination", type=Path)
+parser.add_argument("figures", nargs="*")
+parser.add_argument("--add", action="store_true", help="Keep the published runs that this study has not finished.")
+asked = parser.parse_args()
+
+
+def named(row):
+    return row["task"], row["arm"], str(row["seed"])
+
+
+def write(name, rows):
+    path = asked.destination / name
+    if asked.add:
+        kept = [row for row in read_rows(path) if named(row) not in finished]
+        rows = kept + [row for row in rows if named(row) in finished]
+    columns = list(rows[-1])
+    path.write_text(csv_text([columns, *([row.get(column, "") for column in columns] for row in rows)]))
+
+
+def evaluations(run):
+    method = {"task": run.task, "arm": run.arm, "seed": run.seed, "pixels": run.pixels, "hardware": run.hardware}
+    method["threads"] = run.folder.meta().get("threads")
+    for frames, minutes, score in run.evaluations:
+        yield method | {"frames": int(frames), "seconds": round(60 * minutes), "score": round(score, 1)}
+
+
+asked.destination.mkdir(parents=True, exist_ok=True)
+report(asked.study)
+for name in asked.figures:
+    shutil.copy(asked.study / f"figures/{name}.png", asked.destination)
+seeds = read_rows(asked.study / "tables/seeds.csv")
+finished = {named(row) for row in seeds if row["status"] in ("finished", "flat")}
+write("seeds.csv", seeds)
+write("evaluations.csv", [row for run in read_study(asked.study) if not run.stale for row in evaluations(run)])
