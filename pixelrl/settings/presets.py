@@ -107,9 +107,13 @@ SMALL_AGENTS: dict[str, Values] = {
 ONE_START = {task: {"episode_starts": 1} for task in MANIPULATION_TASKS}
 
 
-def _paces(frames_per_update: int) -> dict[str, Values]:
+REPEATS = {"*": 4, "acrobot-*": 8, "cartpole-*": 8, "finger-spin": 2}
+# Noise that is fresh at each step swings the pendulum high enough only if the steps are long.
+REPEATS_WITH_FRESH_NOISE = REPEATS | {"pendulum-swingup": 8}
+
+
+def _paces(repeats: dict[str, int], frames_per_update: int) -> dict[str, Values]:
     """Each task's action repeat, with the updates that keep this pace."""
-    repeats = {"*": 4, "acrobot-*": 8, "cartpole-*": 8, "finger-spin": 2}
     return {
         task: {"action_repeat": each, "updates_per_step": each / frames_per_update} for task, each in repeats.items()
     }
@@ -159,7 +163,7 @@ def _by_soap(summary: str, frames_per_update: int, values: Values, tasks: dict[s
             {agent: {"actor_every": 2} for agent in ("td3", "qr-td3")},  # on any task, as that is part of TD3
         ),
         _joined(
-            _paces(frames_per_update),
+            _paces(REPEATS_WITH_FRESH_NOISE, frames_per_update),
             TWO_STARTS,
             ONE_START,
             dict.fromkeys(FOREIGN_TASKS, FAST_FOREIGN | {"actor_every": 1}),
@@ -198,7 +202,7 @@ ROBUST = Preset(
     SMALL | BY_ADAM | STRONG | {"frames": 750_000, "episode_starts": 2},
     SMALL_AGENTS,
     _joined(
-        _paces(ROBUST_FRAMES_PER_UPDATE),
+        _paces(REPEATS, ROBUST_FRAMES_PER_UPDATE),
         {task: {"frames": 500_000} for task in ("ball_in_cup-catch", "cartpole-*")},
         ONE_START,
         dict.fromkeys(FOREIGN_TASKS, FAST_FOREIGN | STRONG | {"frames": 375_000}),

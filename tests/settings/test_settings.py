@@ -301,3 +301,8 @@ def test_suite_tasks_differ_only_in_their_action_repeat_starts_and_budget():
 
 def test_an_agents_own_rate_wins_over_a_tasks():
     assert [resolve({"task": "gym:Pendulum-v1", "agent": agent}).lr for agent in ("tqc", "ppo")] == [1.5e-3, 5e-4]
+
+
+def test_the_pendulum_has_long_steps_where_the_noise_is_fresh_at_each():
+    configs = [resolve({"task": "pendulum-swingup", "preset": preset}) for preset in ("fast", "ablation", "robust")]
+    assert [(each.action_repeat, each.options["noise_hold"]) for each in configs] == [(8, 1), (8, 1), (4, 16)]
