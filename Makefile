@@ -30,7 +30,10 @@ gpu-check: .venv/installed-dev
 figures: .venv/installed-dev
 	$(BIN)/pixelrl bench --precision float32 --out experiments/bench.json
 	$(BIN)/pixelrl bench --precision float32 --task walker-walk --only baseline --out experiments/bench_walker.json
+	rm -f experiments/twenty_tasks/baseline.csv
+	$(BIN)/python experiments/time_baseline.py experiments/twenty_tasks/baseline.csv
 	$(BIN)/pixelrl ablate experiments/twenty_tasks/grid.yaml --out runs/twenty_tasks --drop-replay --workers 1
+	$(BIN)/python experiments/time_baseline.py experiments/twenty_tasks/baseline.csv
 	$(BIN)/python experiments/publish.py runs/twenty_tasks experiments/twenty_tasks
 	$(BIN)/python experiments/seed_spread.py experiments/twenty_tasks/seeds.csv > experiments/twenty_tasks/spread.csv
 	$(BIN)/python experiments/film_policies.py runs/twenty_tasks docs/images/twenty_tasks.gif
@@ -49,8 +52,10 @@ study-figures: .venv/installed
 	$(BIN)/python experiments/publish.py runs/study_check experiments/study_check
 
 dmc100k-figures: .venv/installed
-	$(BIN)/python experiments/time_tasks.py experiments/dmc100k/grid.yaml > experiments/dmc100k/minutes.csv
-	$(BIN)/pixelrl ablate experiments/dmc100k/grid.yaml --out runs/dmc100k --drop-replay
+	rm -f experiments/dmc100k/baseline.csv
+	$(BIN)/python experiments/time_baseline.py experiments/dmc100k/baseline.csv
+	$(BIN)/pixelrl ablate experiments/dmc100k/grid.yaml --out runs/dmc100k --drop-replay --workers 1
+	$(BIN)/python experiments/time_baseline.py experiments/dmc100k/baseline.csv
 	$(BIN)/python experiments/publish.py runs/dmc100k experiments/dmc100k
 
 .venv/created:

@@ -1,9 +1,16 @@
-# Three arms of examples/study, on the papers' benchmark. shift is the preset's own.
-base: {preset: dmc100k, eval-every: 0, log-images: false}
+# Three arms of examples/study, on the papers' benchmark. Both tasks learn alike here, whatever the preset gives reacher-easy.
+base:
+  preset: dmc100k
+  eval-every: 0
+  log-images: false
+  optimiser: adam
+  hidden-size: 256
+  next-obs-aug: independent
+  recall-weight: 0
 grid:
   task: [cartpole-swingup, reacher-easy]
   seed: [31, 32, 33]
 arms:
   none: {aug: none}
-  shift: {}
+  shift: {aug: shift(pad=2)}
   jitter: {aug: jitter}

@@ -50,7 +50,7 @@ SMALL = {
     "log_std_min": -5.0,
     "threads": 2,
 }
-# Two sets of values that were each tuned as a whole. Only fast has been tuned with the second, on the Control Suite.
+# Two sets of values that were each tuned as a whole, the second on the Control Suite alone.
 BY_ADAM = {
     "optimiser": "adam",
     "hidden_size": 256,
@@ -230,6 +230,8 @@ def _held_for(action_repeat: int) -> Values:
     }
 
 
+# These parts of fast's learning find a sparse reward's cause sooner. On walker-walk and cheetah-run they do harm.
+FOR_SPARSE_REWARDS = {name: BY_SOAP[name] for name in ("optimiser", "hidden_size", "next_obs_aug", "recall_weight")}
 DMC100K = Preset(
     "the papers' benchmark on a CPU: 100k frames at 84 px, stock rendering",
     SMALL
@@ -251,13 +253,18 @@ DMC100K = Preset(
         "actor_every": 2,
         "temperature": 0.05,
     },
-    SMALL_AGENTS,
-    {
-        **{task: _held_for(repeat) for task, repeat in LONGER_REPEATS.items()},
-        # With the other tasks' values, the agent learns a slower spin.
-        "finger-spin": {"target_entropy": -2.0, "n_step": 1, "noise_hold": 1},
-        **dict.fromkeys(FOREIGN_TASKS, FOREIGN | {"render_size": 0}),
-    },
+    _joined(SMALL_AGENTS, {"ppo": {"optimiser": "adam", "hidden_size": 256}}),
+    _joined(
+        {task: _held_for(repeat) for task, repeat in LONGER_REPEATS.items()},
+        {
+            # With the other tasks' values, the agent learns a slower spin.
+            "finger-spin": {"target_entropy": -2.0, "n_step": 1, "noise_hold": 1},
+            "ball_in_cup-catch": FOR_SPARSE_REWARDS,
+            # A run sees only 100 targets. The arena looks alike after a quarter turn, so turning gives it 400.
+            "reacher-easy": FOR_SPARSE_REWARDS | {"aug": "shift(pad=1)+rot90(p=0.75)"},
+        },
+        dict.fromkeys(FOREIGN_TASKS, FOREIGN | {"render_size": 0}),
+    ),
     DMC100K_FRAMES_PER_UPDATE,
     WITH_DECAY,
 )
