@@ -91,7 +91,7 @@ def record(folder: RunFolder, config: Config, machine: dict[str, Any], resumed: 
     before = folder.meta()
     for key in EXACT_ON_THE_SAME:
         if before.get(key, machine[key]) != machine[key]:
-            note(f"In meta.json, {key} was {before[key]}, and is now {machine[key]}: it will not repeat bit for bit.")
+            note(f"In meta.json, {key} was {before[key]}, and is now {machine[key]}: it may not repeat bit for bit.")
     if before.get("versions", {}).get("pixelrl", __version__) != __version__:
         note(f"The run was made by pixelrl {before['versions']['pixelrl']}: it will not repeat bit for bit.")
     recorded, now = sources.recorded(before) if resumed else {}, sources.checksums(sources.source_names(config))

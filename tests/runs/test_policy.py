@@ -48,7 +48,7 @@ def test_another_renderer_is_reported(cartpole_run, cli):
     meta = Path(shutil.copytree(cartpole_run, "run")) / "meta.json"
     meta.write_text(meta.read_text().replace('"renderer": "', '"renderer": "other '))
     assert "was trained on other" in cli("eval", "run")[1]
-    assert "will not repeat bit for bit" in cli("train", "--out", "run", "--resume")[1]
+    assert "may not repeat bit for bit" in cli("train", "--out", "run", "--resume")[1]
 
 
 def test_a_loaded_policy_stacks_and_resizes_and_earns_the_same_score(cartpole_run):
