@@ -44,6 +44,6 @@ report(asked.study)
 for name in asked.figures:
     shutil.copy(asked.study / f"figures/{name}.png", asked.destination)
 seeds = read_rows(asked.study / "tables/seeds.csv")
-finished = {named(row) for row in seeds if row["status"] in ("finished", "flat")}
+finished = {named(row) for row in seeds if row.get("none")}
 write("seeds.csv", seeds)
 write("evaluations.csv", [row for run in read_study(asked.study) if not run.stale for row in evaluations(run)])

@@ -12,7 +12,7 @@ from pixelrl.support.files import read_rows
 
 scores = defaultdict(list)
 for row in read_rows(Path(sys.argv[1])):
-    if row["status"] in ("finished", "flat"):
+    if row["none"]:  # the score without a shift, which only a run that reached its end has
         scores[row["task"]].append(float(row["none"]))
 deviations = {task: stdev(each) for task, each in sorted(scores.items()) if len(each) > 1}
 print("task,seeds,deviation_between_seeds")

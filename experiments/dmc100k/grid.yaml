@@ -1,5 +1,5 @@
-# Each run has the weights of `pixelrl train --preset dmc100k --task NAME --seed N`: the other two settings only save time.
-base: {preset: dmc100k, eval-every: 0, log-images: false}
+# Each run has the weights of `pixelrl train --preset dmc100k --task NAME --seed N`: the other settings only save time.
+base: {preset: dmc100k, eval-every: 0, log-images: false, threads: 2}
 grid:
   seed: [31, 32, 33]
   task: [walker-walk, finger-spin, cheetah-run, reacher-easy, ball_in_cup-catch, cartpole-swingup]

@@ -253,7 +253,7 @@ DMC100K = Preset(
         "actor_every": 2,
         "temperature": 0.05,
     },
-    _joined(SMALL_AGENTS, {"ppo": {"optimiser": "adam", "hidden_size": 256}}),
+    _joined(SMALL_AGENTS, {"ppo": {name: BY_ADAM[name] for name in ("optimiser", "hidden_size")}}),
     _joined(
         {task: _held_for(repeat) for task, repeat in LONGER_REPEATS.items()},
         {

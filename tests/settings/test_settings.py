@@ -74,7 +74,7 @@ def test_dmc100k_keeps_to_the_papers_protocol(task, repeat):
     assert (config.pixels, config.frames, config.action_repeat) == ("84 px stock", 100_000, repeat)
     assert (config.episode_starts, config.frame_stack, config.eval_episodes) == (1, 3, 10)
     assert (config.agent, config.momentum_encoder) == ("tqc", True)
-    assert config.next_obs_aug in ("independent", "same")
+    assert config.next_obs_aug == ("same" if task in ("ball_in_cup-catch", "reacher-easy") else "independent")
 
 
 @pytest.mark.parametrize(("preset", "task"), list(product(PRESETS, ("gym:Reacher-v5", "lift_brick", "fish-swim"))))
