@@ -12,8 +12,8 @@ from PIL import Image, ImageDraw
 
 from pixelrl.envs.episodes import play
 from pixelrl.envs.make import make_env
+from pixelrl.report.results import read_study
 from pixelrl.runs.policy import open_policy
-from pixelrl.study.results import read_study
 
 SIDE, ACROSS, COLOURS = 128, 5, 48
 FRAMES, FRAMES_PER_PICTURE, MILLISECONDS = 640, 8, 100

@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 
-from pixelrl.study.differences import FEWEST_SEEDS, MOST_SEEDS, allowed_error, over_tasks
+from pixelrl.report.differences import FEWEST_SEEDS, MOST_SEEDS, allowed_error, over_tasks
 
 MARGIN = 100
 AT_ONCE = 250

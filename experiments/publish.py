@@ -7,8 +7,8 @@ import argparse
 import shutil
 from pathlib import Path
 
-from pixelrl.study.report import report
-from pixelrl.study.results import read_study
+from pixelrl.report.page import report
+from pixelrl.report.results import read_study
 from pixelrl.support.files import csv_text, read_rows
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -38,7 +38,7 @@ def ablate(options: Namespace) -> int:
 
 def report(options: Namespace) -> None:
     """Build a study's page, figures and tables."""
-    from pixelrl.study.report import report
+    from pixelrl.report.page import report
 
     print(report(options.study, options.baseline, options.intervals, options.reference))
 

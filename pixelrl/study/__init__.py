@@ -1,1 +1,1 @@
-"""Ablations: grids, executors, statistics and reports."""
+"""Running a grid of settings: on this machine, on Slurm or on Ray."""

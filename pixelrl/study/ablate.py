@@ -10,12 +10,12 @@ from pathlib import Path
 from pixelrl.errors import InputError
 from pixelrl.settings.presets import PRESETS, Preset
 from pixelrl.storage.run_folder import RunFolder
+from pixelrl.storage.study_file import read_manifest
 from pixelrl.study.checks import check_jobs, environment_kept
 from pixelrl.study.dry_run import list_runs
 from pixelrl.study.executors import EXECUTORS, Resources, local_workers
 from pixelrl.study.grid import Grid, read_grid
-from pixelrl.study.jobs import Job, plan
-from pixelrl.study.manifest import read_manifest, write_manifest
+from pixelrl.study.jobs import Job, plan, write_manifest
 from pixelrl.study.more_seeds import next_round, refuse_undecidable, with_added_seeds
 from pixelrl.study.watching import Watch
 from pixelrl.support.terminal import note, progress_bar
@@ -134,7 +134,7 @@ def ablate(
             list_runs(jobs, left, workers or max(len(left), 1), local)
             return 0
 
-    from pixelrl.study.report import report  # a dry run need not wait for matplotlib
+    from pixelrl.report.page import report  # a dry run need not wait for matplotlib
 
     with RunFolder(out).lock():
         failed = study.run(jobs, left, added_seeds)

@@ -14,13 +14,13 @@ from pixelrl.settings.budget import refuse_budget_without_update
 from pixelrl.settings.config import Config
 from pixelrl.settings.conversion import NUMBERS, key_name, typed
 from pixelrl.settings.files import read_mapping
+from pixelrl.settings.labels import arm_label
 from pixelrl.settings.presets import IMPLIED, PRESETS, Preset, Values
 from pixelrl.settings.resolve import OPERATIONAL, resolve, setting_names, settled
 from pixelrl.settings.tasks import canonical_task
 
 SECTIONS = {"base": dict, "grid": dict, "arms": dict, "tasks": dict, "exclude": list}
 MAX_RUNS = 10_000
-SELF_EXPLAINING = ("aug", "agent", "preset")
 ZERO_PADDED = re.compile(r"0\d+")
 
 
@@ -43,11 +43,6 @@ class Grid:
         unlike a new seed that had those from its start. So it has another identity, and a new run starts beside it.
         """
         return (*sorted(config.experiment().items()), *(getattr(config, name) for name in self.varied))
-
-
-def arm_label(values: Values, name: str = "") -> str:
-    parts = [str(v) if k in SELF_EXPLAINING else f"{k}={v}" for k, v in values.items() if k not in ("task", "seed")]
-    return ", ".join(filter(None, [name, *parts])) or "default"
 
 
 def _mapping(value: Any, where: str) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import hashlib
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain, count
@@ -14,14 +14,16 @@ from typing import Any
 from pixelrl.settings.config import Config
 from pixelrl.settings.conversion import flag
 from pixelrl.settings.files import config_text
+from pixelrl.settings.presets import Preset
 from pixelrl.settings.visual_shifts import UNSHIFTED, VisualShift, parse_shifts
 from pixelrl.storage import sources
 from pixelrl.storage.run_folder import RunFolder, find_runs
 from pixelrl.storage.scores import last_returns, scene
+from pixelrl.storage.study_file import FAILED, Manifest, save_manifest
 from pixelrl.study.grid import Cell, Grid
 from pixelrl.support.files import write_atomically
 
-SETTINGS, LOG, FAILED = "job.yaml", "log.txt", "failed.txt"
+SETTINGS, LOG = "job.yaml", "log.txt"
 LOGGING = ("eval_every", "snapshot_every", "log_images")
 
 
@@ -130,3 +132,24 @@ def plan(grid: Grid, out: Path) -> list[Job]:
             folder = _new_folder(cell, identity, out, stored)
             jobs.append(Job(cell.arm, config, folder, next(iter(reasons.values()), "")))
     return jobs
+
+
+def write_manifest(study: Path, jobs: Sequence[Job], presets: dict[str, Preset], added_seeds: dict[str, int]) -> None:
+    """It lists every run, so that a report can name those that never started."""
+    runs = [
+        {
+            "arm": job.arm,
+            "task": job.config.task,
+            "seed": job.config.seed,
+            "budget": job.config.frames,
+            "pixels": job.config.pixels,
+            "folder": job.folder.path.relative_to(study).as_posix(),
+            "episodes": job.config.eval_episodes,
+            "shifts": job.config.eval_shifts,
+            "backgrounds": job.config.backgrounds,
+            "gb_data": job.config.gb_data,
+            "remark": job.other_logging(),
+        }
+        for job in jobs
+    ]
+    save_manifest(study, Manifest(runs, presets, added_seeds))

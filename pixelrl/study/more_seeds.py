@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from pixelrl.errors import InputError
-from pixelrl.study.comparisons import compare
-from pixelrl.study.differences import MOST_SEEDS
+from pixelrl.report.comparisons import compare
+from pixelrl.report.differences import MOST_SEEDS
+from pixelrl.report.results import read_study
+from pixelrl.report.summary import Summary
 from pixelrl.study.grid import Cell, Grid
-from pixelrl.study.results import read_study
-from pixelrl.study.summary import Summary
 
 
 def with_added_seeds(grid: Grid, added_seeds: Mapping[str, int]) -> Grid:

@@ -13,9 +13,9 @@ import torch
 import pixelrl
 from pixelrl.envs.make import make_env
 from pixelrl.imaging.palettes import STORED_NAMES, USUAL_PALETTE, palette_draw, read_palettes
+from pixelrl.report.results import read_study
 from pixelrl.settings.resolve import resolve
 from pixelrl.settings.visual_shifts import parse_shift
-from pixelrl.study.results import read_study
 
 
 def open_env(shift, **settings):

@@ -11,11 +11,11 @@ from toys import ROOT
 
 import pixelrl
 from pixelrl.migrate.settings import migrated
+from pixelrl.report.results import read_study
 from pixelrl.settings.agents import PLAIN
 from pixelrl.settings.resolve import as_stored, resolve
 from pixelrl.storage.run_folder import RunFolder, find_runs, policy_header, read_config
 from pixelrl.storage.settling import read_file
-from pixelrl.study.results import read_study
 from pixelrl.support.files import read_rows
 
 FIXTURES = ROOT / "tests/fixtures"

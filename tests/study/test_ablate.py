@@ -18,13 +18,13 @@ from toys import CARTPOLE, PIXELRL, grid_file, history, same_weights
 
 import pixelrl
 from pixelrl.migrate.studies import FORMAT_1_PRESETS
+from pixelrl.report.results import read_study
 from pixelrl.settings.presets import PRESETS, Preset
 from pixelrl.storage.run_folder import find_runs
+from pixelrl.storage.study_file import read_manifest
 from pixelrl.study import checks, dry_run, executors, watching
 from pixelrl.study.grid import read_grid
-from pixelrl.study.jobs import plan
-from pixelrl.study.manifest import read_manifest, write_manifest
-from pixelrl.study.results import read_study
+from pixelrl.study.jobs import plan, write_manifest
 from pixelrl.study.slurm import Requeued
 from pixelrl.support.files import read_rows
 from pixelrl.support.terminal import progress_bar

@@ -8,8 +8,8 @@ import pytest
 from fake_studies import write_run
 from toys import CARTPOLE, grid_file
 
+from pixelrl.report.results import read_study
 from pixelrl.study import ablate
-from pixelrl.study.results import read_study
 
 COMMAND = ("ablate", "grid.yaml", "--out", "study", "--workers", 1)
 
@@ -34,7 +34,7 @@ def machine(monkeypatch):
     monkeypatch.setattr(ablate, "execute", execute)
     monkeypatch.setattr(ablate, "check_jobs", lambda *_: None)
     monkeypatch.setattr(ablate, "time", SimpleNamespace(monotonic=lambda: 3600 * len(machine.trained)))
-    monkeypatch.setattr("pixelrl.study.report.write_figures", lambda *_: {})
+    monkeypatch.setattr("pixelrl.report.page.write_figures", lambda *_: {})
     grid_file(base=CARTPOLE, grid={"aug": ["none", "shift", "flip"], "seed": [1, 2, 3]})
     return machine
 

@@ -1,6 +1,6 @@
 import pytest
 
-from pixelrl.study.statistics import Estimate
+from pixelrl.report.statistics import Estimate
 from pixelrl.support.numbers import rounded, score_text
 
 

@@ -7,10 +7,10 @@ from typing import Literal
 import numpy as np
 
 from pixelrl.core import Array
-from pixelrl.study.differences import allowed_error, over_tasks
-from pixelrl.study.results import Run
-from pixelrl.study.statistics import Estimate
-from pixelrl.study.summary import AREA, Summary
+from pixelrl.report.differences import allowed_error, over_tasks
+from pixelrl.report.results import Run
+from pixelrl.report.statistics import Estimate
+from pixelrl.report.summary import AREA, Summary
 
 NO_ESTIMATE = Estimate(math.nan, math.nan, math.nan)
 

@@ -6,7 +6,7 @@ from pytest import approx
 from scipy import stats
 from toys import ROOT
 
-from pixelrl.study.differences import over_tasks
+from pixelrl.report.differences import over_tasks
 
 SIMULATION = runpy.run_path(str(ROOT / "experiments/interval_errors.py"))
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from pixelrl.errors import InputError
+from pixelrl.report.comparisons import Comparison, Comparisons
+from pixelrl.report.differences import FEWEST_SEEDS, MOST_SEEDS
+from pixelrl.report.summary import AREA, Summary
 from pixelrl.storage.sources import shared_pictures
-from pixelrl.study.comparisons import Comparison, Comparisons
-from pixelrl.study.differences import FEWEST_SEEDS, MOST_SEEDS
-from pixelrl.study.summary import AREA, Summary
 from pixelrl.support.numbers import decimals
 
 

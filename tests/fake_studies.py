@@ -5,12 +5,12 @@ from pathlib import Path
 
 from safetensors.numpy import save_file
 
+from pixelrl.report.comparisons import compare
+from pixelrl.report.findings import findings
+from pixelrl.report.results import read_study
+from pixelrl.report.summary import Summary
 from pixelrl.settings.files import FORMAT_VERSION, config_text
 from pixelrl.settings.resolve import resolve
-from pixelrl.study.comparisons import compare
-from pixelrl.study.findings import findings
-from pixelrl.study.results import read_study
-from pixelrl.study.summary import Summary
 
 
 def fake_policy(path, config, frames):

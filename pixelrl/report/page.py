@@ -8,16 +8,16 @@ from pathlib import Path
 import jinja2
 import matplotlib
 
-from pixelrl.study.comparisons import Comparisons, compare
-from pixelrl.study.contents import all_tables
-from pixelrl.study.figures import all_figures
-from pixelrl.study.findings import cautions, findings
-from pixelrl.study.manifest import read_manifest
-from pixelrl.study.reference import reference_table
-from pixelrl.study.results import read_study
-from pixelrl.study.summary import AREA, Summary
-from pixelrl.study.tables import Best
-from pixelrl.study.tidy import tidy_tables
+from pixelrl.report.comparisons import Comparisons, compare
+from pixelrl.report.contents import all_tables
+from pixelrl.report.figures import all_figures
+from pixelrl.report.findings import cautions, findings
+from pixelrl.report.reference import reference_table
+from pixelrl.report.results import read_study
+from pixelrl.report.summary import AREA, Summary
+from pixelrl.report.tables import Best
+from pixelrl.report.tidy import tidy_tables
+from pixelrl.storage.study_file import read_manifest
 from pixelrl.support.files import write_atomically
 from pixelrl.support.terminal import note
 
@@ -79,9 +79,9 @@ def report(root: Path, baseline: str | None = None, intervals: str = "t", refere
         write_atomically(root / "tables" / f"{name}.tex", table.latex(name))
     for name, table in tidy_tables(summary.runs).items():
         write_atomically(root / "data" / f"{name}.csv", table.csv())
-    pages = jinja2.Environment(loader=jinja2.PackageLoader("pixelrl.study", ""), autoescape=True, trim_blocks=True)
+    pages = jinja2.Environment(loader=jinja2.PackageLoader("pixelrl.report", ""), autoescape=True, trim_blocks=True)
     pages.tests["best"] = lambda cell: isinstance(cell, Best)
-    page = pages.get_template("report.html").render(
+    page = pages.get_template("page.html").render(
         title=root.resolve().name,
         summary=summary,
         hardware=sorted({run.hardware for run in summary.runs if run.hardware}),

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from pixelrl.core import Array
-from pixelrl.study import statistics
-from pixelrl.study.comparisons import Comparisons
-from pixelrl.study.summary import AREA, Summary
-from pixelrl.study.tables import Best, Table
+from pixelrl.report import statistics
+from pixelrl.report.comparisons import Comparisons
+from pixelrl.report.summary import AREA, Summary
+from pixelrl.report.tables import Best, Table
 from pixelrl.support.numbers import decimals, rounded
 
 MEANS = "Mean ± standard deviation over seeds, with the highest mean in bold"

@@ -7,10 +7,10 @@ import numpy as np
 
 from pixelrl.core import Array
 from pixelrl.errors import unknown
-from pixelrl.study import statistics
-from pixelrl.study.results import Run
-from pixelrl.study.scale import scales
-from pixelrl.study.statistics import Estimate
+from pixelrl.report import statistics
+from pixelrl.report.results import Run
+from pixelrl.report.scale import scales
+from pixelrl.report.statistics import Estimate
 
 AREA = "area under the curve"
 """A measure is this, or the name of the visual shift under which the last policy was scored."""

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from pixelrl.study.results import Run
-from pixelrl.study.tables import Table
+from pixelrl.report.results import Run
+from pixelrl.report.tables import Table
 from pixelrl.support.numbers import rounded
 
 NAMING = ("task", "arm", "seed", "pixels")

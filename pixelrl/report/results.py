@@ -10,14 +10,13 @@ from pixelrl.core import Array
 from pixelrl.errors import InputError, shorten
 from pixelrl.migrate.studies import updates_computed_by
 from pixelrl.settings.config import Config
+from pixelrl.settings.labels import arm_label
 from pixelrl.settings.presets import Values
 from pixelrl.settings.visual_shifts import GB_COLOURS
 from pixelrl.storage import sources
 from pixelrl.storage.run_folder import RunFolder, find_runs
 from pixelrl.storage.scores import Scene, last_returns, scene
-from pixelrl.study.grid import arm_label
-from pixelrl.study.jobs import FAILED
-from pixelrl.study.manifest import damaged, read_manifest
+from pixelrl.storage.study_file import FAILED, damaged, read_manifest
 from pixelrl.support.files import read_rows
 
 FLAT_SHARE = 0.1

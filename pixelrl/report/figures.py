@@ -12,9 +12,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
 from pixelrl.core import Array
-from pixelrl.study.comparisons import Comparisons
-from pixelrl.study.results import Run
-from pixelrl.study.summary import AREA, Summary
+from pixelrl.report.comparisons import Comparisons
+from pixelrl.report.results import Run
+from pixelrl.report.summary import AREA, Summary
 from pixelrl.support.numbers import score_text
 
 FRAMES, MINUTES, RETURN = 0, 1, 2

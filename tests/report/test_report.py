@@ -11,13 +11,13 @@ from pytest import approx
 from scipy import stats
 from toys import ROOT
 
+from pixelrl.report import statistics
+from pixelrl.report.comparisons import compare
+from pixelrl.report.contents import all_tables
+from pixelrl.report.reference import reference_table
+from pixelrl.report.results import read_study
+from pixelrl.report.summary import AREA, Summary
 from pixelrl.settings.resolve import resolve
-from pixelrl.study import statistics
-from pixelrl.study.comparisons import compare
-from pixelrl.study.contents import all_tables
-from pixelrl.study.reference import reference_table
-from pixelrl.study.results import read_study
-from pixelrl.study.summary import AREA, Summary
 from pixelrl.support.files import read_rows
 
 NASTY = "=1+1 <script>$a_b & 50%\\"
@@ -25,7 +25,7 @@ NASTY = "=1+1 <script>$a_b & 50%\\"
 
 @pytest.fixture
 def without_figures(monkeypatch):
-    monkeypatch.setattr("pixelrl.study.report.write_figures", lambda *_: {})
+    monkeypatch.setattr("pixelrl.report.page.write_figures", lambda *_: {})
 
 
 def tables_of(folder, baseline=None, intervals="t"):

@@ -1,7 +1,6 @@
 """A study's own file. It lists the grid's runs, and keeps the presets' values as they were when the study began."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,10 +9,11 @@ from pixelrl.errors import InputError
 from pixelrl.migrate.studies import migrated_manifest
 from pixelrl.settings.files import FORMAT_VERSION, check_version
 from pixelrl.settings.presets import Preset
-from pixelrl.study.jobs import Job
 from pixelrl.support.files import write_atomically
 
 MANIFEST = "study.json"
+FAILED = "failed.txt"
+"""In the folder of a run that failed."""
 
 
 @dataclass
@@ -46,23 +46,5 @@ def damaged(study: Path) -> InputError:
     return InputError(f"{study / MANIFEST} is damaged. Restore it, or delete it and run `pixelrl ablate` again.")
 
 
-def write_manifest(study: Path, jobs: Sequence[Job], presets: dict[str, Preset], added_seeds: dict[str, int]) -> None:
-    """It lists every run, so that a report can name those that never started."""
-    runs = [
-        {
-            "arm": job.arm,
-            "task": job.config.task,
-            "seed": job.config.seed,
-            "budget": job.config.frames,
-            "pixels": job.config.pixels,
-            "folder": job.folder.path.relative_to(study).as_posix(),
-            "episodes": job.config.eval_episodes,
-            "shifts": job.config.eval_shifts,
-            "backgrounds": job.config.backgrounds,
-            "gb_data": job.config.gb_data,
-            "remark": job.other_logging(),
-        }
-        for job in jobs
-    ]
-    manifest = {"format_version": FORMAT_VERSION, **asdict(Manifest(runs, presets, added_seeds))}
-    write_atomically(study / MANIFEST, json.dumps(manifest, indent=1))
+def save_manifest(study: Path, manifest: Manifest) -> None:
+    write_atomically(study / MANIFEST, json.dumps({"format_version": FORMAT_VERSION, **asdict(manifest)}, indent=1))

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pixelrl.core import Array
+from pixelrl.report.results import Run
 from pixelrl.settings.tasks import EPISODE_FRAMES, parse_task
-from pixelrl.study.results import Run
 
 PERCENT = "% of each task's range"
 NEGLIGIBLE_SHARE = 0.1

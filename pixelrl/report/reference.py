@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pixelrl.errors import InputError, shorten
+from pixelrl.report.contents import mean_and_deviation, plus_minus
+from pixelrl.report.summary import Summary
+from pixelrl.report.tables import Table
 from pixelrl.settings.tasks import canonical_task
-from pixelrl.study.contents import mean_and_deviation, plus_minus
-from pixelrl.study.summary import Summary
-from pixelrl.study.tables import Table
 
 OTHER_NAMES = {"env_steps": "frames", "mean_return": "score", "std_return": "deviation", "test_mode": "shift"}
 REQUIRED = {"method", "task", "score"}

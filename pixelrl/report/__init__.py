@@ -1,0 +1,1 @@
+"""Reading runs back, and making tables, figures and a page of them."""
