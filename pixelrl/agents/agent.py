@@ -84,6 +84,7 @@ class Outcome(NamedTuple):
 
 class Agent(ABC):
     Settings: ClassVar[type[fields.Settings]] = OffPolicySettings
+    actions: ClassVar[tuple[str, ...]] = ("continuous",)
     needs = Needs()
     off_policy: ClassVar[bool] = True
 

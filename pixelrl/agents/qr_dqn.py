@@ -27,6 +27,7 @@ class ActionQuantiles(nn.Module):
 
 class QuantileDQN(EpsilonGreedy):
     settings: QuantileDQNSettings
+    actions = ("discrete",)
 
     def build(self) -> nn.Module:
         settings = self.settings

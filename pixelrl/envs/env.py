@@ -11,10 +11,8 @@ from pixelrl.core import Array
 from pixelrl.envs.base import BaseEnv, Request, checksum_of
 from pixelrl.envs.simulator import Simulator
 from pixelrl.errors import EnvironmentFailedError, InputError, SimulationError, TrainingError
-from pixelrl.settings.agents import AGENTS
+from pixelrl.settings.agents import agents_that_take
 from pixelrl.settings.environment import EnvSetup
-from pixelrl.settings.fields import Settings
-from pixelrl.settings.options import MADDPGSettings, QuantileDQNSettings
 from pixelrl.settings.tasks import EPISODE_FRAMES
 from pixelrl.spec import EnvSpec, Observed, PartSpec, Step
 from pixelrl.support.streams import derive_seed
@@ -23,21 +21,17 @@ RESET_TRIES = 10
 MAX_GRID_ACTUATORS = 6
 
 
-def agents_with(group: type[Settings], wanted: bool = True) -> str:
-    return ", ".join(name for name, kind in AGENTS.items() if issubclass(kind.settings, group) == wanted)
-
-
 def action_kind(simulator: Simulator, setup: EnvSetup) -> str:
-    chooses = setup.agent_is_discrete
-    if simulator.discrete and not chooses:
-        raise InputError(f"{setup.task} has discrete actions. Use --agent {agents_with(QuantileDQNSettings)}.")
-    if not chooses or simulator.discrete:
-        return "discrete" if simulator.discrete else "continuous"
+    """The environment's own if the agent takes that kind, and otherwise a grid of its continuous actions."""
+    if (own := "discrete" if simulator.discrete else "continuous") in setup.agent_actions:
+        return own
+    if simulator.discrete:
+        raise InputError(f"{setup.task} has discrete actions. Use --agent {' or '.join(agents_that_take(own))}.")
     if setup.parsed_task.is_gymnasium or len(simulator.low) > MAX_GRID_ACTUATORS:
         raise InputError(
             f"{setup.agent} needs discrete actions, or a suite task with at most {MAX_GRID_ACTUATORS} actuators,"
             f" and {setup.task} has {len(simulator.low)} continuous ones."
-            f" Use one of: {agents_with(QuantileDQNSettings, wanted=False)}."
+            f" Use one of: {', '.join(agents_that_take(own))}."
         )
     return "grid"
 
@@ -58,9 +52,7 @@ def private_views(simulator: Simulator, members: int) -> int:
     if not (members or simulator.member_sizes) or not images or not all(part.name.isdecimal() for part in images):
         return 0
     if len(images) != members or len({part.shape for part in images}) > 1:
-        raise InputError(
-            f"Private views need --agent {agents_with(MADDPGSettings)}, and one like view for each member."
-        )
+        raise InputError("Private views need --agent maddpg, and one like view for each member.")
     return members
 
 

@@ -32,12 +32,13 @@ LACKED_BY_FORMAT_2: dict[str, dict[str, Any]] = {
     "preset": {"optimiser": "adam"},
     "latent_weight": {"recall_weight": 0.0},
 }
+LACKED_BY_FORMAT_3: dict[str, dict[str, Any]] = {"preset": {"last_actions": 0}}
 
 
 def migrated(stored: Mapping[str, Any], version: int) -> dict[str, Any]:
     """The same run's settings in today's format. Values may be text, as a file gives them, or converted already."""
     settings = dict(stored)
-    for lacked_by_a_format in (LACKED_BY_FORMAT_1, LACKED_BY_FORMAT_2)[version - 1 :]:
+    for lacked_by_a_format in (LACKED_BY_FORMAT_1, LACKED_BY_FORMAT_2, LACKED_BY_FORMAT_3)[version - 1 :]:
         for older_setting, lacked in lacked_by_a_format.items():
             if older_setting in settings:
                 settings = lacked | settings

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cache
+from pkgutil import resolve_name
 from typing import Any
 
 from pydantic.fields import FieldInfo
@@ -21,10 +22,6 @@ class AgentKind:
     summary: str
     settings: type[Settings]
     defaults: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def discrete(self) -> bool:
-        return self.settings is options.QuantileDQNSettings
 
 
 QR = {"quantiles": 25}
@@ -93,7 +90,16 @@ def _with_names_checked(group: type[Settings], path: str) -> type[Settings]:
 
 def agent_settings(agent: str) -> type[Settings]:
     """This imports a user's agent."""
-    return AGENTS[agent].settings if agent in AGENTS else _own_settings(agent, options.OffPolicySettings, "Agent")
+    return AGENTS[agent].settings if agent in AGENTS else _own_settings(agent, options.FeedSettings, "Agent")
+
+
+def agent_class(agent: str) -> Any:
+    """This imports it, and with it torch."""
+    return resolve_name(f"pixelrl.agents.{AGENTS[agent].rule}") if agent in AGENTS else import_object(agent)
+
+
+def agents_that_take(actions: str) -> list[str]:
+    return [name for name in AGENTS if actions in agent_class(name).actions]
 
 
 def auxiliary_names(auxiliary: str) -> list[str]:

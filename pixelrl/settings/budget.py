@@ -11,6 +11,7 @@ from typing import Any
 
 from pixelrl.errors import InputError
 from pixelrl.settings.config import Config
+from pixelrl.settings.options import OffPolicySettings
 from pixelrl.settings.presets import Values
 from pixelrl.settings.tasks import EPISODE_FRAMES
 
@@ -43,11 +44,11 @@ def without_fitted(settings: Values) -> Values:
 
 def refuse_budget_without_update(config: Config) -> None:
     repeat = config.action_repeat
-    if learning := config.off_policy:
+    if isinstance(learning := config.feed, OffPolicySettings):
         steps = math.ceil(learning.warmup_frames / repeat) + math.ceil(1 / learning.updates_per_step)
         other_fix = "lower --warmup-frames" if learning.warmup_frames >= repeat else "raise --updates-per-step"
     else:
-        steps, other_fix = config.options["rollout_steps"], "lower --rollout-steps"
+        steps, other_fix = learning.rollout_steps, "lower --rollout-steps"
     if math.ceil(config.frames / repeat) < steps:
         raise InputError(
             f"A run of {config.frames:,} frames would end without learning: its first update needs {steps * repeat:,}."

@@ -14,7 +14,7 @@ from pixelrl.settings.groups import (
     ScheduleSettings,
     ViewSettings,
 )
-from pixelrl.settings.options import OffPolicySettings
+from pixelrl.settings.options import OffPolicySettings, RolloutSettings, feed_of
 
 SCORING = ("eval_episodes", "eval_shifts", "backgrounds", "gb_data")
 
@@ -40,10 +40,11 @@ class Config(MachineSettings, EvaluationSettings, ScheduleSettings, Experiment):
 
     @property
     def environment(self) -> EnvSetup:
-        from pixelrl.settings.agents import AGENTS  # which lists this class's fields
+        """This imports the agent."""
+        from pixelrl.settings.agents import agent_class  # which lists this class's fields
 
         of_the_agent = {
-            "agent_is_discrete": self.agent in AGENTS and AGENTS[self.agent].discrete,
+            "agent_actions": agent_class(self.agent).actions,
             "strong_aug": self.strong_view,
             "members": self.options.get("members"),
             "state_critic": self.options.get("state_critic", False),
@@ -67,9 +68,8 @@ class Config(MachineSettings, EvaluationSettings, ScheduleSettings, Experiment):
         return MachineSettings.taken_from(vars(self))
 
     @property
-    def off_policy(self) -> OffPolicySettings | None:
-        """None for an agent that learns from rollouts."""
-        return OffPolicySettings.taken_from(self.options) if "replay_capacity" in self.options else None
+    def feed(self) -> OffPolicySettings | RolloutSettings:
+        return feed_of(self.options).taken_from(self.options)
 
     @property
     def strong_view(self) -> str:

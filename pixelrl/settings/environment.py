@@ -152,7 +152,8 @@ class EnvSetup(EnvSettings):
     env_timeout: float
     agent: str
     """Its name, for messages."""
-    agent_is_discrete: bool
+    agent_actions: tuple[str, ...]
+    """The kinds that it declares: continuous, discrete or both."""
     members: int | None
     """None unless the agent is a team. 0 leaves their number to the environment."""
     state_critic: bool

@@ -9,7 +9,7 @@ from pixelrl.errors import InputError, shorten
 from pixelrl.settings.config import Config
 from pixelrl.settings.conversion import key_name
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MAX_BYTES = 100_000
 NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()  # comes with text pasted from a page
 

@@ -33,6 +33,7 @@ class ViewSettings(Settings):
 class NetworkSettings(Settings):
     encoder: Annotated[str, AfterValidator(read_encoder)] = setting("deep", "small, deep or your own MODULE:CLASS.")
     encoder_channels: Count = setting(16, "Maps of the small encoder's convolution.", 16, 256, multiple_of=16)
+    last_actions: Count = setting(0, "How many of its last actions the policy is given beside what it sees.", 0, 16)
     init_from: str = setting("", "A run or a policy file whose policy this run starts from, with any critics it has.")
     encoder_from: str = setting("", "A run or a policy file whose encoder this run starts from.")
     freeze_encoder: bool = setting(False, "Leave the encoder as it starts.")

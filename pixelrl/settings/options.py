@@ -1,6 +1,7 @@
 """The settings that only some agents and auxiliary losses have. Each one's class says which."""
 
-from typing import Annotated, Literal
+from collections.abc import Collection
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator
 
@@ -18,7 +19,22 @@ def read_auxiliary(text: str) -> str:
     return "+".join(name for name in dict.fromkeys(names) if name != "none") or "none"
 
 
-class OffPolicySettings(Settings):
+class FeedSettings(Settings):
+    """An agent declares what it learns from by deriving its settings from one of this class's two subclasses."""
+
+    replays: ClassVar[bool]
+    """It learns from a replay of past steps, and not from the newest rollout alone."""
+
+
+class RolloutSettings(FeedSettings):
+    replays = False
+
+    rollout_steps: Count = setting(2048, "Agent steps between rounds of learning.", 2, 1_000_000)
+
+
+class OffPolicySettings(FeedSettings):
+    replays = True
+
     replay_capacity: Count = setting(1_000_000, "Transitions kept. An episode's first frame counts as one.", 2, BILLION)
     warmup_frames: Count = setting(
         4000, "Frames of random actions before the first update. Unless given, at most a fifth of --frames.", 0, BILLION
@@ -41,6 +57,11 @@ class OffPolicySettings(Settings):
     auxiliary: Annotated[str, AfterValidator(read_auxiliary)] = setting(
         "prediction", "Extra losses for the encoder, joined by +: prediction, curl, MODULE:CLASS, or none."
     )
+
+
+def feed_of(names: Collection[str]) -> type[OffPolicySettings | RolloutSettings]:
+    """The feed that an agent with these settings has declared. A stored run is so read without importing its agent."""
+    return RolloutSettings if RolloutSettings.model_fields.keys() <= set(names) else OffPolicySettings
 
 
 class Horizons(Settings):
@@ -127,8 +148,7 @@ class MADDPGSettings(OffPolicySettings, ActorDelay, Exploring, Saturation):
     members: Count = setting(0, "Members that share the actuators; 0 for two, or a team's own number.", 0, 64)
 
 
-class PPOSettings(Settings):
-    rollout_steps: Count = setting(2048, "Agent steps between rounds of learning.", 2, 1_000_000)
+class PPOSettings(RolloutSettings):
     epochs: Count = setting(10, "Passes over each rollout.", 1, 100)
     gae_lambda: float = setting(0.95, "Lambda of the advantage estimate.", 0, 1)
     ratio_clip: float = setting(0.2, "How far the probability ratio may move from 1.", high=1, gt=0)

@@ -24,7 +24,7 @@ from pixelrl.settings.budget import fitted_to_budget, limits_in
 from pixelrl.settings.config import Config, Experiment
 from pixelrl.settings.conversion import explain, typed
 from pixelrl.settings.fields import Settings
-from pixelrl.settings.options import AUXILIARIES, MOST_UPDATES_PER_STEP, OffPolicySettings
+from pixelrl.settings.options import AUXILIARIES, MOST_UPDATES_PER_STEP, OffPolicySettings, feed_of
 from pixelrl.settings.presets import PRESETS, Preset, Values, implied_by
 from pixelrl.settings.tasks import parse_task
 from pixelrl.settings.visual_shifts import GB_EPISODES, GB_MODES, parse_shifts
@@ -144,7 +144,7 @@ def as_stored(stored: Mapping[str, Any]) -> Config:
         return _config(values, setting_names(values))
     # Only importing the user's classes could say which options they have. So the run has those that it lists, and
     # those that it must have, which pixelrl may have added since.
-    groups = [AGENTS[agent].settings if agent in AGENTS else OffPolicySettings]
+    groups = [AGENTS[agent].settings if agent in AGENTS else feed_of(given)]
     groups += [AUXILIARIES[name] for name in losses if name in AUXILIARIES]
     return _config(values, [*_declared_by(Config, *groups), *given])
 

@@ -81,7 +81,7 @@ def test_a_cut_run_of_format_2_evaluates_resumes_and_reports(cli, name, score):
     rows = read_rows(run / "train.csv")
     assert [old.items() <= new.items() for old, new in zip(logged, rows, strict=False)] == [True] * len(logged)
     assert len(rows) > len(logged) and {row["episode_frames"] for row in rows} == {"120"}
-    assert run.finished(360) and yaml.safe_load((run / "config.yaml").read_text())["format_version"] == 3
+    assert run.finished(360) and yaml.safe_load((run / "config.yaml").read_text())["format_version"] == 4
     assert (run.config().warmup_frames, run.config().lr_decay_frames) == (80, 400_000), "those that it began with"
     assert cli("report", run.path)[0] == 0
 

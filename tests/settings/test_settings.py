@@ -156,7 +156,7 @@ BOMB = "a0: &a0 [x, x, x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n
         ("lr: 0,001", "a number has no comma"),
         ("frames: 100 000", "without commas or spaces"),
         ("frames: 2.5", "whole number"),
-        ("format_version: 4", "Upgrade pixelrl"),
+        ("format_version: 5", "Upgrade pixelrl"),
         ("seed: !!python/object/apply:os.getpid []", "one value"),
         (b"backgrounds: caf\xe9", "UTF-8"),
         (BOMB, "aliases written out"),

@@ -25,7 +25,7 @@ def test_the_folder_follows_the_contract(cartpole_run):
     assert list(evaluations[0]) == ["frames", "seconds", "shift", "return_mean", "return_std", "episodes"]
     assert [(row["frames"], row["shift"]) for row in evaluations] == [("400", "colour"), ("400", "none")]
     meta = json.loads((cartpole_run / "meta.json").read_text())
-    assert meta["format_version"] == 3 and meta.keys() >= {"versions", "renderer", "precision", "hardware"}
+    assert meta["format_version"] == 4 and meta.keys() >= {"versions", "renderer", "precision", "hardware"}
     kinds = {path.suffix for path in cartpole_run.rglob("*") if path.is_file()}
     assert kinds <= {".yaml", ".json", ".csv", ".safetensors", ".png", ".pixelrl", ""}
 
