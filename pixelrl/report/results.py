@@ -32,6 +32,10 @@ class Run:
     budget: int
     pixels: str
     folder: RunFolder
+    point: Values = field(default_factory=dict)
+    """Its value on each of the grid's axes, other than the task and the seed."""
+    section: str = ""
+    """The name of its entry under the grid's `arms`, if there is one."""
     episodes: int | None = None
     shifts: str = "none"
     backgrounds: str | None = None
@@ -117,8 +121,9 @@ def _from_folders(root: Path) -> list[Run]:
     runs = []
     for folder, config in configs.items():
         settings = _settings(config)
-        arm = arm_label({name: settings[name] for name in names if name in settings})
-        runs.append(_take_config(Run(arm, config.task, config.seed, config.frames, config.pixels, folder), config))
+        point = {name: settings[name] for name in names if name in settings}
+        run = Run(arm_label(point), config.task, config.seed, config.frames, config.pixels, folder, point)
+        runs.append(_take_config(run, config))
     return runs
 
 
