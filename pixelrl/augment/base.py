@@ -22,6 +22,8 @@ class Builtin(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
     default_p: ClassVar[float] = 1.0
     changes_colours: ClassVar[bool] = False
+    frame_by_frame: ClassVar[bool] = True
+    """A frame's result depends on that frame and the draw alone, so stacks that share a draw may be joined."""
 
     @abstractmethod
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor: ...

@@ -1,8 +1,8 @@
 """From an expression to one augmentation."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pkgutil import resolve_name
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from torch import Tensor
 
 from pixelrl.augment.base import Builtin, beside
-from pixelrl.bundle import each
+from pixelrl.bundle import each, leaves
 from pixelrl.core import Augment
 from pixelrl.errors import InputError, shorten, unknown
 from pixelrl.imaging.resizing import fit
@@ -51,27 +51,33 @@ def builtin(name: str) -> type[Builtin]:
     return kind
 
 
-@dataclass
-class Chain:
-    steps: list[Augment]
+class Compound:
+    """Made of other augmentations, whose declarations it passes on."""
 
+    def __init__(self, members: list[Augment]) -> None:
+        self.members = members
+        self.changes_colours = any(getattr(member, "changes_colours", False) for member in members)
+        self.frame_by_frame = all(getattr(member, "frame_by_frame", False) for member in members)
+
+
+class Chain(Compound):
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
-        for step in self.steps:
+        for step in self.members:
             stacks = step(stacks, rng)
         return stacks
 
 
-class OneOf:
+class OneOf(Compound):
     """Each sample takes one of the branches with probability `p`, and is otherwise only fitted to their size."""
 
     def __init__(self, branches: list[Augment], p: float) -> None:
-        self.branches = branches
+        super().__init__(branches)
         self.chances = [p / len(branches)] * len(branches) + [1 - p]
         self.sizes: dict[int, int] = {}
 
     def size_for(self, side: int) -> int:
         if side not in self.sizes:
-            sizes = {output_size(branch, side) for branch in self.branches}
+            sizes = {output_size(branch, side) for branch in self.members}
             if len(sizes) > 1:
                 raise InputError(f"The branches of oneof give different sizes: {sorted(sizes)}. Crop outside it.")
             self.sizes[side] = sizes.pop()
@@ -84,10 +90,21 @@ class OneOf:
             stacks.index_select(0, beside(stacks, np.flatnonzero(chosen == number)))
             for number in range(len(self.chances))
         )
-        groups = [branch(rows, rng) for branch, rows in zip(self.branches, taken, strict=True) if len(rows)]
+        groups = [branch(rows, rng) for branch, rows in zip(self.members, taken, strict=True) if len(rows)]
         # Gathering copies whole stacks at a time, where scattering would copy byte by byte.
         places = beside(stacks, chosen.argsort(kind="stable").argsort())
         return torch.cat([*groups, fit(left, size)]).index_select(0, places)
+
+
+class OfParts(Compound):
+    """`augments` is packed as an observation is."""
+
+    def __init__(self, augments: Any) -> None:
+        super().__init__(leaves(augments))
+        self.augments = augments
+
+    def __call__(self, stacks: Any, rng: np.random.Generator, /) -> Any:
+        return each(lambda augment, part: augment(part, rng), self.augments, stacks)
 
 
 def output_size(augment: Augment, side: int) -> int:
@@ -134,7 +151,7 @@ def _build_call(call: Call, depth: bool) -> Augment:
         raise InputError(f"Cannot read {call.name}(...). Only oneof lists augmentations; the rest take key=value.")
     if call.branches:
         return OneOf([_build(branch, depth) for branch in call.branches], p)
-    if depth and _changes_colours(augment):
+    if depth and getattr(augment, "changes_colours", False):
         return Chain([])
     return augment if p == 1 else OneOf([augment], p)
 
@@ -152,18 +169,9 @@ def augmentation(expression: str) -> Augment:
     return _build(parse(expression), depth=False)
 
 
-def _changes_colours(augment: Augment) -> bool:
-    if isinstance(augment, Chain):
-        return any(map(_changes_colours, augment.steps))
-    if isinstance(augment, OneOf):
-        return any(map(_changes_colours, augment.branches))
-    return getattr(augment, "changes_colours", False)
-
-
 def augmentation_of_parts(expression: str, spec: EnvSpec) -> Augment:
     """Augments each image of an observation with a draw of its own, and leaves its vectors as they are."""
     calls = parse(expression)
-    if all(part.depth for part in spec.images) and _changes_colours(augmentation(expression)):
+    if all(part.depth for part in spec.images) and Compound([augmentation(expression)]).changes_colours:
         raise InputError(f"{shorten(expression)} changes colours, and this agent sees only depth. Leave those out.")
-    augments = spec.for_each(lambda part: _build(calls, part.depth) if part.is_image else Chain([]))
-    return lambda stacks, rng: each(lambda augment, part: augment(part, rng), augments, stacks)
+    return OfParts(spec.for_each(lambda part: _build(calls, part.depth) if part.is_image else Chain([])))

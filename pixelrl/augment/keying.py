@@ -1,7 +1,7 @@
 """Replacing a scene's backdrop, as a film studio does with a blue screen."""
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -47,6 +47,8 @@ def reel(folder: str, size: int, length: int) -> Reel:
 
 class ChromaKey(Recolouring):
     """Replace what is blue or black, like the suite's sky and floor, with a clip from `folder` or of moving shapes."""
+
+    frame_by_frame: ClassVar[bool] = False
 
     folder: str = ""
 

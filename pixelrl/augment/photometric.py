@@ -90,6 +90,8 @@ class Grayscale(Recolouring):
 class Jitter(Recolouring):
     """Scale brightness, contrast and saturation by up to these shares, and turn the hue."""
 
+    frame_by_frame: ClassVar[bool] = False  # contrast is measured from the whole stack's mean
+
     brightness: float = Field(0.4, ge=0, le=1)
     contrast: float = Field(0.4, ge=0, le=1)
     saturation: float = Field(0.4, ge=0, le=1)

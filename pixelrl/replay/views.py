@@ -60,8 +60,17 @@ class Viewer:
             return self.augment(stacks.to(self.device) if self.device.type == "cuda" else stacks, self.rng)
 
     def _sharing_a_draw(self, ring: Ring, numbers: Sequence[Array]) -> list[Any]:
-        joined = self.weak(ring, np.stack(numbers, axis=1)).unflatten(1, (len(numbers), -1))
-        return [joined[:, index] for index in range(len(numbers))]
+        """Stacks for each array of `numbers`. Row i of all of them gets the same draw."""
+        if getattr(self.augment, "frame_by_frame", False):  # one call gives the same bytes, and is quicker
+            joined = self.weak(ring, np.stack(numbers, axis=1)).unflatten(1, (len(numbers), -1))
+            return [joined[:, index] for index in range(len(numbers))]
+        # Any other augmentation may work along time, and would leak later frames into earlier ones if they were
+        # joined. So it gets each observation alone, with the generator wound back to give the same numbers again.
+        start, stacks = self.rng.bit_generator.state, []
+        for observations in numbers:
+            self.rng.bit_generator.state = start
+            stacks.append(self.weak(ring, observations))
+        return stacks
 
     def _pair(self, ring: Ring, now: Array, then: Array) -> list[Any]:
         if self.next_obs == "same":
