@@ -72,8 +72,9 @@ def report(root: Path, baseline: str | None = None, intervals: str = "t", refere
     comparisons = compare(summary)
     sentences, tables = findings(summary, comparisons), all_tables(summary, comparisons)
     warned = cautions(summary)
+    left_out: list[str] = []
     if reference:
-        tables["reference"] = reference_table(summary, reference)
+        tables["reference"], left_out = reference_table(summary, reference)
     for name, table in tables.items():
         write_atomically(root / "tables" / f"{name}.csv", table.csv())
         write_atomically(root / "tables" / f"{name}.tex", table.latex(name))
@@ -89,6 +90,7 @@ def report(root: Path, baseline: str | None = None, intervals: str = "t", refere
         remarked=[run for run in summary.runs if run.remark and run.scores],
         troubled=[run for run in summary.runs if run.status != "finished"],
         cautions=warned,
+        left_out=left_out,
         findings=sentences,
         area=AREA,
         tables=tables,
@@ -97,6 +99,6 @@ def report(root: Path, baseline: str | None = None, intervals: str = "t", refere
         samples=sample_images(summary),
     )
     write_atomically(root / "report.html", page)
-    for line in [*warned, *sentences.get("none", []), *sentences.get(AREA, [])]:
+    for line in [*warned, *sentences.get("none", []), *sentences.get(AREA, []), *left_out]:
         note(line)
     return root / "report.html"

@@ -1,147 +1,127 @@
-"""Published scores from a CSV file, set beside a study's own."""
+"""Published scores, set beside a study's own."""
 
-import csv
-import io
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+
+import numpy as np
 
 from pixelrl.errors import InputError, shorten
 from pixelrl.report.contents import mean_and_deviation, plus_minus
+from pixelrl.report.published import Published, read_published
 from pixelrl.report.summary import Summary
 from pixelrl.report.tables import Table
-from pixelrl.settings.tasks import canonical_task
+from pixelrl.settings.tasks import BUILT_IN_TASKS, GYM_PREFIX, parse_task
 
-OTHER_NAMES = {"env_steps": "frames", "mean_return": "score", "std_return": "deviation", "test_mode": "shift"}
-REQUIRED = {"method", "task", "score"}
 NOT_STATED = "not stated"
-MISSING = ("", "-", "na", "n/a", "nan", "null")
-MULTIPLES = {"k": 1e3, "m": 1e6}
+SAME_FRAMES = 0.05
+"""Seeds are seldom scored at the very same frame. Those within this share of each other are taken together."""
+MOST_NAMED = 8
 
 
-class Published(NamedTuple):
-    method: str
-    task: str
-    shift: str
-    score: float
-    deviation: float | None
-    frames: int | None
-    seeds: int | None
-    pixels: str
-    source: str
+def _spelling(task: str) -> str:
+    """The same for ball_in_cup-catch, dmc_cup_catch and "Ball in cup, catch", and for gym:Pong-v4 and Pong-v4."""
+    name = parse_task(task).name if task.startswith(GYM_PREFIX) else task
+    return re.sub(r"^(dmcontrol|dmc)?(ballin(?=cup))?|(vision|pixels)$", "", re.sub(r"[\W_]", "", name.lower()))
 
 
-def _column_name(cell: str) -> str:
-    name = re.sub(r"[\s-]+", "_", cell.strip().lower())
-    return OTHER_NAMES.get(name, name)
+def _listed(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    rest = len(distinct) - MOST_NAMED
+    return ", ".join(distinct[:MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")
 
 
-def _rows(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each row below the header, and where it is. The header is the first line that has the required columns."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from None
-    for delimiter in ",;\t":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        lines = (list(map(_column_name, line)) for line in reader)
-        if not (header := next((names for names in lines if REQUIRED.issubset(names)), None)):
-            continue
-        if twice := [name for name in header if name and header.count(name) > 1]:
-            raise InputError(f"{path} has two columns for {twice[0]}. Keep one.")
-        for line in reader:
-            where, cells = f"{path}, line {reader.line_num}", [" ".join(cell.split()) for cell in line]
-            if any(cells[len(header) :]):
-                raise InputError(f"{where} has more cells than the header. Put a text with {delimiter!r} in quotes.")
-            if any(cells) and list(map(_column_name, line)) != header:
-                yield where, defaultdict(str, zip(header, cells, strict=False))
-        return
-    raise InputError(f"{path} needs a header with the columns method, task and score (or mean_return).")
+def _nearest(rows: list[Published], frames: int) -> list[Published]:
+    distances = [abs(math.log(each.frames / frames)) if each.frames else math.inf for each in rows]
+    nearest = rows[distances.index(min(distances))]
+    return [each for each in rows if each.frames == nearest.frames]
 
 
-def _number(row: dict[str, str], column: str, where: str) -> float | None:
-    text = row[column].lower().replace("\N{MINUS SIGN}", "-")
-    if text in MISSING:
-        return None
-    with suppress(ValueError):
-        number = float(text[:-1]) * MULTIPLES[text[-1]] if text[-1] in MULTIPLES else float(text)
-        if math.isfinite(number):
-            return number
-    raise InputError(
-        f"{where}: the {column} is {shorten(row[column])}. Write one number without commas, such as 845.5 or 100k."
-    )
+def _refuse_repeats(rows: list[Published]) -> None:
+    if len({(each.score, each.deviation) for each in rows}) > 1:
+        first, *_, last = rows
+        raise InputError(
+            f"{first.where} and {last.where} give {shorten(first.method)} different scores on {first.task}."
+            " Tell them apart by a column seed, frames, shift or source, or by the method's name."
+        )
 
 
-def _count(row: dict[str, str], column: str, where: str) -> int | None:
-    if re.fullmatch(r"\d{1,3}\.\d{3}", row[column]):
-        raise InputError(f"{where}: the {column} {row[column]} could be thousands. Write it without the point.")
-    number = _number(row, column, where)
-    if number is not None and number < 0:
-        raise InputError(f"{where}: the {column} cannot be {row[column]}. Correct it, or leave the cell empty.")
-    return None if number is None else round(number)
+def _over_seeds(rows: list[Published], budget: int) -> Published:
+    """One method's mean score on a task, at the frames that are nearest to the budget."""
+    first, *_ = nearest = _nearest(rows, budget)
+    if not first.seed:
+        _refuse_repeats(nearest)
+        return first
+    by_seed = defaultdict(list)
+    for each in rows:
+        if math.isclose(each.frames or 0, first.frames or 0, rel_tol=SAME_FRAMES):
+            by_seed[each.seed].append(each)
+    if first.frames is None:  # several rows of a seed may then be the points of a curve
+        for own in by_seed.values():
+            _refuse_repeats(own)
+    scores = [np.mean([each.score for each in _nearest(own, first.frames or budget)]) for own in by_seed.values()]
+    deviation = float(np.std(scores, ddof=1)) if len(scores) > 1 else None
+    return first._replace(score=float(np.mean(scores)), deviation=deviation, seeds=len(scores))
 
 
-def read_reference(path: Path) -> list[Published]:
-    """A row without a score says nothing, and is left out."""
-    published = []
-    try:
-        rows = list(_rows(path))
-    except csv.Error as error:
-        raise InputError(f"{path} is not a CSV file ({error}). Save it as one.") from None
-    for where, row in rows:
-        if (score := _number(row, "score", where)) is None:
-            continue
-        if not (row["method"] and row["task"]):
-            raise InputError(f"{where} has a score, but no method or no task. Fill in both on every row.")
-        with suppress(InputError):  # a paper may have tasks that pixelrl does not
-            row["task"] = canonical_task(row["task"])
-        method = f"{row['method']} ({row['benchmark']})" if row["benchmark"] else row["method"]
-        numbers = _number(row, "deviation", where), _count(row, "frames", where), _count(row, "seeds", where)
-        shift = row["shift"].lower() or "none"
-        published.append(Published(method, row["task"], shift, score, *numbers, row["pixels"], row["source"]))
-    return published
-
-
-def _nearest(published: list[Published], budget: int) -> list[Published]:
-    """For each method and its pixels, the scores at the frames that are nearest to the budget."""
-
-    def distance(each: Published) -> float:
-        return abs(math.log(each.frames / budget)) if each.frames else math.inf
-
-    by_method = defaultdict(list)
+def _results(published: list[Published]) -> Iterator[list[Published]]:
+    """The rows of each method. Two sources give two results, unless each has other seeds of it."""
+    by_method: dict[tuple[str, str], dict[str, list[Published]]] = defaultdict(lambda: defaultdict(list))
     for each in published:
-        by_method[each.method, each.pixels].append(each)
-    return [each for rows in by_method.values() for each in rows if distance(each) == min(map(distance, rows))]
+        by_method[each.method, each.pixels][each.source].append(each)
+    for by_source in by_method.values():
+        seeds = [seed for rows in by_source.values() for seed in {each.seed for each in rows}]
+        if all(seeds) and len(set(seeds)) == len(seeds):
+            yield list(chain(*by_source.values()))
+        else:
+            yield from by_source.values()
 
 
-def reference_table(summary: Summary, path: Path) -> Table:
-    published = read_reference(path)
+def _their_rows(published: list[Published], budget: int) -> Iterator[list[object]]:
+    for each in sorted((_over_seeds(rows, budget) for rows in _results(published)), key=lambda each: -each.score):
+        frames = NOT_STATED if each.frames is None else f"{each.frames:,}"
+        score = plus_minus(each.score, each.deviation)
+        yield [each.method, frames, each.pixels or NOT_STATED, score, each.seeds or "", each.source]
+
+
+def _our_rows(summary: Summary, task: str, shift: str) -> Iterator[list[object]]:
+    for arm in summary.arms:
+        for scores in summary.scores(arm, [task], shift):
+            run = summary.cells[arm, task][0]
+            yield [arm, f"{run.budget:,}", run.pixels, mean_and_deviation(scores), len(scores), "this study"]
+
+
+def reference_table(summary: Summary, path: Path) -> tuple[Table, list[str]]:
+    """Also what it leaves out, in words."""
+    published, files_without_scores = read_published(path)
+    by_task = defaultdict(list)
+    for each in published:
+        by_task[each.task].append(each)
+    # A score's label may have the backgrounds that it was scored on, in brackets.
+    shifts = {label: label.partition(" (")[0] for label in summary.shifts}
     rows: list[list[object]] = []
+    other_shifts = []
     for task in summary.tasks:
         budget = max(run.budget for run in summary.runs if run.task == task)
-        for shift in summary.shifts:
-            name = shift.partition(" (")[0]  # without the backgrounds that it was scored on
-            if not (theirs := [each for each in published if (each.task, each.shift) == (task, name)]):
-                continue
-            for arm in summary.arms:
-                for scores in summary.scores(arm, [task], shift):
-                    run = summary.cells[arm, task][0]
-                    method = (f"{run.budget:,}", run.pixels, mean_and_deviation(scores), len(scores))
-                    rows.append([task, shift, arm, *method, "this study"])
-            for each in sorted(_nearest(theirs, budget), key=lambda each: -each.score):
-                frames = NOT_STATED if each.frames is None else f"{each.frames:,}"
-                measured = (frames, each.pixels or NOT_STATED, plus_minus(each.score, each.deviation))
-                rows.append([task, name, each.method, *measured, each.seeds or "", each.source or path.name])
+        of_task = [each for name, own in by_task.items() if _spelling(name) == _spelling(task) for each in own]
+        other_shifts += [each.shift for each in of_task if each.shift not in shifts.values()]
+        for label, shift in shifts.items():
+            if theirs := [each for each in of_task if each.shift == shift]:
+                rows += [[task, label, *row] for row in _our_rows(summary, task, label)]
+                rows += [[task, shift, *row] for row in _their_rows(theirs, budget)]
+
+    known = {_spelling(task) for task in (*BUILT_IN_TASKS, *summary.tasks)}
+    gaps = {
+        "has no score to show for": [task for task in summary.tasks if all(row[0] != task for row in rows)],
+        "has tasks that pixelrl does not know, which are left out:": [t for t in by_task if _spelling(t) not in known],
+        "has scores under shifts that this study lacks, which are left out:": other_shifts,
+        "has files without a column of scores, which are left out:": files_without_scores,
+    }
+    remarks = [f"{path} {what} {_listed(names)}." for what, names in gaps.items() if names]
     if not rows:
-        raise InputError(
-            f"{path} has no score for a task and a shift that this study has scored."
-            f" Its tasks must be spelt as here: {', '.join(summary.tasks)}."
-        )
+        raise InputError(" ".join([*remarks, "Give it scores for this study's tasks and shifts, spelt as here."]))
     columns = ["task", "shift", "method", "frames", "pixels", "score", "seeds", "source"]
-    return Table("Published scores beside this study's", columns, rows, "pixels as listed", names=3)
+    return Table("Published scores beside this study's", columns, rows, "pixels as listed", names=3), remarks

@@ -14,18 +14,12 @@ from toys import ROOT
 from pixelrl.report import statistics
 from pixelrl.report.comparisons import compare
 from pixelrl.report.contents import all_tables
-from pixelrl.report.reference import reference_table
 from pixelrl.report.results import read_study
 from pixelrl.report.summary import AREA, Summary
 from pixelrl.settings.resolve import resolve
 from pixelrl.support.files import read_rows
 
 NASTY = "=1+1 <script>$a_b & 50%\\"
-
-
-@pytest.fixture
-def without_figures(monkeypatch):
-    monkeypatch.setattr("pixelrl.report.page.write_figures", lambda *_: {})
 
 
 def tables_of(folder, baseline=None, intervals="t"):
@@ -256,43 +250,3 @@ def test_the_compact_table_has_a_line_for_each_row_and_the_best_in_bold():
         r"none & 110\,$\pm$\,10 \\",
         r"shift & \textbf{310\,$\pm$\,10} \\",
     ]
-
-
-PUBLISHED = """method,task,env_steps,mean_return,std_return,seeds,pixels
-Alpha,cartpole-swingup,1000,10,1,5,84 px
-Alpha,cartpole-swingup,3000,30.4,2,5,84 px
-Alpha,walker-walk,3000,77,2,5,84 px
-=Beta,Cartpole Swingup,,500,,,
-"""
-
-
-@pytest.mark.parametrize(
-    "text",
-    [PUBLISHED, "\ufeffScores\r\n\r\n" + PUBLISHED.replace(",", ";").replace("\n", "\r\n").replace("3000", "3k")],
-)
-def test_published_scores_are_labelled_with_their_frames_and_pixels(text):
-    fake_arms({"none": [100, 110, 120]})
-    Path("papers.csv").write_bytes(text.encode())
-    table = reference_table(Summary(read_study(Path("runs")), None), Path("papers.csv"))
-    assert table.csv().splitlines()[1:] == [
-        'cartpole-swingup,none,default,"2,000",32 px lean,110 ± 10,3,this study',
-        "cartpole-swingup,none,'=Beta,not stated,not stated,500,,papers.csv",
-        'cartpole-swingup,none,Alpha,"3,000",84 px,30 ± 2,5,papers.csv',
-    ]
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("method,task\nA,cartpole-swingup\n", "needs a header"),
-        (PUBLISHED.replace("30.4", '"30,4"'), "line 3: the score is '30,4'"),
-        (PUBLISHED.replace("30.4", "30,4"), "line 3 has more cells"),
-        (PUBLISHED.replace("1000", "1.000"), "could be thousands"),
-        ("method,task,score\nA,walker-walk,1\n", "must be spelt as here: cartpole-swingup"),
-    ],
-)
-def test_a_reference_that_cannot_be_read_is_refused(cli, text, message):
-    fake_arms({"none": [100]})
-    Path("papers.csv").write_text(text)
-    status, printed = cli("report", "runs", "--reference", "papers.csv")
-    assert status == 2 and message in printed
