@@ -62,7 +62,9 @@ def add_commands(command: AddCommand) -> None:
     page = command("report", report)
     page.add_argument("study", type=path, metavar="DIR", help="A study, or any folder of runs.")
     page.add_argument("--baseline", metavar="ARM", help="The arm to compare with; by default the first.")
-    page.add_argument("--reference", type=path, metavar="FILE", help="A CSV file of published scores to show too.")
+    page.add_argument(
+        "--reference", type=path, metavar="PATH", help="Published scores to show too: a CSV file, or a folder of them."
+    )
     page.add_argument(
         "--intervals",
         choices=("t", "bootstrap"),

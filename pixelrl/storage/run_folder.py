@@ -1,13 +1,12 @@
 """The files of a run. Nothing here imports torch, so a study can read a thousand quickly."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 from safetensors import SafetensorError, safe_open
 
 from pixelrl.errors import InputError
@@ -18,6 +17,7 @@ from pixelrl.settings.config import Config
 from pixelrl.settings.files import check_version, read_mapping
 from pixelrl.settings.resolve import as_stored
 from pixelrl.support.files import csv_text, read_rows, write_atomically
+from pixelrl.support.locks import locked
 
 POLICY_KEY = "pixelrl"
 EPISODE_COLUMNS = ("frames", "shift", "episode", "return")
@@ -105,21 +105,10 @@ class RunFolder:
         with FileLock(self.path / ".lock"):
             pass
 
-    @contextmanager
-    def lock(self) -> Iterator[None]:
-        """Keeps other processes out of the folder. The system frees the lock when this one dies, however it does."""
-        lock = FileLock(self.path / ".lock")
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise InputError(f"Another process is using {self.path}. Wait for it, or choose another --out.") from None
-        except (PermissionError, FileExistsError, NotADirectoryError, FileNotFoundError) as error:
-            raise InputError(f"Cannot write to {self.path}: {error.strerror}. Choose another --out.") from None
-        try:
-            yield
-        finally:
-            lock.release()
+    def lock(self) -> AbstractContextManager[None]:
+        """Keeps other processes out of the folder, which it makes if need be."""
+        taken = f"Another process is using {self.path}. Wait for it, or choose another --out."
+        return locked(self.path / ".lock", taken, "Choose another --out.")
 
 
 def policy_path(run: str | Path) -> Path:
