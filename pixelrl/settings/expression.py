@@ -3,6 +3,7 @@
 chain    = call { "+" call }
 call     = name [ "(" [ argument { "," argument } ] ")" ]
 argument = key "=" value | chain
+value    = word | quoted text | numbers between brackets, such as (0.8, 1.2)
 """
 
 import re
@@ -21,9 +22,11 @@ MAX_DEPTH = 8
 
 NAME = re.compile(r"[^\W\d][\w.-]*(:[^\W\d]\w*)?")
 KEY = re.compile(r"[^\W\d][\w-]*")
-VALUE = re.compile(r"""("[^"]*"|'[^']*'|[^\s,()"'=]+)""")
+NUMBERS = re.compile(r"\([-+\d\s.,eE]+\)|\[[-+\d\s.,eE]+\]")
+VALUE = re.compile(NUMBERS.pattern + r"""|"[^"]*"|'[^']*'|[^\s,()"'=]+""")
+KORNIA = "kornia:"
 
-Value = bool | int | float | str
+Value = bool | int | float | str | tuple["Value", ...]
 
 
 @dataclass
@@ -32,8 +35,18 @@ class Call:
     settings: dict[str, Value] = field(default_factory=dict)
     branches: list[list["Call"]] = field(default_factory=list)
 
+    @property
+    def is_own_code(self) -> bool:
+        """Whether making it imports a module of the user's choice."""
+        return ":" in self.name and not self.name.startswith(KORNIA)
 
-def _value(text: str) -> Value:
+
+def read_value(text: str) -> Value:
+    if NUMBERS.fullmatch(text):
+        items = tuple(read_value(item.strip()) for item in text[1:-1].split(",") if item.strip())
+        if not items or any(isinstance(item, str) for item in items):
+            raise InputError(f"Cannot read {shorten(text)} as numbers. Write them like (0.8, 1.2).")
+        return items
     if text[0] in "\"'":
         return text[1:-1]
     for number in (int, float):
@@ -73,7 +86,7 @@ def _call(parsed: list[Any], depth: int) -> Call:
         elif (key := argument[0].replace("-", "_")) in call.settings:
             raise InputError(f"In {call.name}, {key} is given twice. Keep one.")
         else:
-            call.settings[key] = _value(argument[1])
+            call.settings[key] = read_value(argument[1])
     return call
 
 
@@ -101,18 +114,22 @@ def walk(calls: list[Call]) -> Iterator[Call]:
             yield from walk(branch)
 
 
-def canonical(text: str) -> str:
-    """One spelling for each expression, so that two can be compared."""
+def written_value(value: Value) -> str:
+    if isinstance(value, tuple):
+        return f"({','.join(map(written_value, value))})"
+    quote = "'" if '"' in str(value) else '"'
+    return f"{quote}{value}{quote}" if isinstance(value, str) else str(value).lower()
 
-    def value(item: Value) -> str:
-        quote = "'" if '"' in str(item) else '"'
-        return f"{quote}{item}{quote}" if isinstance(item, str) else str(item).lower()
 
-    def chain(calls: list[Call]) -> str:
-        return "+".join(map(call, calls))
-
+def written(calls: list[Call]) -> str:
     def call(node: Call) -> str:
-        arguments = [*map(chain, node.branches), *(f"{k}={value(v)}" for k, v in sorted(node.settings.items()))]
+        settings = (f"{key}={written_value(value)}" for key, value in sorted(node.settings.items()))
+        arguments = [*map(written, node.branches), *settings]
         return f"{node.name}({','.join(arguments)})" if arguments else node.name
 
-    return chain(parse(text))
+    return "+".join(map(call, calls))
+
+
+def canonical(text: str) -> str:
+    """One spelling for each expression, so that two can be compared."""
+    return written(parse(text))

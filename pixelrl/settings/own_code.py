@@ -15,7 +15,7 @@ def imports(config: Config) -> dict[str, str]:
     if config.parsed_task.module:
         named["task"] = config.task
     for name in ("aug", "strong_aug"):
-        if any(":" in call.name for call in walk(parse(values[name]))):
+        if any(call.is_own_code for call in walk(parse(values[name]))):
             named[name] = values[name]
     return named
 

@@ -307,3 +307,10 @@ def test_an_agents_own_rate_wins_over_a_tasks():
 def test_the_pendulum_has_long_steps_where_the_noise_is_fresh_at_each():
     configs = [resolve({"task": "pendulum-swingup", "preset": preset}) for preset in ("fast", "ablation", "robust")]
     assert [(each.action_repeat, each.options["noise_hold"]) for each in configs] == [(8, 1), (8, 1), (4, 16)]
+
+
+def test_an_argument_may_be_several_numbers_in_either_kind_of_bracket():
+    spellings = [f"kornia:RandomAffine(scale={scale}, degrees=10)" for scale in ("(0.8, 1.2)", "[.8,1.2,]")]
+    assert {resolve({"aug": aug}).aug for aug in spellings} == {"kornia:RandomAffine(degrees=10,scale=(0.8,1.2))"}
+    with pytest.raises(InputError, match="as numbers"):
+        resolve({"aug": "kornia:RandomAffine(scale=(0.8 1.2))"})
