@@ -17,7 +17,9 @@ USUAL_SHARE = 0.5
 FIRST_SLOTS, NEVER_FULL = 1024, 2**40
 
 
-def add_demonstrations(feed: ReplayFeed, writer: Writer, agent: Agent, setup: EnvSetup) -> None:
+def add_demonstrations(
+    feed: ReplayFeed, writer: Writer, agent: Agent, setup: EnvSetup, assume_success: bool = False
+) -> None:
     path, wanted = agent.settings.demonstrations, agent.settings.demonstration_episodes
     share = USUAL_SHARE if agent.all_needs.demonstration_share is None else agent.all_needs.demonstration_share
     if not 0 < (rows := round(share * feed.batch_size)) < feed.batch_size:
