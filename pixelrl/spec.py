@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple
@@ -37,6 +37,7 @@ class PartSpec:
     depth: bool = False
     """Its levels are measurements, which a change of colours would falsify."""
     declared: Declared | None = None
+    """None for an image that is read by its own values, as a drawn one is."""
     span: tuple[int, int] | None = None
     """Where only a stretch of the environment's vector is used."""
     upside_down: bool = False
@@ -77,8 +78,8 @@ class EnvSpec:
     """The number of images, where each is one member's alone."""
     whole_numbers: tuple[bool, ...] = ()
     """Which continuous actuators take whole numbers alone. Empty if none does."""
-    knows_habits: bool = False
-    """As in the `Reading` that the environment was opened with. A stored run's is opened the same way again."""
+    observation_space: Any = field(default=None, compare=False, repr=False)
+    """A Dict of a live Gymnasium environment's Boxes, by name, to hold demonstrations against. It is not stored."""
 
     @property
     def images(self) -> list[PartSpec]:

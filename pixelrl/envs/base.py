@@ -4,7 +4,7 @@ import math
 import zlib
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -14,13 +14,15 @@ from pixelrl.bundle import leaves
 from pixelrl.core import Array
 from pixelrl.errors import EnvironmentFailedError
 from pixelrl.imaging.reading import stack_of
-from pixelrl.migrate.environments import ends_as_stored, migrated_position
+from pixelrl.migrate.environments import migrated_position
 from pixelrl.settings.environment import EnvSetup
 from pixelrl.spec import EnvSpec, Observed, Step
 
 Request = int | Array
 """The number of an episode to start, or an action."""
 
+EPISODE_SPACING = 100
+"""Evaluation plays the episodes 0, 100, 200 and so on. A reset that diverges takes the next number, which is free."""
 RESETS_THAT_MUST_AGREE = 5
 """A small picture of a random start can equal another by chance, so one reset proves little."""
 
@@ -47,6 +49,8 @@ class BaseEnv(ABC):
     """No second one can be made, as of a real robot. Training and evaluation then take turns in it."""
     checksum: int | None = None
     """Of all that the last answer showed. None for dm_control's tasks, which are known to repeat themselves."""
+    own_modules: Mapping[str, str] = {}
+    """The files of the user's modules that its worker has imported, by name. Empty if it has no worker."""
 
     def __init__(self, setup: EnvSetup) -> None:
         self.setup = setup
@@ -98,10 +102,6 @@ class BaseEnv(ABC):
 
     @abstractmethod
     def _answer(self, request: Request) -> Step: ...
-
-    @abstractmethod
-    def state(self) -> Array:
-        """The state vector, which may be empty. No request may be waiting."""
 
     def reset(self, episode: int) -> Step:
         """Start this episode, or the next one whose reset does not diverge."""
@@ -175,6 +175,4 @@ class BaseEnv(ABC):
             ended = self.step(np.array(action, np.float32)).last
             if stored is not None and stored != self._newest_checksum():
                 return False
-        if ended and not isinstance(position["requested"], int):
-            return False
-        return ends_as_stored(position, self.state(), self.stack)
+        return not ended or isinstance(position["requested"], int)

@@ -2,13 +2,14 @@
 
 import copy
 import math
+from contextlib import ExitStack
 from typing import Self
 
 import numpy as np
 
 from pixelrl.bundle import leaves, packed
 from pixelrl.core import Array
-from pixelrl.envs.base import BaseEnv, Request, checksum_of
+from pixelrl.envs.base import EPISODE_SPACING, BaseEnv, Request, checksum_of
 from pixelrl.envs.simulator import Simulator
 from pixelrl.errors import EnvironmentFailedError, InputError, SimulationError, TrainingError
 from pixelrl.settings.agents import agents_that_take
@@ -59,9 +60,20 @@ def private_views(simulator: Simulator, members: int) -> int:
 def refuse_a_stack_of_stacks(simulator: Simulator, setup: EnvSetup) -> None:
     stacked = getattr(simulator, "stacked_frames", 0)  # only Gymnasium's can stack
     if stacked > 1 and setup.frame_stack > 1:
-        raise InputError(
+        raise setup.refusal(
             f"This environment stacks {stacked} frames itself, and --frame-stack {setup.frame_stack} would stack"
             " those again. Add --frame-stack 1."
+        )
+
+
+def refuse_a_misfit(trained: EnvSpec, given: EnvSpec) -> None:
+    def shapes(spec: EnvSpec) -> tuple[object, ...]:
+        return [part.shape for part in spec.parts], spec.actions, len(spec.low)
+
+    if shapes(trained) != shapes(given):
+        raise InputError(
+            f"The policy sees {trained.describe()} and drives {len(trained.low)} actuators. This environment shows"
+            f" {given.describe()} and has {len(given.low)}. Give one with the spaces that it was trained on."
         )
 
 
@@ -74,9 +86,12 @@ def frames_between_resets(setup: EnvSetup, stream: str) -> int:
 
 
 class Env(BaseEnv):
-    def __init__(self, simulator: Simulator, setup: EnvSetup, stream: str, is_only_one: bool = False) -> None:
+    def __init__(
+        self, simulator: Simulator, setup: EnvSetup, stream: str, is_only_one: bool, cleanup: ExitStack
+    ) -> None:
+        """`cleanup` closes the simulator, and lets go of what was held for it."""
         super().__init__(setup)
-        self.simulator, self.stream, self.is_only_one = simulator, stream, is_only_one
+        self.simulator, self.stream, self.is_only_one, self.cleanup = simulator, stream, is_only_one, cleanup
         self.frame_limit = frames_between_resets(setup, stream)
         self.takes_checksums = setup.parsed_task.is_gymnasium and not is_only_one
         actions, members = action_kind(simulator, setup), member_sizes(simulator, setup)
@@ -96,8 +111,10 @@ class Env(BaseEnv):
             member_sizes=members,
             private_views=views,
             whole_numbers=getattr(simulator, "whole_numbers", ()),  # only Gymnasium's can have any
-            knows_habits=setup.reading.knows_habits,
+            observation_space=getattr(simulator, "observation_space", None),
         )
+        if setup.trained:
+            refuse_a_misfit(setup.trained, self.spec)
         self.renderer = simulator.renderer()
 
     def for_stream(self, stream: str) -> Self:
@@ -114,9 +131,6 @@ class Env(BaseEnv):
             self.checksum = checksum_of([*leaves(step.frame), self.simulator.state(), np.asarray(step.reward)])
         return step
 
-    def state(self) -> Array:
-        return self.simulator.state()
-
     def _finite_state(self) -> Array:
         state = self.simulator.state()
         if not np.isfinite(state).all():
@@ -128,9 +142,11 @@ class Env(BaseEnv):
         return frame, self._finite_state() if self.setup.state_critic else None
 
     def _reset(self, episode: int) -> Step:
+        scored = self.stream == "evaluation"
         for self.episode in range(episode, episode + RESET_TRIES):
+            turn = self.episode // EPISODE_SPACING if scored else self.episode
             try:
-                self.simulator.reset(derive_seed(self.setup.seed, self.stream, self.episode), self.episode)
+                self.simulator.reset(derive_seed(self.setup.seed, self.stream, self.episode), turn, scored)
             except SimulationError:
                 continue
             self.frames, self.failed_resets = 0, self.episode - episode
@@ -158,4 +174,4 @@ class Env(BaseEnv):
         return Step(frame, state, reward, held.frames, held.terminated, last, intervention=intervention)
 
     def close(self) -> None:
-        self.simulator.close()
+        self.cleanup.close()

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import ExitStack
 from typing import Any
 
 from pixelrl.envs.env import Env
@@ -10,6 +11,7 @@ from pixelrl.envs.simulator import Simulator
 from pixelrl.errors import InputError
 from pixelrl.settings.environment import EnvSetup
 from pixelrl.settings.visual_shifts import UNSHIFTED, VisualShift, parse_shift
+from pixelrl.support.locks import sole_use_of_machine
 
 EnvSource = Any
 """A Gymnasium environment, or a function that makes one."""
@@ -22,8 +24,8 @@ def is_the_only_one(source: EnvSource) -> bool:
 
 def refuse_keying_without_a_backdrop(setup: EnvSetup) -> None:
     keys = re.search(r"(^|[+(,])chroma_key($|[+(),])", f"{setup.aug}+{setup.strong_aug}")
-    if keys and setup.parsed_task.kind != "suite" and setup.reading.knows_habits:
-        raise InputError(
+    if keys and setup.parsed_task.kind != "suite":
+        raise setup.refusal(
             f"chroma_key replaces the Control Suite's blue sky and floor, and would erase much of {setup.task}."
             " Use overlay in its place."
         )
@@ -64,9 +66,13 @@ def make_env(
     if stream == "training" and setup.train_shift != "none":
         setup, shift = setup.changed(backgrounds=setup.train_backgrounds, gb_data=""), parse_shift(setup.train_shift)
     refuse_keying_without_a_backdrop(setup)
-    simulator = make_simulator(setup, shift, source, cuda_index, renders=for_filming or setup.obs == "pixels")
+    cleanup = ExitStack()
     try:
-        return Env(simulator, setup, stream, is_only_one=is_the_only_one(source) or setup.real_time > 0)
+        if setup.real_time:
+            cleanup.enter_context(sole_use_of_machine(setup.parsed_task.name))
+        simulator = make_simulator(setup, shift, source, cuda_index, renders=for_filming or setup.obs == "pixels")
+        cleanup.callback(simulator.close)
+        return Env(simulator, setup, stream, is_the_only_one(source) or setup.real_time > 0, cleanup)
     except BaseException:
-        simulator.close()
+        cleanup.close()
         raise

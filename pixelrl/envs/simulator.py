@@ -39,8 +39,11 @@ class Simulator(Protocol):
     success: bool | None
     """Of the episode so far, where the environment reports it."""
 
-    def reset(self, seed: int, episode: int) -> None:
-        """All chance comes from `seed`. The episode's number is for what goes in turn, as a list of videos does."""
+    def reset(self, seed: int, turn: int, scored: bool) -> None:
+        """All chance comes from `seed`. `turn` counts the episodes, for what goes in order, as a list of videos does.
+
+        An episode is `scored` in an evaluation.
+        """
 
     def hold(self, action: Array, frames: int) -> Held:
         """Apply an action, in the environment's units, for this many frames or until the episode ends."""

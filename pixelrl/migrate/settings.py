@@ -6,6 +6,7 @@ A setting that is added gets a line here if its declared default, or a preset's 
 from collections.abc import Mapping
 from typing import Any
 
+from pixelrl.migrate.budgets import migrated_budget
 from pixelrl.migrate.scores import migrated_shifts
 from pixelrl.settings.tasks import parse_task
 
@@ -33,6 +34,8 @@ LACKED_BY_FORMAT_2: dict[str, dict[str, Any]] = {
     "latent_weight": {"recall_weight": 0.0},
 }
 LACKED_BY_FORMAT_3: dict[str, dict[str, Any]] = {"preset": {"last_actions": 0}}
+SEEN_BY_FORMAT_1: dict[str, Any] = {"images": "all", "render": "own", "camera": -1}
+"""Of a Gymnasium task, whatever its settings said. Formats 2 and 3 marked such a run with `images: guessed`."""
 
 
 def migrated(stored: Mapping[str, Any], version: int) -> dict[str, Any]:
@@ -42,8 +45,10 @@ def migrated(stored: Mapping[str, Any], version: int) -> dict[str, Any]:
         for older_setting, lacked in lacked_by_a_format.items():
             if older_setting in settings:
                 settings = lacked | settings
-    if version <= 2 and settings.get("images") == "guessed" and not parse_task(str(settings.get("task"))).is_gymnasium:
-        settings["images"] = "all"  # there was nothing to guess
-    for name in settings.keys() & {"eval_shifts", "train_shift"}:
-        settings[name] = migrated_shifts(str(settings[name]), version)
-    return settings
+    if version <= 3 and settings.get("images") == "guessed":
+        is_gymnasium = parse_task(str(settings.get("task"))).is_gymnasium
+        settings |= SEEN_BY_FORMAT_1 if is_gymnasium else {"images": "all"}
+    if version <= 2:
+        for name in settings.keys() & {"eval_shifts", "train_shift"}:
+            settings[name] = migrated_shifts(str(settings[name]), version)
+    return migrated_budget(settings)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from pixelrl.envs.episodes import Evaluation, play_episodes
@@ -10,28 +11,14 @@ from pixelrl.envs.make import EnvSource, is_the_only_one
 from pixelrl.envs.workers.remote import open_envs
 from pixelrl.errors import InputError
 from pixelrl.imaging.sheets import write_png
-from pixelrl.migrate.environments import as_the_run_saw_it
 from pixelrl.runs.policy import open_policy
 from pixelrl.runs.video import CODECS, video_frames, write_video
 from pixelrl.settings.conversion import typed
-from pixelrl.settings.observed import AS_AN_OLDER_RUN_SAW
 from pixelrl.settings.visual_shifts import GB_EPISODES, GB_MODES, VisualShift, parse_shift
-from pixelrl.spec import EnvSpec
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.storage.scores import remember, scene
 from pixelrl.storage.sources import remark_on_tests
 from pixelrl.support.terminal import note
-
-
-def _refuse_a_misfit(trained: EnvSpec, given: EnvSpec) -> None:
-    def shapes(spec: EnvSpec) -> tuple[object, ...]:
-        return [part.shape for part in spec.parts], spec.actions, len(spec.low)
-
-    if shapes(trained) != shapes(given):
-        raise InputError(
-            f"The policy sees {trained.describe()} and drives {len(trained.low)} actuators. This environment shows"
-            f" {given.describe()} and has {len(given.low)}. Give one with the spaces that it was trained on."
-        )
 
 
 def score_under(
@@ -48,8 +35,9 @@ def score_under(
     stored, policy = open_policy(run, allow_imports, *(["task"] if source is None else []))
     config = stored.config.model_copy(update=settings)
     config = config.changed(envs=1 if is_the_only_one(source) else min(config.envs, config.eval_episodes))
-    setup = as_the_run_saw_it(config.environment, stored.spec)
-    if "render" in settings and (config.obs == "state" or config.images == AS_AN_OLDER_RUN_SAW):
+    config.check_environment()
+    setup = replace(stored, config=config).environment
+    if "render" in settings and config.obs == "state":
         raise InputError("--render is for a policy whose pixels pixelrl draws. Leave it out.")
     if source is not None and not config.parsed_task.is_gymnasium:
         raise InputError(f"This run is of the suite's {config.task}, which needs no env. Leave it out.")
@@ -61,13 +49,12 @@ def score_under(
     for shift in shifts:
         with ExitStack() as cleanup:
             (envs,) = open_envs(setup, [("evaluation", shift)], source, None, cleanup)
-            _refuse_a_misfit(stored.spec, envs[0].spec)
             if (renderer := envs[0].renderer) != (trained_on or renderer):
                 note(f"This run was trained on {trained_on}, and is evaluated on {renderer}. Pixels may differ.")
                 trained_on = None
             as_in_gb = shift.has(GB_MODES) and "eval_episodes" not in settings
             result = play_episodes(policy, envs, GB_EPISODES if as_in_gb else config.eval_episodes)
-        if run.is_dir():
+        if run.is_dir() and source is None:  # nothing shows that an environment which is passed is the run's own
             folder, shown = RunFolder(run), scene(shift, config.backgrounds, config.gb_data, other_render)
             try:
                 remember(folder, stored.frames, shown, result.returns, stored.config.backgrounds)
@@ -95,6 +82,7 @@ def evaluate(
     """Score a run's policy as `pixelrl eval` does, and film an episode if `video` names a file.
 
     `env` is a Gymnasium environment or a function that makes one, for a run that was trained on such.
+    Its returns are not stored with the run's.
     """
     given = {"eval_episodes": episodes, "backgrounds": backgrounds, "gb_data": gb_data, "render": render}
     settings = typed({name: value for name, value in given.items() if value is not None})

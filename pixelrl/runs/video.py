@@ -34,7 +34,12 @@ def video_frames(policy: nn.Module, setup: EnvSetup, shift: VisualShift, source:
             env.simulator.observer.begin_filming(VIDEO_SIDE)
         else:  # a task of dm_control's repeats itself, so a second one can follow it and be drawn large
             large = setup.changed(
-                obs="pixels", image_size=VIDEO_SIDE, render_size=0, render="stock", camera=setup.cameras[0]
+                obs="pixels",
+                image_size=VIDEO_SIDE,
+                render_size=0,
+                render="stock",
+                camera=setup.cameras[0],
+                trained=None,
             )
             twin = cleanup.enter_context(closing(make_env(large, "evaluation", shift)))
         for _ in play(policy, [env], 1):

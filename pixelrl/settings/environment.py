@@ -1,6 +1,6 @@
 """The settings of an environment: the task, what the agent sees of it, and how long an episode is."""
 
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator
 
@@ -9,8 +9,8 @@ from pixelrl.settings.env_args import canonical_env_args
 from pixelrl.settings.fields import BILLION, Count, Lower, Settings, setting
 from pixelrl.settings.observed import (
     ALL,
-    AS_AN_OLDER_RUN_SAW,
     DEFAULT_CAMERA,
+    OWN_PICTURE,
     canonical_cameras,
     canonical_images,
     canonical_ranges,
@@ -18,6 +18,7 @@ from pixelrl.settings.observed import (
 )
 from pixelrl.settings.tasks import Task, canonical_task, parse_task
 from pixelrl.settings.visual_shifts import WITH_PICTURES, parse_shift
+from pixelrl.spec import EnvSpec
 
 
 class EnvSettings(Settings):
@@ -39,8 +40,10 @@ class EnvSettings(Settings):
     vectors: Annotated[str, AfterValidator(canonical_vectors)] = setting(
         "", "Observations to see beside the images, such as joints,goal[0:3]. This is another benchmark."
     )
-    render: Annotated[Literal["lean", "coarse", "stock", "auto"], Lower] = setting(
-        "stock", "stock equals physics.render; coarse nearly does; lean has no shadows or sky; auto is lean if it can."
+    render: Annotated[Literal["lean", "coarse", "stock", "own", "auto"], Lower] = setting(
+        "stock",
+        "stock equals physics.render; coarse nearly does; lean has no shadows or sky;"
+        " own is a Gymnasium task's render() as it is; auto is lean if it can.",
     )
     image_size: Count = setting(84, "The side of a stored frame, in pixels.", 16, 512)
     render_size: Count = setting(
@@ -93,9 +96,7 @@ class EnvSettings(Settings):
         if self.obs == "state":
             return "state"
         label = f"{self.drawn_size} px"
-        if self.images == AS_AN_OLDER_RUN_SAW:  # it saw the environment's own picture, whatever its settings say
-            return label
-        if self.render != "auto" or not self.parsed_task.is_gymnasium:  # there, only MuJoCo's scenes have a look
+        if self.render not in ("auto", OWN_PICTURE) or not self.parsed_task.is_gymnasium:  # which may have no look
             label += f" {self.look}"
         if self.images != ALL:
             label += f", images {self.images}"
@@ -111,8 +112,12 @@ class EnvSettings(Settings):
             raise InputError(f"--episode-starts divides a Control Suite episode. Leave it out for {self.task}.")
         if self.env_args and not self.parsed_task.is_gymnasium:
             raise InputError(f"--env-args is for Gymnasium tasks, and {self.task} takes none. Leave it out.")
-        if self.images not in (ALL, AS_AN_OLDER_RUN_SAW) and (not self.parsed_task.is_gymnasium or self.obs == "state"):
+        if self.images != ALL and (not self.parsed_task.is_gymnasium or self.obs == "state"):
             raise InputError("--images is for a Gymnasium task's pixels. Leave it out; --camera chooses dm_control's.")
+        if self.render == OWN_PICTURE and not self.parsed_task.is_gymnasium:
+            raise InputError(f"--render own is for Gymnasium tasks. For {self.task}'s own pixels, give --render stock.")
+        if self.render == OWN_PICTURE and self.camera != -1:
+            raise InputError("--render own takes the environment's own camera. Leave out it, or --camera.")
         if self.render_size and self.parsed_task.is_gymnasium:
             raise InputError(f"--render-size is for dm_control's tasks. Leave it out for {self.task}.")
         if self.drawn_size < self.image_size:
@@ -128,19 +133,6 @@ class EnvSettings(Settings):
             raise InputError(f"--real-time drives one environment. Leave out it, or --envs {self.envs}.")
         if self.train_backgrounds and not parse_shift(self.train_shift).has(WITH_PICTURES):
             raise InputError(f"--train-backgrounds needs a --train-shift that shows them: {', '.join(WITH_PICTURES)}.")
-
-
-class Reading(NamedTuple):
-    """How an environment is read. No user chooses this: the other values keep a stored run seeing what it saw."""
-
-    knows_habits: bool = True
-    """Allow for what the spaces' shapes and bounds do not say, such as a wrapper's stack or whole-number actions."""
-    uses_bounds: bool = True
-    """Scale an image by its space's bounds, and not by each frame's own values."""
-    draws_mujoco: bool = True
-    """Draw a MuJoCo scene at our size, in our look and from our cameras."""
-    whole_state: bool = False
-    """The state holds the observation's images too."""
 
 
 class EnvSetup(EnvSettings):
@@ -159,7 +151,12 @@ class EnvSetup(EnvSettings):
     state_critic: bool
     aug: str
     strong_aug: str = "none"
-    reading: Reading = Reading()
+    trained: EnvSpec | None = None
+    """Of the run that it is opened for, if that has begun. Images and actions go on meaning what they meant there."""
+
+    def refusal(self, problem: str) -> InputError:
+        """For a problem whose fix is another setting."""
+        return InputError(problem + " A run keeps its settings, so this takes a new one." * bool(self.trained))
 
     def changed(self, **changes: Any) -> Self:
         """A copy, unchecked."""

@@ -7,7 +7,7 @@ from pixelrl.errors import InputError, shorten
 
 ALL, RENDER = "all", "render"
 AS_AN_OLDER_RUN_SAW = "guessed"
-"""Stands for the images in some stored configs. `migrate.environments` spells it out once the space is known."""
+OWN_PICTURE = "own"
 DEFAULT_CAMERA = "default"
 
 

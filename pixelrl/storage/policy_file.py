@@ -1,7 +1,7 @@
 """A policy file holds the weights that acting needs, and all that it takes to rebuild the network."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
@@ -9,7 +9,6 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from pixelrl.errors import InputError
-from pixelrl.migrate.environments import as_the_run_saw_it
 from pixelrl.settings.config import Config
 from pixelrl.settings.environment import EnvSetup
 from pixelrl.settings.files import FORMAT_VERSION
@@ -29,7 +28,8 @@ class StoredPolicy:
 
     @property
     def environment(self) -> EnvSetup:
-        return as_the_run_saw_it(self.config.environment, self.spec)
+        """For acting in, which no augmentation has a part in."""
+        return self.config.environment.changed(trained=self.spec, aug="none", strong_aug="none")
 
 
 def save_policy(path: Path, policy: nn.Module, config: Config, spec: EnvSpec, frames: int, evaluated: bool) -> None:
@@ -38,7 +38,7 @@ def save_policy(path: Path, policy: nn.Module, config: Config, spec: EnvSpec, fr
         "frames": frames,
         "evaluated": evaluated,
         "input_size": policy.input_size,
-        "spec": asdict(spec),
+        "spec": asdict(replace(spec, observation_space=None)),
         "config": config.model_dump(),
     }
     weights = {name: tensor.cpu().contiguous().clone() for name, tensor in policy.state_dict().items()}
@@ -58,4 +58,4 @@ def environment_of(config: Config, folder: RunFolder | None) -> EnvSetup:
     """A run that has begun in this folder goes on seeing its environment as it did."""
     if folder is None or not folder.policy.exists():
         return config.environment
-    return as_the_run_saw_it(config.environment, read_policy(folder.policy).spec)
+    return config.environment.changed(trained=read_policy(folder.policy).spec)

@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
-from pixelrl.migrate.scores import migrated_episode, picture_key
+from pixelrl.migrate.scores import migrated_episode, older_picture_name
+from pixelrl.settings.files import FORMAT_VERSION
 from pixelrl.settings.visual_shifts import GB_MODES, GB_VIDEOS, WITH_PICTURES
 from pixelrl.storage.run_folder import EPISODE_COLUMNS, RunFolder
 from pixelrl.support.files import csv_text, read_rows, write_atomically
 from pixelrl.support.numbers import rounded
 
 LATER = "later_episodes.csv"
-LATER_COLUMNS = (*EPISODE_COLUMNS, "backgrounds", "render", "gb_data")
+LATER_COLUMNS = (*EPISODE_COLUMNS, "backgrounds", "render", "gb_data", "format_version")
 
 
 class Scene(NamedTuple):
@@ -36,7 +37,9 @@ class Scene(NamedTuple):
 
     def picture_in(self, folder: RunFolder) -> Path:
         """A frame of it, for reports."""
-        return folder / f"shifts/{hashlib.sha256(picture_key(*self).encode()).hexdigest()[:12]}.png"
+        if (older := folder / "shifts" / older_picture_name(*self)).exists():
+            return older
+        return folder / f"shifts/{hashlib.sha256(repr(tuple(self)).encode()).hexdigest()[:16]}.png"
 
 
 def scene(shift: object, backgrounds: str, gb_data: str, render: str = "") -> Scene:
@@ -65,7 +68,7 @@ def remember(folder: RunFolder, frames: int, shown: Scene, returns: Sequence[flo
     with FileLock(folder / ".later.lock"):
         episodes = _later(folder, own_backgrounds) | {(frames, shown, i): value for i, value in enumerate(returns)}
         rows = [
-            (at, each.shift, i, rounded(value), each.backgrounds, each.render, each.gb_data)
+            (at, each.shift, i, rounded(value), each.backgrounds, each.render, each.gb_data, FORMAT_VERSION)
             for (at, each, i), value in episodes.items()
         ]
         write_atomically(folder / LATER, csv_text([LATER_COLUMNS, *rows]))

@@ -1,6 +1,8 @@
 """DMControl-GB's four modes, on files that are laid out as its own are."""
 
+import colorsys
 import os
+import re
 import shutil
 from contextlib import closing
 from pathlib import Path
@@ -82,14 +84,77 @@ def test_an_episode_shows_one_of_the_stored_palettes():
     assert {floor.argmax() for floor in floors} == {0, 1} and all(np.sort(floor)[1] < 20 for floor in floors)
 
 
-def test_videos_are_taken_in_turn_by_their_numbers_and_play_past_250_pictures():
-    for number in range(11):
-        save_video(Path(f"data/video_hard/video{number}.avi"), [20 * number] * 280 + [250])
+def test_each_episode_of_an_evaluation_has_the_next_video(cartpole_run):
+    for number in range(10):
+        save_video(Path(f"data/video_easy/video{number + 2}.avi"), [20 * number])
+    run, skies = Path(shutil.copytree(cartpole_run, "run")), []
+    for episodes in (1, 2, 10):  # a report's picture is of the last episode
+        pixelrl.evaluate(run, shift="video_easy", gb_data="data", episodes=episodes)
+        skies.append(cv2.imread(read_study(run)[0].pictures["video_easy (data)"])[0, 0, 0])
+    assert skies == pytest.approx([20, 40, 0], abs=3)
+
+
+def test_a_video_plays_past_250_pictures_and_loops():
+    save_video(Path("data/video_hard/video0.avi"), [20] * 280 + [250])
     with open_env("video_hard", gb_data="data", action_repeat=2, render="lean") as env:
-        firsts = [env.reset(episode).frame[0, 0, 0] for episode in (0, 1, 9, 10)]
-        later = [env.step(np.zeros(1)).frame[0, 0, 0] for _ in range(281)]
-    assert firsts == pytest.approx([20, 40, 200, 0], abs=3)
-    assert later[-3:] == pytest.approx([0, 250, 0], abs=3)
+        skies = [env.step(np.zeros(1)).frame[0, 0, 0] for _ in range(281)]
+    assert skies[-3:] == pytest.approx([20, 250, 20], abs=3)
+
+
+def keyed_by_the_original(domain, env, floor_too):
+    """It builds the model anew with green textures. Returns its picture, and where it would show the video."""
+    from dm_control import mujoco
+    from dm_control.suite import common
+
+    assets = dict(common.ASSETS)
+    for name in ["./common/skybox.xml"] + ["./common/materials.xml"] * floor_too:
+        assets[name] = re.sub(rb'(rgb1|rgb2|markrgb)="[^"]*"', rb'\1=".2 .8 .2"', assets[name])
+    ours, physics = env.simulator.physics, mujoco.Physics.from_xml_string(common.read_model(f"{domain}.xml"), assets)
+    physics.model.geom_pos[:], physics.model.geom_size[:] = ours.model.geom_pos, ours.model.geom_size
+    with physics.reset_context():
+        physics.set_state(ours.get_state())
+    picture = physics.render(84, 84, 0).copy()
+    physics.free()
+    hue, saturation, value = np.apply_along_axis(lambda rgb: colorsys.rgb_to_hsv(*rgb), 2, picture / 255).T
+    return picture, ((hue * 360 >= 100) & (hue * 360 <= 185) & (saturation * 255 >= 80) & (value * 255 >= 70)).T
+
+
+@pytest.mark.parametrize(
+    ("task", "mode"),
+    [("cartpole-swingup", "video_hard"), ("reacher-easy", "video_hard"), ("walker-walk", "video_easy")],
+)
+def test_the_green_screen_keeps_and_erases_what_the_originals_does(task, mode):
+    cv2.imwrite("magenta.png", np.full((8, 8, 3), (255, 0, 255), np.uint8))
+    with open_env(mode, task=task, backgrounds="magenta.png", image_size=84) as env:
+        expected, keyed = keyed_by_the_original(task.partition("-")[0], env, mode == "video_hard")
+        expected[keyed] = 255, 0, 255
+        assert keyed.any() and (env.picture != expected).any(-1).sum() <= 3
+
+
+def test_other_colours_and_lights_do_not_spoil_the_green_screen():
+    cv2.imwrite("magenta.png", np.full((8, 8, 3), (255, 0, 255), np.uint8))
+    shown = []
+    for shift in ("video_hard", "video_hard+colour:1+light:1", "video_hard+paint_hard"):
+        with open_env(shift, backgrounds="magenta.png", render="lean") as env:
+            shown.append((env.picture == (255, 0, 255)).all(-1))
+    assert 0.8 < shown[0].mean() < 1 and (shown[0] == shown[1]).all() and (shown[0] == shown[2]).all()
+
+
+def test_scores_of_format_3_which_showed_one_video_never_join_right_ones(cartpole_run):
+    save_video(Path("data/video_hard/video0.avi"), [0])
+    run = Path(shutil.copytree(cartpole_run, "run"))
+    for name, old, new in (
+        ("config.yaml", "format_version: 4", "format_version: 3"),
+        *((name, "colour", "video_easy") for name in ("config.yaml", "eval.csv", "eval_episodes.csv")),
+    ):
+        (run / name).write_text((run / name).read_text().replace(old, new))
+    rows = "".join(f"400,video_hard,{episode},999,,,data\n" for episode in range(3))
+    (run / "later_episodes.csv").write_text(f"frames,shift,episode,return,backgrounds,render,gb_data\n{rows}")
+
+    right = pixelrl.evaluate(run, shift="video_hard", gb_data="data", episodes=1).score
+    scores = read_study(run)[0].scores
+    assert scores.keys() == {"none", "outdated_video_easy", "outdated_video_hard (data)", "video_hard (data)"}
+    assert scores["outdated_video_hard (data)"] == 999 and scores["video_hard (data)"] == pytest.approx(right, rel=1e-3)
 
 
 def test_a_damaged_video_is_refused_before_its_turn():

@@ -16,6 +16,7 @@ from pixelrl.envs.episodes import play_episodes
 from pixelrl.envs.first_look import check_frames
 from pixelrl.envs.make import make_env
 from pixelrl.envs.workers.remote import open_envs
+from pixelrl.report.results import read_study
 from pixelrl.settings.env_args import parse_env_args
 from pixelrl.settings.resolve import resolve
 from pixelrl.settings.visual_shifts import UNSHIFTED
@@ -141,7 +142,7 @@ def test_what_is_clear_from_a_step_is_taken(change, terminated):
         (lambda result, _: (result[0], None, *result[2:]), "reward is 'None'"),
         (lambda result, _: (result[0], [1, 2], *result[2:]), "one number"),
         (lambda result, count: (result[0], np.nan if count == 4 else 0, *result[2:]), "reward is nan.* saved at 3 fr"),
-        (lambda result, _: (*result[:4], {"intervene_action": [1, 2]}), "intervene_action is .* must be an action"),
+        (lambda result, _: (*result[:4], {"intervene_action": [1, 2]}), "as a person's action. It must be an action"),
     ],
 )
 def test_what_is_not_is_named(change, message):
@@ -181,6 +182,22 @@ def test_an_intervention_is_reported_in_the_agents_units():
     with open_env(make) as env:
         given = [env.step(np.zeros(1)).intervention for _ in range(3)]
     assert given[0] is given[2] is None and given[1].tolist() == [0.5] and given[1].dtype == np.float32
+
+
+def test_gym_hils_interventions_and_successes_are_read():
+    def take_over(result, count):
+        return *result[:4], {"is_intervention": count == 2, "teleop_action": [count / 4], "succeed": count == 3}
+
+    with open_env(lambda: Changed(take_over)) as env:
+        steps = [(env.step(np.zeros(1)).intervention, env.success) for _ in range(4)]
+    assert steps == [(None, False), ([0.5], False), (None, True), (None, True)]
+
+
+def test_a_score_in_an_environment_that_is_passed_never_becomes_the_runs():
+    run = pixelrl.train(Spot, **SHORT).out
+    (before,) = read_study(run)
+    paying = pixelrl.evaluate(run, lambda: gymnasium.wrappers.TransformReward(Spot(), lambda _: 100), episodes=5)
+    assert paying.score == 500 and read_study(run)[0].scores == before.scores
 
 
 class Recording(Spot):

@@ -1,7 +1,6 @@
 """Look-alikes of well-known libraries, each with what pixelrl relies on and no more."""
 
 from contextlib import closing
-from dataclasses import replace
 from types import SimpleNamespace
 
 import gymnasium
@@ -15,16 +14,19 @@ from toys import TINY, Spot
 
 import pixelrl
 from pixelrl.envs.make import make_env
-from pixelrl.migrate.environments import as_the_run_saw_it
 from pixelrl.settings.resolve import resolve
-from pixelrl.spec import EnvSpec
+from pixelrl.spec import Declared, EnvSpec, PartSpec
 
-STORED_BY_FORMAT_2 = EnvSpec((), 3, (-1,), (1,))
+
+def trained_on(name, axes="", frame_stack=3):
+    """The spec of a run that read its environment by the spaces alone, as release 0.2 did."""
+    declared = Declared(axes, (0,), (255,), True) if axes else None
+    return EnvSpec((PartSpec(name, (16, 16, 3), declared=declared),), frame_stack, (-1,), (1,))
 
 
 def opened(source, stream="training", stored=None, **settings):
     setup = resolve(TINY | {"task": "function:toy"} | settings).environment
-    return closing(make_env(as_the_run_saw_it(setup, stored) if stored else setup, stream, source=source))
+    return closing(make_env(setup.changed(trained=stored), stream, source=source))
 
 
 class Counting(gymnasium.Env):
@@ -111,7 +113,7 @@ class Game(Counting):
 
     def __init__(self, frameskip=4):
         super().__init__()
-        self._frameskip = frameskip
+        self._frameskip, self._game = frameskip, "pong"
 
 
 def test_an_action_repeat_never_multiplies_a_frame_skip():
@@ -189,21 +191,26 @@ def test_meta_worlds_cameras_are_turned_upright(tmp_path):
     assert np.array_equal(seen[0], corner), "a policy is given what the environment draws"
     assert front[:8, 8:].any() and not front[8:].any()
     assert np.abs(corner - front).mean() < 1 and np.abs(filmed - front).mean() < 3
-    with opened(make, stored=STORED_BY_FORMAT_2, camera="corner") as env:
+    with opened(make, stored=trained_on("corner"), camera="corner") as env:
         assert np.abs(env.picture[::-1, ::-1] - front).mean() < 1
 
 
 def test_a_released_run_goes_on_seeing_and_acting_as_it_did():
-    with opened(grey_stack, stored=STORED_BY_FORMAT_2) as env:
-        assert env.obs.shape == (3, 16, 16, 3) and env.step(np.zeros(1)).frame[0, 0].tolist() == [0, 0, 10]
-    with opened(Maze(9), stored=env.spec) as env:
-        assert env.spec.parts[0].name == "image"
+    with opened(grey_stack, stored=trained_on("observation", "chw", 1), frame_stack=1) as env:
+        assert env.obs.shape == (1, 16, 16, 3) and env.step(np.zeros(1)).frame[0, 0].tolist() == [0, 0, 10]
+    for view, stored in ((9, trained_on("image", "hwc")), (7, trained_on("render"))):
+        with opened(Maze(view), stored=stored) as env:
+            assert env.spec == stored
     game = Game()
     game.action_space = Box(0, 2, (1,), np.int64)
-    with opened(game, stored=env.spec, action_repeat=4, aug="chroma_key") as env:
+    with opened(game, stored=trained_on("observation", "hw")) as env:
         assert env.spec.to_env_units(np.array([0.9])) == pytest.approx(1.9)
-    with pytest.raises(pixelrl.InputError, match="stacks 3 frames"):
-        opened(grey_stack, stored=replace(STORED_BY_FORMAT_2, knows_habits=True))
+
+
+def test_a_released_run_with_settings_that_are_now_refused_is_told_to_start_anew():
+    for source, settings in ((grey_stack, {}), (Game, {"action_repeat": 4}), (Game, {"aug": "chroma_key"})):
+        with pytest.raises(pixelrl.InputError, match="this takes a new one"):
+            opened(source, stored=trained_on("observation", "chw"), **settings)
 
 
 @pytest.mark.filterwarnings("ignore:.*render_modes")

@@ -15,7 +15,8 @@ from pixelrl.envs.make import make_env
 from pixelrl.errors import EnvironmentFailedError
 from pixelrl.imaging.reading import resized, to_frame
 from pixelrl.settings.resolve import resolve
-from pixelrl.storage.run_folder import RunFolder
+from pixelrl.spec import EnvSpec, PartSpec
+from pixelrl.storage.run_folder import read_config
 
 Box = spaces.Box
 RAMP = np.tile(np.linspace(0, 1, 16), (16, 1))
@@ -145,17 +146,27 @@ def test_depth_in_a_narrow_range_is_refused_until_a_range_is_given_and_missing_d
         assert env.obs[0, 0, -2:, 0].tolist() == [5, 0] and "spans 5 of 255 levels" in capsys.readouterr().err
 
 
-def test_a_run_of_format_1_goes_on_seeing_what_it_saw():
-    space, value = ramp(-1, 1, (3, 16, 16))
-    Path("old.yaml").write_text("format_version: 1\ntask: function:Showing\npreset: fast\nrender: lean\ncamera: 2\n")
-    for kind, seen in (((space, value), "observation"), ((spaces.Dict(a=space), {"a": value}), "render")):
-        run = pixelrl.train(Showing(*kind), config="old.yaml", **SHORT).out
-        assert pixelrl.load(run)._spec.parts[0].name == seen
-    setup = RunFolder(run).config().environment
+@pytest.mark.parametrize("header", ["format_version: 1", "format_version: 3\nimages: guessed"])
+def test_a_run_of_format_1_goes_on_seeing_what_it_saw(header):
+    Path("old.yaml").write_text(f"{header}\ntask: function:toy\npreset: fast\nimage_size: 16\nrender: lean\ncamera: 2")
+    trained = EnvSpec((PartSpec("observation", (16, 16, 3)),), 3, (-1,), (1,))
+    setup, (space, value) = read_config(Path("old.yaml")).environment.changed(trained=trained), ramp(-1, 1, (3, 16, 16))
     with closing(make_env(setup, "training", source=Showing(space, value))) as env:
         assert not env.obs[:, :, :8].any() and env.obs[:, :, 8:].all(), "the negative half was black"
+    with closing(make_env(setup, "training", source=Showing(spaces.Dict(a=space), {"a": value}))) as env:
+        assert env.obs[:, 0].all() and not env.obs[:, 1:].any(), "it saw render() in place of a Dict's images"
     with closing(make_env(setup.changed(task="gym:InvertedPendulum-v5"), "training")) as env:
         assert np.array_equal(env.picture, resized(env.simulator.env.render(), 16)), "in its own size and look"
+
+    of_state = setup.changed(obs="state", trained=EnvSpec((PartSpec("state", (768,)),), 3, (-1,), (1,)))
+    with closing(make_env(of_state, "training", source=Showing(spaces.Dict(a=space), {"a": value}))) as env:
+        assert np.array_equal(env.obs[-1], value.ravel()), "its state held a Dict's images"
+
+
+@pytest.mark.parametrize("settings", [{"task": "walker-walk"}, {"task": "gym:Hopper-v5", "camera": 0}])
+def test_an_environments_own_picture_is_for_gymnasium_and_has_no_other_camera(settings):
+    with pytest.raises(pixelrl.InputError, match="--render own"):
+        resolve(settings | {"render": "own"})
 
 
 @pytest.mark.parametrize(
@@ -292,7 +303,7 @@ def test_size_look_and_cameras_reach_gymnasiums_mujoco():
     with open_task(task, render="stock") as stock, open_task(task, "evaluation", camera="default,track") as lean:
         assert stock.simulator.observer.cameras.render()["default"].shape == (32, 32, 3)
         for name, env in (("stock", stock), ("lean", lean)):  # each draws after the other has
-            env.simulator.reset(3, episode=0)
+            env.simulator.reset(3, turn=0, scored=False)
             shown[name] = env.simulator.observe()
     with gymnasium.make("HalfCheetah-v5", render_mode="rgb_array", width=32, height=32) as plain:
         plain.reset(seed=0)

@@ -1,7 +1,6 @@
 """A resume plays the open episode again, but never at the risk of driving a real machine blind."""
 
 import json
-import zlib
 from contextlib import closing
 
 import gymnasium
@@ -13,6 +12,7 @@ from toys import TINY
 import pixelrl
 from pixelrl.envs.first_look import check_frames
 from pixelrl.envs.make import make_env
+from pixelrl.migrate.environments import migrated_position
 from pixelrl.settings.resolve import resolve
 
 ACTIONS = np.linspace(-1, 1, 6, dtype=np.float32)[:, None]
@@ -71,8 +71,7 @@ def position_of(rail, actions=ACTIONS, **settings):
 
 
 def in_format_2(position):
-    end = zlib.crc32(np.float32([len(position["actions"])]).tobytes())
-    return {name: position[name] for name in ("episode", "actions", "requested")} | {"checksum": end}
+    return migrated_position({name: position[name] for name in ("episode", "actions", "requested")})
 
 
 FORMATS = pytest.mark.parametrize("stored", [dict, in_format_2], ids=["today's", "format 2"])
@@ -109,11 +108,6 @@ def test_playing_again_stops_at_the_first_difference(trouble):
     with opened(lambda: rail) as env:
         assert not env.restore(position_of(Rail()))
         assert len(rail.sent) == 2 and env.requested == 2
-
-
-def test_an_older_position_is_compared_at_its_end():
-    with opened(Rail) as env:
-        assert not env.restore(in_format_2(position_of(Rail())) | {"checksum": 1})
 
 
 @pytest.mark.parametrize("steps", [6, 10], ids=["within an episode", "between two"])

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -69,6 +70,24 @@ def test_an_episode_is_1000_real_frames_and_ends_without_terminating(task, repea
         assert simulator.physics.time() == pytest.approx(1000 * simulator.env.control_timestep())
     assert sum(step.frames for step in steps) == 1000
     assert [step.last for step in steps[-2:]] == [False, True] and not steps[-1].terminated
+
+
+@pytest.mark.parametrize("task", ["lqr-lqr_2_1", "lqr-lqr_6_2"])
+def test_lqrs_optimal_controller_fits_in_the_actions_and_a_stored_run_keeps_its_own(task):
+    from dm_control.suite import lqr_solver
+
+    with open_env(task, obs="state", action_repeat=1, episode_starts=1) as env:
+        gain, needed = lqr_solver.solve(env.simulator.env)[1], []
+        for episode in range(10):
+            env.reset(episode)
+            for _ in range(100):
+                needed.append(gain @ env.simulator.state())
+                env.step(env.spec.to_agent_units(needed[-1]))
+                assert env.simulator.physics.data.ctrl == pytest.approx(needed[-1], abs=1e-5)
+    assert np.abs(needed).max() > 2
+    earlier = replace(env.spec, low=(-1.0,) * len(gain), high=(1.0,) * len(gain))
+    with closing(make_env(env.setup.changed(trained=earlier), "training")) as env:
+        assert env.spec == earlier
 
 
 def test_evaluation_does_not_start_where_training_does():

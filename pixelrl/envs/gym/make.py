@@ -12,7 +12,6 @@ from pixelrl.envs.gym.simulator import GymEnv, GymSimulator
 from pixelrl.envs.gym.spaces import image_names
 from pixelrl.envs.render.gl import choose_backend
 from pixelrl.errors import InputError, TrainingError
-from pixelrl.migrate.environments import with_images_named
 from pixelrl.settings.env_args import parse_env_args
 from pixelrl.settings.environment import EnvSetup
 from pixelrl.settings.observed import RENDER
@@ -29,8 +28,7 @@ def _registered(setup: EnvSetup, renders: bool, **arguments: Any) -> GymEnv:
             return make(render_mode="rgb_array")
         return make()
     env = make()
-    space = env.observation_space
-    draws = setup.obs == "state" or RENDER in image_names(space, with_images_named(setup, space).images)
+    draws = setup.obs == "state" or RENDER in image_names(env.observation_space, setup)
     if not draws or "rgb_array" not in env.metadata.get("render_modes", ()):
         return env
     env.close()
@@ -74,7 +72,7 @@ def make_gym_simulator(
     try:
         if is_mujoco(env) and env.render_mode == "rgb_array":
             choose_backend(cuda_index)
-        return GymSimulator(env, with_images_named(setup, env.observation_space), borrowed)
+        return GymSimulator(env, setup, borrowed)
     except BaseException:
         if not borrowed:
             env.close()

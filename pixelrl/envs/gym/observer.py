@@ -15,7 +15,7 @@ from pixelrl.errors import EnvironmentFailedError, InputError
 from pixelrl.imaging.reading import looked_up, read_part, to_frame, upright
 from pixelrl.settings.env_args import parse_env_args
 from pixelrl.settings.environment import EnvSetup
-from pixelrl.settings.observed import ALL, DEFAULT_CAMERA, RENDER
+from pixelrl.settings.observed import ALL, DEFAULT_CAMERA, OWN_PICTURE, RENDER
 from pixelrl.spec import PartSpec
 
 if TYPE_CHECKING:
@@ -26,11 +26,19 @@ def is_mujoco(env: Any) -> bool:
     return hasattr(env.unwrapped, "mujoco_renderer")
 
 
+def _trained_on_all_of(space: spaces.Space[Any], setup: EnvSetup) -> bool:
+    """Whether the run's state has room for the whole observation, images included."""
+    if not setup.trained:
+        return False
+    size = setup.trained.parts[0].shape[0] if setup.obs == "state" else setup.trained.state_size
+    return size == sum(map(spaces.flatdim, state_spaces(space, None).values()))
+
+
 class GymObserver:
     def __init__(self, env: Any, setup: EnvSetup) -> None:
         self.env, self.setup, space = env, setup, env.observation_space
-        codes = setup.reading.knows_habits and habits.observes_cell_codes(env)
-        self.state_spaces = state_spaces(space, None if codes or setup.reading.whole_state else setup.images)
+        codes = habits.observes_cell_codes(env)
+        self.state_spaces = state_spaces(space, None if codes or _trained_on_all_of(space, setup) else setup.images)
         self.cameras: GymCameras | None = None
         self.filming: GymCameras | None = None
         self.observed: list[PartSpec] = []
@@ -39,18 +47,18 @@ class GymObserver:
         self.stacked_frames = 0
         if setup.obs == "state":
             return
-        if codes and setup.images == ALL:
+        if codes and setup.images == ALL and not setup.trained:
             raise InputError(
                 "MiniGrid's image holds the codes of cells, and no pixels. Add --images render to see the whole maze,"
                 " with --env-args agent_pov=true to see only what the agent does; or --obs state for the codes."
             )
-        renders = RENDER in image_names(space, setup.images)
+        renders = RENDER in image_names(space, setup)
         if renders and env.render_mode != "rgb_array":
             raise InputError(
                 'This environment has no images. Make it with render_mode="rgb_array", as --env-args'
                 " render_mode=rgb_array does, or use --obs state."
             )
-        stacked = habits.stacked_frames(env) if setup.reading.knows_habits else 0
+        stacked = habits.stacked_frames(env)
         images = image_parts(space, setup, stacked)
         self.stacked_frames = stacked if images else 0
         sizes = {
@@ -59,7 +67,7 @@ class GymObserver:
             if each.shape is not None and not is_image(each)
         }
         vectors = vector_parts(setup.vectors, sizes)
-        if setup.reading.draws_mujoco:
+        if setup.render != OWN_PICTURE:
             self._choose_cameras(renders)
         if renders:
             self.drawn = self._drawn_parts(self.cameras, setup.image_size)
@@ -71,11 +79,13 @@ class GymObserver:
         """One for each camera. A picture that nobody chose a camera for is named `render`."""
         if cameras is None:
             return [PartSpec(RENDER, (size, size, 3))]
+        stored = self.setup.trained.images if self.setup.trained else []
+        turns = not stored or any(part.upside_down for part in stored)
         return [
             PartSpec(
                 RENDER if self.setup.camera == -1 else name,
                 (size, size, 3),
-                upside_down=self.setup.reading.knows_habits and habits.is_upside_down(self.env, index),
+                upside_down=turns and habits.is_upside_down(self.env, index),
             )
             for name, index in cameras.indices.items()
         ]

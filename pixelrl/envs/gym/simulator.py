@@ -1,7 +1,7 @@
 """Any Gymnasium environment: its actions, rewards and ends."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import gymnasium
@@ -9,8 +9,9 @@ import numpy as np
 from gymnasium import spaces
 
 from pixelrl.core import Array
-from pixelrl.envs.gym import habits
+from pixelrl.envs.gym import atari, habits
 from pixelrl.envs.gym.observer import GymObserver
+from pixelrl.envs.gym.spaces import named_spaces
 from pixelrl.envs.simulator import Held, frame_by_frame
 from pixelrl.errors import EnvironmentFailedError, InputError, shorten
 from pixelrl.settings.environment import EnvSetup
@@ -68,8 +69,11 @@ class GymSimulator:
         self.env, self.borrowed = env, borrowed
         self.success: bool | None = None
         self.observation: Any = None
+        self.scored = False
         self.intervention: Array | None = None
-        self.knows_habits = setup.reading.knows_habits
+        # A space of the user's own class might not reach the trainer from a worker, so only the Boxes are kept.
+        observed = named_spaces(env.observation_space).items()
+        self.observation_space = spaces.Dict([(name, each) for name, each in observed if isinstance(each, spaces.Box)])
         self.space = space = self.env.action_space
         self.discrete = isinstance(space, spaces.Discrete)
         self.member_sizes: tuple[int, ...] = ()
@@ -83,25 +87,29 @@ class GymSimulator:
             if isinstance(space, spaces.Tuple):
                 self.member_sizes = tuple(box.low.size for box in boxes)
             whole = tuple(box.low.dtype.kind != "f" for box in boxes for _ in box.low.flat)
-            if any(whole) and self.knows_habits:
+            if any(whole) and (not setup.trained or setup.trained.whole_numbers):
                 self.whole_numbers = whole
-        if self.knows_habits:
-            habits.refuse_a_second_frame_skip(env, setup.action_repeat)
+        habits.refuse_a_second_frame_skip(env, setup)
         with failing_as("start"):
             self.observer = GymObserver(env, setup)
         self.parts, self.stacked_frames = self.observer.parts, self.observer.stacked_frames
 
-    def reset(self, seed: int, episode: int) -> None:
-        with failing_as("reset"):
+    def _as_it_is_played(self) -> AbstractContextManager[None]:
+        return atari.whole_game(self.env) if self.scored else nullcontext()
+
+    def reset(self, seed: int, turn: int, scored: bool) -> None:
+        self.scored = scored
+        with failing_as("reset"), self._as_it_is_played():
             self.observer.take_context()
-            if self.knows_habits:
-                habits.seed_ahead_of_reset(self.env, seed)
+            habits.seed_ahead_of_reset(self.env, seed)
             result = self.env.reset(seed=seed)
         with_info = isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], Mapping | None)
         self.observation, self.success = result[0] if with_info else result, None
 
     def hold(self, action: Array, frames: int) -> Held:
         self.intervention = None
+        if self.scored and self.discrete and atari.waits_for_a_serve(self.env):
+            action = self.intervention = np.array([atari.FIRE])
         return frame_by_frame(self.step, action, frames)._replace(intervention=self.intervention)
 
     def _read_intervention(self, action: Any) -> Array:
@@ -109,25 +117,21 @@ class GymSimulator:
         flat = np.concatenate([np.ravel(member) for member in members], dtype=float)
         if flat.shape != self.low.shape or not np.isfinite(flat).all():
             raise EnvironmentFailedError(
-                f"The environment's intervene_action is {shorten(action)}. It must be an action of {self.space}."
+                f"The environment reports {shorten(action)} as a person's action. It must be an action of {self.space}."
             )
         return flat
 
     def step(self, action: Array) -> tuple[float | Array, bool, bool]:
         command = int(action[0]) if self.discrete else spaces.unflatten(self.space, action)
-        with failing_as("step"):
+        with failing_as("step"), self._as_it_is_played():
             self.observer.take_context()
             observation, reward, terminated, truncated, info = unpacked_step(self.env.step(command))
             rewards = np.array(info["rewards"] if self.member_sizes and "rewards" in info else reward, dtype=float)
             if reward is None or rewards.size not in (1, len(self.member_sizes)):
                 raise EnvironmentFailedError(f"The environment's reward is {shorten(reward)}. It must be one number.")
-            if info.get("intervene_action") is not None:
-                self.intervention = self._read_intervention(info["intervene_action"])
-            # Fetch reports `is_success`, which counts at the last step. Meta-World's `success` counts at any step.
-            if "is_success" in info:
-                self.success = bool(info["is_success"])
-            elif "success" in info:
-                self.success = bool(self.success or info["success"])
+            if (taken := habits.persons_action(info)) is not None:
+                self.intervention = self._read_intervention(taken)
+            self.success = habits.success_so_far(info, self.success)
         self.observation = observation
         return rewards.item() if rewards.size == 1 else rewards, terminated, truncated
 

@@ -46,9 +46,21 @@ def is_image(space: Space) -> bool:
     return bool(length) and min(length["h"], length["w"]) >= least
 
 
-def image_names(space: Space, asked: str) -> list[str]:
+def _stored_images(setup: EnvSetup) -> dict[str, PartSpec]:
+    return {part.name: part for part in setup.trained.images} if setup.trained else {}
+
+
+def _is_one_picture(space: Space) -> bool:
+    length = _lengths(space)
+    return bool(length) and "f" not in length and min(length["h"], length["w"]) >= SMALLEST_IMAGE
+
+
+def image_names(space: Space, setup: EnvSetup) -> list[str]:
     """The images that `--images` chooses. Among them `RENDER` stands for what the environment draws."""
-    named = named_spaces(space)
+    named, asked, stored = named_spaces(space), setup.images, _stored_images(setup)
+    if asked == ALL and stored and not any(part.declared for part in stored.values()):
+        # The run has learnt from plain pictures, and takes no others. Those that are not observed are drawn.
+        return [name for name in stored if name in named and _is_one_picture(named[name])] or [RENDER]
     if asked == ALL:
         return [name for name in named if is_image(named[name])] or [RENDER]
     valid = [*(name for name in named if _lengths(named[name])), RENDER]
@@ -96,9 +108,13 @@ def _is_depth(name: str, space: Any, axes: str) -> bool:
 
 def image_parts(space: Space, setup: EnvSetup, stacked_frames: int) -> list[PartSpec]:
     """Those of the chosen images that are in the observation, which may be a stack of `stacked_frames`."""
-    names, side = [name for name in image_names(space, setup.images) if name != RENDER], setup.image_size
-    if not setup.reading.uses_bounds:
+    names, side = [name for name in image_names(space, setup) if name != RENDER], setup.image_size
+    stored = _stored_images(setup)
+    # A run that has read an image by its own values, or three grey frames as one in colour, goes on doing so.
+    if any(name in stored and not stored[name].declared for name in names):
         return [PartSpec(name, (side, side, 3)) for name in names]
+    if any(part.declared and part.declared.axes == "chw" for part in stored.values()):
+        stacked_frames = 0
     named, ranges = named_spaces(space), parse_ranges(setup.image_range)
     shapes = {name: named[name].shape or () for name in names}
     # By its shape alone, a stack of three grey frames would pass for one RGB frame, and one of six for two.

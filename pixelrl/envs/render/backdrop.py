@@ -44,9 +44,9 @@ class Backdrop:
         elif source:
             self.clips = read_clips(source, self.size)
 
-    def begin(self, rng: np.random.Generator, episode: int) -> None:
+    def begin(self, rng: np.random.Generator, turn: int) -> None:
         if self.videos:  # as in DMControl-GB: it begins with the second, and shrinks without averaging
-            path = self.videos[(episode + 1) % len(self.videos)]
+            path = self.videos[(turn + 1) % len(self.videos)]
             self.clip = read_clip(path, self.size, EPISODE_FRAMES // self.action_repeat + 1, cv2.INTER_LINEAR)
         elif self.clips:
             self.clip = self.clips[rng.integers(len(self.clips))]

@@ -98,8 +98,8 @@ class Camera:
         known = mujoco.mj_name2id(self.model.ptr, mujoco.mjtObj.mjOBJ_TEXTURE, name) >= 0
         return self.model.ptr.texture(name).data if known else None
 
-    def replace_texture(self, name: str, levels: Array) -> None:
-        texture = self.model.ptr.texture(name)
+    def replace_texture(self, which: str | int, levels: Array) -> None:
+        texture = self.model.ptr.texture(which)
         texture.data[:] = levels
         self._in_context(mujoco.mjr_uploadTexture, self.model.ptr, self.context.ptr, texture.id)
 

@@ -9,9 +9,10 @@ import numpy as np
 from pixelrl.core import Array
 from pixelrl.envs.render.backdrop import Backdrop
 from pixelrl.envs.render.camera import Camera
+from pixelrl.envs.render.green_screen import is_green, paint_green, show_sky
 from pixelrl.imaging.palettes import USUAL_PALETTE, Draw, palette_draw
 from pixelrl.settings.environment import EnvSetup
-from pixelrl.settings.visual_shifts import PALETTES, WITH_PICTURES, VisualShift
+from pixelrl.settings.visual_shifts import GB_VIDEOS, PALETTES, WITH_PICTURES, VisualShift
 
 
 def rotation(vector: Array) -> Array:
@@ -112,17 +113,28 @@ class ShiftedScene:
             elif change.intensity:
                 self.edits.append(EDITS[change.kind](change.intensity))
 
-    def begin(self, rng: np.random.Generator, episode: int, camera: Camera) -> None:
+    def begin(self, rng: np.random.Generator, turn: int, camera: Camera) -> None:
         for each in self.edits:
             each.begin(rng, camera)
         if self.backdrop:
-            self.backdrop.begin(rng, episode)
+            self.backdrop.begin(rng, turn)
+            if self.backdrop.kind in GB_VIDEOS:
+                paint_green(camera, floor_too=self.backdrop.kind == "video_hard")
 
     def render(self, camera: Camera, frames: int) -> Array:
         edits = [each.edit for each in self.edits]
-        image = camera.render(edits)
         if not self.backdrop:
-            return image
+            return camera.render(edits)
+        if self.backdrop.kind in GB_VIDEOS:
+            return self._keyed(camera, self.backdrop.picture(frames))
+        image = camera.render(edits)
         uncovered = 1 - camera.render([*edits, self.backdrop.whiten]).max(-1, keepdims=True) / 255
         change = self.backdrop.share * uncovered * (self.backdrop.picture(frames).astype(float) - image)
         return np.asarray(image + change + 0.5, dtype=np.uint8)
+
+    def _keyed(self, camera: Camera, picture: Array) -> Array:
+        """The green is found in the usual colours and light, since another shift may spoil it, or make a body green."""
+        image = plain = camera.render([show_sky, *(each.edit for each in self.edits)])
+        if len(moves := [each.edit for each in self.edits if isinstance(each, CameraShift)]) < len(self.edits):
+            plain = camera.render([show_sky, *moves])
+        return np.where(is_green(plain), picture, image)

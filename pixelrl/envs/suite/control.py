@@ -19,6 +19,9 @@ from pixelrl.imaging.reading import read_part, resized
 from pixelrl.settings.environment import EnvSetup
 from pixelrl.spec import UNBOUNDED, PartSpec
 
+LQR_REACH = 8.0
+"""lqr's actions alone have no bounds. From its worst start, its optimal controller needs up to 6.2."""
+
 # dm_control logs a deprecation when it loads cheetah, and logs each diverged simulation, which we report ourselves.
 logging.getLogger("absl").setLevel(logging.ERROR)
 
@@ -41,8 +44,9 @@ class ControlSimulator(ABC):
         self.frames = 0
         self.cameras: dict[str, Camera] = {}
         bounds = env.action_spec()
-        self.low = np.where(bounds.minimum < -UNBOUNDED, -1.0, bounds.minimum)
-        self.high = np.where(bounds.maximum > UNBOUNDED, 1.0, bounds.maximum)
+        reach = setup.trained.high if setup.trained else LQR_REACH
+        self.low = np.where(bounds.minimum < -UNBOUNDED, np.negative(reach), bounds.minimum)
+        self.high = np.where(bounds.maximum > UNBOUNDED, reach, bounds.maximum)
         self.indices = chosen_cameras(env.physics.model.ptr, setup.cameras, default_camera)
         sizes = {name: int(np.prod(each.shape)) for name, each in env.observation_spec().items()}
         self.vectors = vector_parts(setup.vectors, sizes)

@@ -26,7 +26,7 @@ class ManipulationSimulator(ControlSimulator):
         env = load(setup.task, setup.seed)
         super().__init__(env, setup, shift, env.physics.model.name2id(CAMERA, "camera"))
 
-    def reset(self, seed: int, episode: int) -> None:
+    def reset(self, seed: int, turn: int, scored: bool) -> None:
         # dm_control's reset builds on the model that the last episode left. We load the task anew, so that an
         # episode depends on its seed alone.
         self.close()
@@ -34,7 +34,7 @@ class ManipulationSimulator(ControlSimulator):
         with stable():
             self.latest = self.env.reset()
         self.open_cameras(self.env.physics)
-        self.shift.begin(np.random.default_rng(seed), episode, self.camera)
+        self.shift.begin(np.random.default_rng(seed), turn, self.camera)
 
     def hold(self, action: Array, frames: int) -> Held:
         return frame_by_frame(self.step, action, frames)

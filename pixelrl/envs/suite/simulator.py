@@ -48,10 +48,10 @@ class SuiteSimulator(ControlSimulator):
             self.stepper = DirectStepper(setup.task, self.physics.model.ptr, self.physics.data.ptr, self.substeps)
         self.open_cameras(self.physics)
 
-    def reset(self, seed: int, episode: int) -> None:
+    def reset(self, seed: int, turn: int, scored: bool) -> None:
         self.frames = 0
         self.task.random.seed(seed)
-        self.shift.begin(np.random.default_rng(seed), episode, self.camera)
+        self.shift.begin(np.random.default_rng(seed), turn, self.camera)
         self.camera.make_current()  # quadruped-escape uploads new terrain
         with stable():
             if self.setup.task in WALKING_QUADRUPEDS:

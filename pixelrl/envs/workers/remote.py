@@ -14,9 +14,7 @@ from multiprocessing import Pipe
 from typing import Any
 
 import cloudpickle
-import numpy as np
 
-from pixelrl.core import Array
 from pixelrl.envs.base import BaseEnv, Request, WorkerKilledError
 from pixelrl.envs.env import Env
 from pixelrl.envs.make import EnvSource, is_the_only_one, make_env
@@ -93,7 +91,8 @@ class RemoteEnv(BaseEnv):
 
     def _result(self, seconds: float) -> Any:
         report = self.worker.receive(self.key, seconds)
-        result, self.episode, self.frames, self.failed_resets, self.success, self.checksum = report
+        result, self.episode, self.frames, self.failed_resets, self.success, self.checksum, modules = report
+        self.own_modules = modules or self.own_modules
         return result
 
     def request(self, request: Request) -> None:
@@ -105,10 +104,6 @@ class RemoteEnv(BaseEnv):
     def _answer(self, request: Request) -> Step:
         step: Step = self._result(self.setup.env_timeout)
         return step
-
-    def state(self) -> Array:
-        self.worker.send(self.key, "state", None)
-        return np.asarray(self._result(self.setup.env_timeout))
 
 
 def _pickled(setup: EnvSetup, *arguments: Any) -> bytes:

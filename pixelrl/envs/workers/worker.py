@@ -2,6 +2,7 @@
 
 import pickle
 import signal
+import sys
 from collections.abc import Hashable
 from contextlib import ExitStack, closing, suppress
 from multiprocessing.connection import Connection
@@ -13,6 +14,7 @@ from pixelrl.envs.base import Request
 from pixelrl.envs.env import Env
 from pixelrl.envs.make import make_env
 from pixelrl.errors import EnvironmentFailedError, InputError, TrainingError
+from pixelrl.support.loaded_code import own_modules
 
 
 class Report(NamedTuple):
@@ -24,12 +26,15 @@ class Report(NamedTuple):
     failed_resets: int
     success: bool | None
     checksum: int | None
+    own_modules: dict[str, str] | None
+    """None if nothing has been imported since the last report."""
 
 
 class Host:
     def __init__(self, cleanup: ExitStack) -> None:
         self.envs: dict[Hashable, Env] = {}
         self.cleanup = cleanup
+        self.modules_reported: dict[Hashable, int] = {}
 
     def open(self, key: Hashable, pickled: bytes) -> Any:
         *arguments, registration = pickle.loads(pickled)
@@ -44,13 +49,12 @@ class Host:
         self.envs[key].request(request)
         return self.envs[key].answer()
 
-    def state(self, key: Hashable, _: None) -> Any:
-        return self.envs[key].state()
-
     def call(self, key: Hashable, method: str, argument: Any) -> Report | Exception:
         try:
             result, env = getattr(self, method)(key, argument), self.envs[key]
-            return Report(result, env.episode, env.frames, env.failed_resets, env.success, env.checksum)
+            modules = own_modules() if self.modules_reported.get(key) != len(sys.modules) else None
+            self.modules_reported[key] = len(sys.modules)
+            return Report(result, env.episode, env.frames, env.failed_resets, env.success, env.checksum, modules)
         except (InputError, TrainingError) as error:
             return error
         except Exception as error:

@@ -1,0 +1,37 @@
+"""DMControl-GB's way to show a video: the sky, or the sky and the floor, are drawn green, and green is keyed out."""
+
+from typing import Any
+
+import cv2
+import mujoco
+import numpy as np
+
+from pixelrl.core import Array
+from pixelrl.envs.render.camera import Camera
+
+GREEN = (51, 204, 51)
+KEYED_OUT = np.array([(100, 80 / 255, 70 / 255), (185, 1, 1)])
+"""The least and the most hue, saturation and value. A thin blue part, such as cartpole's rail, blends into them."""
+
+
+def paint_green(camera: Camera, floor_too: bool) -> None:
+    model = camera.model.ptr
+    textures = [*np.flatnonzero(model.tex_type == mujoco.mjtTexture.mjTEXTURE_SKYBOX.value)]
+    if floor_too:
+        floor = np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE.value)[0]
+        textures.append(model.mat_texid[model.geom_matid[floor], mujoco.mjtTextureRole.mjTEXROLE_RGB.value])
+    for texture in textures:
+        camera.replace_texture(texture, np.array(GREEN))
+
+
+def show_sky(scene: Any) -> None:
+    """`lean` has none otherwise."""
+    scene.flags[mujoco.mjtRndFlag.mjRND_SKYBOX] = True
+
+
+def is_green(image: Array) -> Array:
+    """`[height, width, 1]`"""
+    # OpenCV divides by a little more than it should, which would lose the colours that lie right on a limit.
+    colours = cv2.cvtColor(np.float32(image) / 255, cv2.COLOR_RGB2HSV)
+    lowest, highest = KEYED_OUT
+    return np.asarray(((colours >= lowest - 1e-4) & (colours <= highest + 1e-4)).all(-1, keepdims=True))
