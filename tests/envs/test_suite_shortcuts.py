@@ -51,7 +51,7 @@ def test_direct_stepping_gives_dm_controls_states_and_rewards(task):
         ours = env.simulator
         for seed in range(25):
             if seed < 3:
-                ours.reset(seed, episode=0)
+                ours.reset(seed, turn=0, scored=False)
                 plain.task.random.seed(seed)
                 plain.reset()
             else:
