@@ -24,6 +24,12 @@ class Builtin(BaseModel):
     changes_colours: ClassVar[bool] = False
     frame_by_frame: ClassVar[bool] = True
     """A frame's result depends on that frame and the draw alone, so stacks that share a draw may be joined."""
+    strengths: ClassVar[tuple[str, ...]] = ()
+    """With all of these arguments at 0 it is left out of the expression, and never called."""
+
+    @property
+    def has_no_strength(self) -> bool:
+        return {getattr(self, name) for name in self.strengths} == {0}
 
     @abstractmethod
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor: ...

@@ -1,6 +1,7 @@
 """From an expression to one augmentation."""
 
 from collections.abc import Sequence
+from inspect import Parameter, signature
 from pkgutil import resolve_name
 from typing import Any
 
@@ -10,12 +11,13 @@ from pydantic import ValidationError
 from torch import Tensor
 
 from pixelrl.augment.base import Builtin, beside
+from pixelrl.augment.own import Own
 from pixelrl.bundle import each, leaves
 from pixelrl.core import Augment
 from pixelrl.errors import InputError, shorten, unknown
 from pixelrl.imaging.resizing import fit
 from pixelrl.settings.conversion import explain
-from pixelrl.settings.expression import Call, parse
+from pixelrl.settings.expression import KORNIA, Call, parse
 from pixelrl.spec import EnvSpec
 from pixelrl.support.plugins import import_object
 
@@ -123,27 +125,53 @@ def output_size(augment: Augment, side: int) -> int:
     return size
 
 
-def _instance(name: str, settings: dict[str, object]) -> Augment:
-    if ":" in name:
+def arguments_of(name: str) -> list[str]:
+    """The keywords that a call of this name takes, besides `p`."""
+    if ":" not in name:
+        return [] if name in ("none", "oneof") else list(builtin(SPELLINGS.get(name, name)).model_fields)
+    if name.startswith(KORNIA):
+        from pixelrl.augment.from_kornia import kornia_class
+
+        kind = kornia_class(name.removeprefix(KORNIA))
+    else:
         kind = import_object(name)
-        try:
-            instance: Augment = kind(**settings)
-        except Exception as error:
-            raise InputError(f"Cannot make {name}: {error}. Check its arguments.") from error
-        return instance
-    fields = {} if name in ("none", "oneof") else builtin(name).model_fields
-    if unknown_keys := settings.keys() - fields.keys():
-        raise unknown(f"argument of {name}", min(unknown_keys), ["p", *fields])
+    named = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
+    return [key for key, parameter in signature(kind).parameters.items() if parameter.kind in named and key != "p"]
+
+
+def _own(name: str, settings: dict[str, object]) -> Augment:
+    if name.startswith("kornia."):
+        raise InputError(f"kornia's classes need an adapter. Write {KORNIA}{name.partition(':')[2]} to get it.")
+    kind = import_object(name)
     try:
-        return Chain([]) if name in ("none", "oneof") else builtin(name)(**settings)
+        return Own(name, kind(**settings))
+    except Exception as error:
+        raise InputError(f"Cannot make {name}: {error}. Check its arguments.") from error
+
+
+def _instance(call: Call, settings: dict[str, object]) -> Augment:
+    if call.is_own_code:
+        return _own(call.name, settings)
+    name, arguments = SPELLINGS.get(call.name, call.name), arguments_of(call.name)
+    if unknown_keys := settings.keys() - arguments:
+        raise unknown(f"argument of {name}", min(unknown_keys), ["p", *arguments])
+    if name.startswith(KORNIA):
+        from pixelrl.augment.from_kornia import FromKornia
+
+        return FromKornia(name.removeprefix(KORNIA), settings)
+    if name in ("none", "oneof"):
+        return Chain([])
+    try:
+        augment = builtin(name)(**settings)
     except ValidationError as error:
         raise InputError(f"In {name}, {explain(error)}") from None
+    return Chain([]) if augment.has_no_strength else augment
 
 
 def _build_call(call: Call, depth: bool) -> Augment:
     settings: dict[str, object] = dict(call.settings)
     p = settings.pop("p", None)
-    augment = _instance(SPELLINGS.get(call.name, call.name), settings)
+    augment = _instance(call, settings)
     p = getattr(augment, "default_p", 1.0) if p is None else p
     if not isinstance(p, int | float) or not 0 <= p <= 1:
         raise InputError(f"In {call.name}, p cannot be {shorten(p)}: it is a probability, from 0 to 1.")

@@ -48,7 +48,9 @@ class Rot90(Builtin):
 class Rotate(Builtin):
     """Turn by up to `degrees` either way, with black corners."""
 
-    degrees: float = Field(180, gt=0, le=180)
+    strengths = ("degrees",)
+
+    degrees: float = Field(180, ge=0, le=180)
 
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
         return turned(stacks, rng.uniform(-self.degrees, self.degrees, len(stacks)))
@@ -57,7 +59,9 @@ class Rotate(Builtin):
 class PadResize(Builtin):
     """Pad each side with 0 to `pad` black pixels (16 at 84 px), and shrink back."""
 
-    pad: int | None = Field(None, ge=1, le=256)
+    strengths = ("pad",)
+
+    pad: int | None = Field(None, ge=0, le=256)
 
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
         side = stacks.shape[-2]

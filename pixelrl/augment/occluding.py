@@ -17,15 +17,18 @@ PROCEDURAL_PICTURES = 512
 class Cutout(Builtin):
     """A black box with sides from `min_size` to `max_size` (10 to 30 at 84 px)."""
 
-    min_size: int | None = Field(None, ge=1)
-    max_size: int | None = Field(None, ge=1)
+    strengths = ("max_size",)
+
+    min_size: int | None = Field(None, ge=0)
+    max_size: int | None = Field(None, ge=0)
 
     def paint(self, count: int, rng: np.random.Generator) -> Array:
         return np.zeros((count, 3), np.uint8)
 
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
         count, side = len(stacks), stacks.shape[-2]
-        low, high = self.min_size or scaled(10, stacks), self.max_size or scaled(30, stacks)
+        high = self.max_size or scaled(30, stacks)
+        low = min(scaled(10, stacks), high) if self.min_size is None else self.min_size
         if not low <= high <= side:
             raise InputError(f"A cutout needs min_size <= max_size <= {side}, and they are {low} and {high}.")
         sizes = rng.integers(low, high + 1, (2, count, 1))
@@ -55,7 +58,9 @@ def pictures(folder: str, size: int) -> Array:
 class Overlay(Recolouring):
     """Blend in the share `alpha` of a picture from `folder`, or of one of scattered shapes."""
 
-    alpha: float = Field(0.5, gt=0, le=1)
+    strengths = ("alpha",)
+
+    alpha: float = Field(0.5, ge=0, le=1)
     folder: str = ""
 
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:

@@ -91,6 +91,7 @@ class Jitter(Recolouring):
     """Scale brightness, contrast and saturation by up to these shares, and turn the hue."""
 
     frame_by_frame: ClassVar[bool] = False  # contrast is measured from the whole stack's mean
+    strengths = ("brightness", "contrast", "saturation", "hue")
 
     brightness: float = Field(0.4, ge=0, le=1)
     contrast: float = Field(0.4, ge=0, le=1)
@@ -107,7 +108,9 @@ class Jitter(Recolouring):
 class Tint(Recolouring):
     """Make it grey, and give each of `cells` by `cells` squares a colour, so that a body's parts get different ones."""
 
-    cells: int = Field(5, ge=1, le=64)
+    strengths = ("cells",)
+
+    cells: int = Field(5, ge=0, le=64)
 
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
         return tinted(stacks, beside(stacks, rng.uniform(0, 2, (len(stacks), self.cells, self.cells, 3))))
@@ -116,7 +119,9 @@ class Tint(Recolouring):
 class Intensity(Recolouring):
     """Multiply by 1 + `scale` times a normal draw, clipped at two deviations."""
 
-    scale: float = Field(0.1, gt=0, le=0.5)
+    strengths = ("scale",)
+
+    scale: float = Field(0.1, ge=0, le=0.5)
 
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
         return blended(stacks, beside(stacks, 1 + self.scale * rng.standard_normal(len(stacks)).clip(-2, 2)), None)
@@ -125,7 +130,9 @@ class Intensity(Recolouring):
 class Noise(Recolouring):
     """Add Gaussian noise with deviation `std`, where white is 1."""
 
-    std: float = Field(0.05, gt=0, le=1)
+    strengths = ("std",)
+
+    std: float = Field(0.05, ge=0, le=1)
 
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
         count, frame = len(stacks), stacks.shape[2:]
@@ -137,7 +144,9 @@ class Noise(Recolouring):
 class Blur(Recolouring):
     """Gaussian blur with a deviation of up to `sigma` pixels (2 at 84 px)."""
 
-    sigma: float | None = Field(None, gt=0, le=64)
+    strengths = ("sigma",)
+
+    sigma: float | None = Field(None, ge=0, le=64)
 
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
         largest = self.sigma or 2 * stacks.shape[-2] / REFERENCE_SIZE
@@ -154,7 +163,9 @@ class Conv(Recolouring):
 class FrequencyMask(Recolouring):
     """Remove a random ring of spatial frequencies, up to `width` cycles a pixel wide."""
 
-    width: float = Field(0.1, gt=0, le=0.5)
+    strengths = ("width",)
+
+    width: float = Field(0.1, ge=0, le=0.5)
 
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
         inner, width = rng.uniform(0, 1, (2, len(stacks)))

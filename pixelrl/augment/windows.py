@@ -30,7 +30,9 @@ def random_windows(stacks: Tensor, size: int, rng: np.random.Generator) -> Tenso
 class Shift(Builtin):
     """Move by up to `pad` pixels (4 at 84 px), repeating the edge."""
 
-    pad: int | None = Field(None, ge=1, le=256)
+    strengths = ("pad",)
+
+    pad: int | None = Field(None, ge=0, le=256)
 
     def reach(self, stacks: Tensor) -> int:
         return self.pad or scaled(4, stacks)

@@ -1,6 +1,7 @@
 """Pictures of a task's frames, plain and augmented."""
 
 from contextlib import closing
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from pixelrl.bundle import each, leaves
 from pixelrl.core import Array
 from pixelrl.envs.env import Env
 from pixelrl.envs.make import make_env
-from pixelrl.imaging.sheets import contact_sheet
+from pixelrl.imaging.sheets import labelled_sheet
 from pixelrl.settings.config import Config
 
 STEPS_INTO_EPISODE = 5
@@ -29,14 +30,16 @@ def sample_stacks(env: Env, count: int) -> Any:
     return each(lambda *parts: torch.from_numpy(np.stack(parts)), *stacks)
 
 
-def augmented_sheet(config: Config, rows: int = 4, draws: int = 8) -> Array:
-    """A row for each scene and camera: its newest frame as rendered, then `draws` augmented ones."""
+def augmented_sheet(config: Config, scenes: int = 3, draws: int = 8) -> Array:
+    """A row for each frame of each scene's stacks, oldest first: the frame as rendered, then under `draws` draws."""
     expression, rng = f"{config.aug}+{config.strong_view}", np.random.default_rng(config.seed)
     output_size(augmentation(expression), config.image_size)
     with closing(make_env(config.environment, "evaluation")) as env:
-        augment, stacks = augmentation_of_parts(expression, env.spec), sample_stacks(env, rows)
+        augment, stacks = augmentation_of_parts(expression, env.spec), sample_stacks(env, scenes)
     columns = [leaves(whole) for whole in (stacks, *(augment(stacks, rng) for _ in range(draws)))]
-    cameras = range(len(env.spec.images))
-    return contact_sheet(
-        [[column[camera][row, -1].numpy() for column in columns] for row in range(rows) for camera in cameras]
-    )
+    images, rows, names = env.spec.images, [], []
+    for scene, (camera, part) in product(range(scenes), enumerate(images)):
+        for frame in range(columns[0][camera].shape[1]):
+            rows.append([column[camera][scene, frame].numpy() for column in columns])
+            names.append(f"scene {scene + 1}\n" + f"{part.name}\n" * (len(images) > 1) + f"frame {frame + 1}")
+    return labelled_sheet(rows, names, ["plain", *(f"draw {draw + 1}" for draw in range(draws))])

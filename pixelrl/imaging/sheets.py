@@ -28,7 +28,7 @@ def contact_sheet(rows: list[list[Array]], cell: int = 96) -> Array:
 def labelled_sheet(rows: list[list[Array]], row_names: Sequence[str], column_names: Sequence[str]) -> Array:
     sheet = contact_sheet(rows)
     step, font = len(sheet) // len(rows), ImageFont.load_default(LETTER_HEIGHT)
-    left = int(max(map(font.getlength, row_names))) + LETTER_HEIGHT
+    left = int(max(font.getlength(line) for name in row_names for line in name.splitlines())) + LETTER_HEIGHT
     top = int(1.3 * LETTER_HEIGHT * max(len(name.splitlines()) for name in column_names)) + 4
     page = Image.fromarray(np.pad(sheet, ((top, 0), (left, 0), (0, 0)), constant_values=255))
     pen = ImageDraw.Draw(page)

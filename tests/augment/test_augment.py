@@ -8,11 +8,11 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from kornia.color import rgb_to_grayscale
 from kornia.geometry.transform import rotate
-from toys import IMAGE, SAME, apply
+from toys import IMAGE, SAME, TINY, Spot, apply, weights
 
 import pixelrl
 from pixelrl.augment.base import from_planes, to_planes
-from pixelrl.augment.compose import CATALOGUE, output_size
+from pixelrl.augment.compose import CATALOGUE, arguments_of, builtin, output_size
 from pixelrl.augment.occluding import pictures
 from pixelrl.imaging.clips import procedural_clip
 from pixelrl.imaging.resizing import fit
@@ -109,7 +109,7 @@ def test_overlay_blends_a_folders_pictures(tmp_path):
     [
         ("shfit", "Did you mean 'shift'"),
         ("shift(padd=2)", "Did you mean 'pad'"),
-        ("shift(pad=-1)", "greater than or equal to 1"),
+        ("shift(pad=-1)", "greater than or equal to 0"),
         ("shift(p=2)", "probability"),
         ("shift(4)", "expected a name"),
         ("shift(pad=1, pad=2)", "twice"),
@@ -159,9 +159,33 @@ def test_any_text_is_parsed_or_refused(text):
         assert parse(canonical(text)) == calls
 
 
-def test_the_contact_sheet(cli, tmp_path):
-    assert cli("augment", "--task", "cheetah-run", "--aug", "cutout_colour+crop")[0] == 0
-    assert cv2.imread(str(tmp_path / "augment.png")).shape == (4 * 98, 9 * 98, 3)
+def test_the_contact_sheet_shows_every_frame_of_a_stack_under_one_draw(cli, tmp_path):
+    assert cli("augment", "--task", "cheetah-run", "--aug", "cutout_colour(min_size=32, max_size=32)")[0] == 0
+    sheet = cv2.imread(str(tmp_path / "augment.png"))[-9 * 98 :, -9 * 98 :]
+    scenes_frames_draws = sheet.reshape(3, 3, 98, 9, 98, 3)[:, :, 1:-1, :, 1:-1].swapaxes(2, 3)
+    plain, painted = scenes_frames_draws[:, :, 0], scenes_frames_draws[:, :, 1:]
+    assert all(len({frame.tobytes() for frame in stack}) == 3 for stack in plain)
+    assert (painted == painted[:, :1]).all() and len(np.unique(painted.reshape(-1, 3)[::97], axis=0)) == 3 * 8
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_a_strength_of_zero_does_nothing(name):
+    doses = ["p=0", ",".join(f"{strength}=0" for strength in builtin(name).strengths)]
+    for dose in filter(None, doses):
+        result = apply(f"{name}({dose})")
+        assert torch.equal(result, fit(SAME, result.shape[-2]))
+    assert builtin(name).strengths or arguments_of(name) in ([], ["size"], ["folder"])
+
+
+def test_a_small_strength_is_not_taken_for_the_default():
+    covered = (apply("cutout(max_size=1)", torch.full_like(SAME, 255)) == 0).flatten(2).sum(2)
+    assert (covered == 3).all() and not torch.equal(apply("jitter(hue=0, contrast=0, saturation=0)"), SAME)
+
+
+def test_a_run_with_no_strength_is_one_without_the_augmentation():
+    short = TINY | {"frames": 40, "warmup_frames": 20}
+    plain, zero = (weights(pixelrl.train(Spot, aug=aug, out=aug, **short).out) for aug in ("none", "shift(pad=0)"))
+    assert all(torch.equal(plain[name], zero[name]) for name in plain)
 
 
 def test_turns_and_grey_are_kornias():
