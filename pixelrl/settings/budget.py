@@ -1,11 +1,10 @@
 """The schedules that follow a run's budget of frames, unless the user gives them.
 
-A run's `follows_budget` names them, each with the most that it may be, which is its preset's value:
-`warmup_frames=4000,lr_decay_frames=0`. 0 sets no limit. With that, a stored run can be extended without its preset.
+A config holds every schedule's value. Its `follows_budget` says which of them were not given, and how they were found.
+With that, a stored run can be extended without its preset.
 """
 
 import math
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -24,22 +23,21 @@ SHARE_OF_BUDGET: dict[str, Callable[[int], int]] = {
 
 
 def limits_in(settings: Mapping[str, Any]) -> dict[str, int]:
-    pairs = re.findall(r"(\w+)=(\d{1,10})", settings.get("follows_budget", ""))
-    return {name: int(limit) for name, limit in pairs if name in SHARE_OF_BUDGET}
+    return {name: each["limit"] for name, each in settings.get("follows_budget", {}).items()}
 
 
 def fitted_to_budget(limits: Mapping[str, int], frames: int) -> Values:
     """The values of these schedules in a run of so many frames, and the `follows_budget` that names them."""
     values = {name: min(SHARE_OF_BUDGET[name](frames), limit or frames) for name, limit in limits.items()}
-    return values | {"follows_budget": ",".join(f"{name}={limit}" for name, limit in limits.items())}
+    return values | {"follows_budget": {name: {"limit": limits[name], "fitted": values[name]} for name in limits}}
 
 
 def without_fitted(settings: Values) -> Values:
     """A stored run's settings, less those that its budget decided. One that was edited since then counts as given."""
-    if "frames" not in settings:
-        return settings
-    fitted = fitted_to_budget(limits_in(settings), settings["frames"])
-    return {name: value for name, value in settings.items() if name not in SHARE_OF_BUDGET or fitted.get(name) != value}
+    fitted = {(name, each["fitted"]) for name, each in settings.get("follows_budget", {}).items()}
+    return {
+        name: value for name, value in settings.items() if name not in SHARE_OF_BUDGET or (name, value) not in fitted
+    }
 
 
 def refuse_budget_without_update(config: Config) -> None:

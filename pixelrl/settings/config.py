@@ -1,10 +1,11 @@
 """A run's whole configuration: flat, as its flags are. Each part of the run is given only its own group of it."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from pixelrl.settings.environment import EnvSettings, EnvSetup
+from pixelrl.settings.fields import Count
 from pixelrl.settings.groups import (
     EvaluationSettings,
     LearningSettings,
@@ -17,6 +18,10 @@ from pixelrl.settings.groups import (
 from pixelrl.settings.options import OffPolicySettings, RolloutSettings, feed_of
 
 SCORING = ("eval_episodes", "eval_shifts", "backgrounds", "gb_data")
+
+Schedule = Literal["warmup_frames", "lr_decay_frames", "eval_every"]
+Following = Annotated[dict[Literal["limit", "fitted"], Annotated[Count, Field(ge=0)]], Field(min_length=2)]
+"""The most that a schedule may be, which was its preset's value (0 for no limit), and what the budget made of it."""
 
 
 # pydantic lists the fields of the last base first.
@@ -32,7 +37,10 @@ class Config(MachineSettings, EvaluationSettings, ScheduleSettings, Experiment):
 
     model_config = ConfigDict(extra="allow")
 
-    follows_budget: str = ""  # the schedules that were not given: see budget.py
+    follows_budget: dict[Schedule, Following] = Field(default_factory=dict)
+    """The schedules that were not given: see budget.py."""
+    earlier_budgets: list[Count] = Field(default_factory=list)
+    """Those from which the run was extended, if that moved its schedules."""
 
     @property
     def options(self) -> dict[str, Any]:
@@ -78,7 +86,8 @@ class Config(MachineSettings, EvaluationSettings, ScheduleSettings, Experiment):
 
     def experiment(self) -> dict[str, Any]:
         """The settings that decide the weights."""
-        return {name: getattr(self, name) for name in Experiment.model_fields} | self.options
+        extended = {"earlier_budgets": " ".join(map(str, self.earlier_budgets))} if self.earlier_budgets else {}
+        return {name: getattr(self, name) for name in Experiment.model_fields} | self.options | extended
 
     def changed(self, **changes: Any) -> Self:
         """A copy, unchecked. Options that this run lacks are left out."""

@@ -8,7 +8,8 @@ from typing import Annotated, Any, get_args
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from pixelrl.errors import InputError, shorten, unknown
-from pixelrl.settings.agents import AGENTS, FIELDS
+from pixelrl.settings.agents import AGENTS, FIELDS, RECORDS
+from pixelrl.settings.config import Config
 from pixelrl.settings.env_args import env_args_text
 from pixelrl.settings.fields import names_a_class
 from pixelrl.settings.presets import PRESETS, Values
@@ -54,7 +55,7 @@ def explain(error: ValidationError, name: str = "") -> str:
 
 @cache
 def _converter(name: str) -> TypeAdapter[Any]:
-    field = FIELDS[name]
+    field = Config.model_fields[name] if name in RECORDS else FIELDS[name]
     return TypeAdapter(Annotated[field.annotation, field], config=ConfigDict(allow_inf_nan=False))  # type: ignore[arg-type]
 
 
@@ -76,6 +77,15 @@ def _converted(name: str, text: str) -> Any:
         raise InputError(explain(error, name)) from None
 
 
+def _record(name: str, value: Any) -> Any:
+    try:
+        return _converter(name).validate_python(value)
+    except ValidationError:
+        raise InputError(
+            f"{name} is written by pixelrl, and cannot be {shorten(value)}. Restore or remove it."
+        ) from None
+
+
 def typed(given: Mapping[str, Any]) -> Values:
     """The same settings under their own names, each converted by its declared type.
 
@@ -85,6 +95,9 @@ def typed(given: Mapping[str, Any]) -> Values:
     for key, value in given.items():
         if (name := key_name(str(key))) in values:
             raise InputError(f"{name} is given twice. Keep one.")
-        text = _as_text(name, value).strip()
-        values[name] = _converted(name, text) if name in FIELDS else text
+        if name in RECORDS:
+            values[name] = _record(name, value)
+        else:
+            text = _as_text(name, value).strip()
+            values[name] = _converted(name, text) if name in FIELDS else text
     return values

@@ -121,7 +121,7 @@ def _options_of_own_classes(values: Values) -> Values:
 
 
 def _config(values: Values, names: Iterable[str]) -> Config:
-    return Config.model_construct(**{name: values[name] for name in (*names, *RECORDS) if name in values})
+    return Config.model_construct(**{name: values[name] for name in names if name in values})
 
 
 def settled(given: Values, presets: Mapping[str, Preset] = PRESETS) -> Values:
@@ -151,7 +151,7 @@ def as_stored(stored: Mapping[str, Any]) -> Config:
 
 def refuse_changes(old: Mapping[str, Any], new: Mapping[str, Any], run: Path) -> None:
     """A run may go on with other operational settings, and with a new budget also the schedules that follow it."""
-    free = {*OPERATIONAL, *RECORDS}
+    free = set(OPERATIONAL)
     if new.get("frames", old["frames"]) != old["frames"]:
         free |= limits_in(old).keys()
     changed = [name for name in old if name in new and name not in free and old[name] != new[name]]

@@ -60,12 +60,11 @@ def _resumed(given: dict[str, Any], folder: RunFolder, allow_imports: bool) -> C
     # A config file may leave a schedule to the budget, where the run had been given a value.
     left_to_budget = limits_in(given)
     kept = {name: value for name, value in without_fitted(before).items() if name not in left_to_budget}
-    earlier_budgets = kept.pop("earlier_budgets", "")
     config = resolve(kept | given, presets={stored.preset: NO_PRESET})
     refuse_changes(before, config.model_dump(), folder.path)
 
     # A run whose schedules moved on the way is unlike one that had them from its start, so its config must differ.
-    moved = any(before.get(name, value) != value for name, value in config.experiment().items())
+    moved = any(stored.experiment().get(name, value) != value for name, value in config.experiment().items())
     if moved and folder.saved_frames():
-        earlier_budgets = f"{earlier_budgets} {stored.frames}".strip()
-    return config.model_copy(update={"earlier_budgets": earlier_budgets}) if earlier_budgets else config
+        return config.changed(earlier_budgets=[*stored.earlier_budgets, stored.frames])
+    return config

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+import yaml
 from toys import CARTPOLE, TINY, grid_file
 
 import pixelrl
@@ -76,6 +77,30 @@ def test_a_runs_config_file_follows_another_budget_and_honours_an_edit():
     path.write_text(path.read_text().replace("warmup_frames: 600", "warmup_frames: 50"))
     config = resolve(read_file(path)[0] | {"frames": 9000})
     assert schedules(config) == (50, 9000, 4500) and "warmup_frames" not in config.follows_budget
+
+
+def test_a_copy_of_a_runs_config_whose_budget_is_edited_follows_that():
+    path = stored(frames=3000) / "config.yaml"
+    path.write_text(path.read_text().replace("\nframes: 3000", "\nframes: 9000"))
+    assert schedules(resolve(read_file(path)[0])) == (1800, 9000, 4500)
+
+
+def test_a_run_of_format_3_still_knows_which_schedules_were_given():
+    folder = stored(frames=3000, eval_every=700)
+    then = yaml.safe_load((folder / "config.yaml").read_text())
+    then |= {"format_version": 3, "follows_budget": "warmup_frames=1000,lr_decay_frames=0", "earlier_budgets": "20 90"}
+    (folder / "config.yaml").write_text(yaml.safe_dump(then))
+    assert schedules(folder.config()) == (600, 3000, 700) and folder.config().earlier_budgets == [20, 90]
+    assert schedules(resumed(folder, frames=9000)) == (1000, 9000, 700)
+    repeated = resolve(read_file(folder / "config.yaml")[0] | {"frames": 9000})
+    assert schedules(repeated) == (1000, 9000, 700) and not repeated.earlier_budgets
+
+
+@pytest.mark.parametrize("record", ["{warmup_frames: {limit: 5}}", "{lr: {limit: 5, fitted: 5}}", "[4000]"])
+def test_a_damaged_record_of_the_schedules_is_named(cli, record):
+    Path("edited.yaml").write_text(f"follows_budget: {record}")
+    status, text = cli("train", "--config", "edited.yaml")
+    assert status == 2 and "follows_budget is written by pixelrl" in text
 
 
 def test_a_config_file_can_give_evaluation_back_to_the_budget():
