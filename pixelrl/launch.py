@@ -14,11 +14,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pixelrl import __version__
-from pixelrl.errors import InputError
 from pixelrl.settings.config import Config
 from pixelrl.settings.conversion import typed
 from pixelrl.settings.files import FORMAT_VERSION, config_text
-from pixelrl.settings.observed import AS_AN_OLDER_RUN_SAW
 from pixelrl.settings.resolve import resolve
 from pixelrl.settings.tasks import FUNCTION_PREFIX
 from pixelrl.settings.visual_shifts import parse_shifts
@@ -129,10 +127,6 @@ def launch(
     source: Any = None,
 ) -> Result:
     given, file_out, file_resume = read_file(Path(file)) if file else ({}, None, False)
-    if typed(settings).get("images") == AS_AN_OLDER_RUN_SAW:
-        raise InputError(
-            f"--images {AS_AN_OLDER_RUN_SAW} marks a run of pixelrl 0.1. Leave it out, or give all or render."
-        )
     given, out, resume = given | typed(settings), out or file_out, resume or file_resume
     folder = RunFolder(Path(out).expanduser()) if out else last_default_folder(resolve(given)) if resume else None
     config = settle(given, folder, resume, allow_imports)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pixelrl.migrate.scores import migrated_shifts
+from pixelrl.migrate.settings import SEEN_BY_FORMAT_1
 
 FORMAT_1_PRESETS = Path(__file__).with_name("format_1_presets.json")
 
@@ -19,11 +20,11 @@ def _entry(run: Mapping[str, Any]) -> dict[str, Any]:
     return {**run, "shifts": shifts, "stale": "; ".join(stale), "remark": "; ".join(remarks)}
 
 
-def _preset(preset: Mapping[str, Any]) -> dict[str, Any]:
-    """A preset from format 1 does not say which images a Gymnasium task shows. Its runs guessed."""
+def _preset(preset: Mapping[str, Any], version: int) -> dict[str, Any]:
+    """A preset from format 1 does not say how a Gymnasium task is seen. Later formats marked it as guessed."""
     tasks = dict(preset["tasks"])
-    if "images" not in preset["settings"]:
-        tasks["gym:*"] = {"images": "guessed", **tasks.get("gym:*", {})}
+    if (version <= 2 and "images" not in preset["settings"]) or tasks.get("gym:*", {}).get("images") == "guessed":
+        tasks["gym:*"] = tasks.get("gym:*", {}) | SEEN_BY_FORMAT_1
     return {**preset, "tasks": tasks}
 
 
@@ -31,8 +32,9 @@ def migrated_manifest(stored: Mapping[str, Any]) -> dict[str, Any]:
     manifest, version = dict(stored), int(stored["format_version"])
     if version == 1:  # it kept no presets, so these are the ones of its release
         manifest["presets"] = json.loads(FORMAT_1_PRESETS.read_bytes())
+    if version <= 3:
+        manifest["presets"] = {name: _preset(preset, version) for name, preset in manifest["presets"].items()}
     if version <= 2:
-        manifest["presets"] = {name: _preset(preset) for name, preset in manifest["presets"].items()}
         manifest |= {"runs": [_entry(run) for run in manifest["runs"]], "added_seeds": {}}
     return manifest
 

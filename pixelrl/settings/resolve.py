@@ -131,7 +131,7 @@ def settled(given: Values, presets: Mapping[str, Preset] = PRESETS) -> Values:
     """
     values = with_defaults(given, presets)
     values |= _options_of_own_classes(values)
-    return PLAIN | given | {name: values[name] for name in setting_names(values)}
+    return PLAIN | given | {name: values[name] for name in setting_names(values) if name in values}
 
 
 def as_stored(stored: Mapping[str, Any]) -> Config:

@@ -296,7 +296,7 @@ def test_suite_tasks_differ_only_in_their_action_repeat_starts_and_budget():
     for recipe in recipes:
         assert recipe.pop("action_repeat") / recipe.pop("updates_per_step") == pytest.approx(8)
         assert recipe.pop("frames") == recipe.pop("lr_decay_frames")
-        del recipe["task"], recipe["episode_starts"]
+        del recipe["task"], recipe["episode_starts"], recipe["follows_budget"]
     assert all(recipe == recipes[0] for recipe in recipes)
 
 

@@ -223,10 +223,11 @@ def test_a_stored_study_keeps_the_preset_that_it_began_with(tmp_path, cli, monke
     assert [each.config for each in planned] == [job.config]
 
 
-def test_a_format_1_study_of_a_gymnasium_task_goes_on_guessing_its_images(tmp_path):
+def test_a_format_1_study_of_a_gymnasium_task_goes_on_seeing_it_as_it_did(tmp_path):
     Path("study.json").write_text('{"format_version": 1, "runs": []}')
     grid = grid_file(base={"task": "gym:Pendulum-v1"})
-    assert [cell.config.images for cell in read_grid(grid, read_manifest(tmp_path).presets).cells] == ["guessed"]
+    (cell,) = read_grid(grid, read_manifest(tmp_path).presets).cells
+    assert (cell.config.images, cell.config.render) == ("all", "own")
 
 
 def test_a_dry_run_builds_only_a_few_of_many_distinct_runs(cli, monkeypatch):
