@@ -33,7 +33,7 @@ def ablate(options: Namespace) -> int:
         if options.executor not in executors and getattr(options, name) != Resources._field_defaults[name]:
             raise InputError(f"{flag(name)} is for --executor {' or '.join(executors)}. Add that, or leave it out.")
     out = options.out or Path("runs") / options.grid.stem
-    return ablate(options.grid, out, resources, options.dry_run, options.drop_replay, options.hours)
+    return ablate(options.grid, out, resources, options.dry_run, options.drop_replay, options.hours, options.keep_stale)
 
 
 def report(options: Namespace) -> None:
@@ -49,6 +49,7 @@ def add_commands(command: AddCommand) -> None:
     grid.add_argument("--out", type=path, metavar="DIR", help="By default runs/ and the grid's name.")
     grid.add_argument("--dry-run", action="store_true", help="Check the grid, and list its runs with time and disk.")
     grid.add_argument("--drop-replay", action="store_true", help="Delete the checkpoint of each finished run.")
+    grid.add_argument("--keep-stale", action="store_true", help="Keep runs whose code or files have changed since.")
     grid.add_argument("--until-decided", action="store_true", help="Add seeds to the comparisons that are still open.")
     grid.add_argument("--hours", type=float, metavar="H", help="With --until-decided: when to stop at the latest.")
     grid.add_argument("--executor", choices=("local", "slurm", "ray"), default="local")

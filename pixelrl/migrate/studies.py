@@ -9,6 +9,9 @@ from pixelrl.migrate.scores import migrated_shifts
 from pixelrl.migrate.settings import SEEN_BY_FORMAT_1
 
 FORMAT_1_PRESETS = Path(__file__).with_name("format_1_presets.json")
+PIXELRL = "pixelrl's own code"
+OWN_PICTURES = "the set of overlay's own pictures"
+BEFORE_FORMAT_4 = "an earlier release"
 
 
 def _entry(run: Mapping[str, Any]) -> dict[str, Any]:
@@ -39,14 +42,19 @@ def migrated_manifest(stored: Mapping[str, Any]) -> dict[str, Any]:
     return manifest
 
 
-def migrated_sources(meta: Mapping[str, Any]) -> dict[str, list[str]]:
-    """The checksums in a run's meta.json. Format 1 has none, but its overlay is known to have shown other pictures.
+def migrated_sources(meta: Mapping[str, Any]) -> dict[str, Any]:
+    """The `sources` and the `found` of a run's meta.json.
 
-    Format 2 has those of the named modules alone, under the names that they still have.
+    Formats 1 to 3 have no checksum of pixelrl, and were pooled whichever of them made a run. They go on being so.
+    Format 1 has none at all, but its overlay is known to have shown other pictures.
     """
-    if meta.get("format_version") == 1:
-        return {"the set of overlay's own pictures": ["clouds"]}
-    return dict(meta.get("sources", {}))
+    versions = dict(meta.get("sources", {}))
+    if not meta or int(meta["format_version"]) > 3:
+        return {"sources": versions, "found": meta.get("found", [])}
+    if int(meta["format_version"]) == 1:
+        versions[OWN_PICTURES] = ["clouds"]
+    modules = [name.removeprefix("the module ") for name in versions if name.startswith("the module ")]
+    return {"sources": versions | {PIXELRL: [BEFORE_FORMAT_4]}, "found": [["module", name, ""] for name in modules]}
 
 
 def updates_computed_by(meta: Mapping[str, Any]) -> str:

@@ -72,6 +72,9 @@ class RunFolder:
             raise InputError(f"{path} is damaged. Delete it: a resume writes it again.") from None
         return meta
 
+    def write_meta(self, meta: dict[str, Any]) -> None:
+        write_atomically(self.path / "meta.json", json.dumps(meta, indent=2) + "\n")
+
     def evaluations(self, table: str) -> list[dict[str, str]]:
         """The rows of eval.csv or eval_episodes.csv, with each shift under today's name."""
         rows = read_rows(self.path / table)

@@ -1,118 +1,189 @@
-"""What decides a run beside its settings: the user's code, the pictures that training shows, and demonstrations."""
+"""All that a run is made from beside its settings, and whether two runs were made from the same.
 
-import ast
-import hashlib
-from collections.abc import Mapping, Sequence
+Each source has a checksum. A run keeps them in its meta.json, under the names that messages give them, and adds one
+when it goes on with a source that has changed. Runs are pooled only if they agree on every source that they share.
+"""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pixelrl.migrate.studies import migrated_sources
+import pixelrl
+from pixelrl.migrate.studies import OWN_PICTURES, PIXELRL, migrated_sources
+from pixelrl.settings.agents import FIELDS
 from pixelrl.settings.config import Config
-from pixelrl.settings.expression import parse, walk
-from pixelrl.settings.own_code import CLASS_SETTINGS, imports
+from pixelrl.settings.env_args import parse_env_args
+from pixelrl.settings.expression import Call, parse, walk
 from pixelrl.settings.visual_shifts import GB_COLOURS, VisualShift
-from pixelrl.storage.own_modules import own_files
+from pixelrl.storage import checksums
+from pixelrl.storage.passed_task import PassedTask
+from pixelrl.storage.run_folder import RunFolder, policy_path
 from pixelrl.storage.scores import scene
 from pixelrl.support.clip_files import clip_files
-from pixelrl.support.plugins import import_module
+from pixelrl.support.loaded_code import files_of
 from pixelrl.support.terminal import note
 
-OWN_PICTURES = "the set of overlay's own pictures"
-BYTES_OF_EACH_FILE = 2**16
+Source = tuple[str, str]
+"""A kind, and the name or the path that it is found by."""
+Versions = dict[str, list[str]]
+"""For each source, the checksum of every version that a run has trained with, in their order."""
+
+CALLED = {
+    "pixelrl": PIXELRL,
+    "module": "the module {}",
+    "package": "the package {}",
+    "path": "the file or folder {}",
+    "folder": "the folder {}",
+    "shapes": OWN_PICTURES,
+    "demonstrations": "the set of demonstrations in {}",
+    "policy": "the policy of {}",
+    "critics": "whether {} has a checkpoint with its critics",
+}
+SCRIPT = "the script's code for the environment"
+# Presets are resolved into a run's settings, and the rest only starts runs or reads them.
+DECIDES_NO_RUN = {"cli", "study", "report", "bench", "probe", "presets.py"}
 
 
-def source_names(config: Config) -> tuple[tuple[str, str], ...]:
-    """Pairs of a kind and a name. The `folder` without a name stands for the overlay's own pictures."""
-    calls = [call for text in (config.aug, config.strong_view) for call in walk(parse(text))]
-    classes = [call.name for call in calls]
-    for setting, value in imports(config).items():
-        if setting in CLASS_SETTINGS:
-            classes += value.split("+")
-    names = {("module", name.partition(":")[0]) for name in classes if ":" in name}
-    if config.parsed_task.module:
-        names |= {("module", config.parsed_task.module), ("environment", config.parsed_task.name)}
-
-    folders = [str(call.settings.get("folder", "")) for call in calls if call.name == "overlay"]
-    clips = [str(call.settings.get("folder", "")) for call in calls if call.name == "chroma_key"]
-    folders += filter(None, [*clips, config.train_backgrounds])
-    names |= {("folder", name) for name in folders}
-    if demonstrations := config.options.get("demonstrations", ""):
-        names.add(("demonstrations", str(demonstrations)))
-    return tuple(sorted(names))
+def called(source: Source) -> str:
+    return CALLED[source[0]].format(source[1])
 
 
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:16]
+def paths_among(value: Any) -> Iterator[Source]:
+    """The texts in an argument that name a file or a folder. One that holds the current folder is no input."""
+    if isinstance(value, Mapping | list | tuple | set):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from paths_among(item)
+    elif isinstance(value, str):
+        path = os.path.realpath(os.path.expanduser(value)) if value.isprintable() else ""
+        if os.path.isfile(path) or (os.path.isdir(path) and not Path.cwd().is_relative_to(path)):
+            yield "path", value
 
 
-def _file_checksums(folder: str) -> list[str]:
-    checksums = []
-    for path in clip_files(folder):
-        with path.open("rb") as file:
-            checksums.append(_digest(b"%d" % path.stat().st_size + file.read(BYTES_OF_EACH_FILE)))
-    return checksums
+def calls_of(config: Config) -> list[Call]:
+    return [call for text in (config.aug, config.strong_view) for call in walk(parse(text))]
 
 
-def _checksum_of_all_below(root: Path) -> str:
-    """Hidden files, which a file manager may leave, do not count."""
-    checksums = []
-    for path in [root] if root.is_file() else sorted(root.rglob("[!.]*")):
-        if path.is_file():
-            with path.open("rb") as file:
-                checksums.append(hashlib.file_digest(file, "sha256").digest())
-    return _digest(b"".join(checksums))
+def source_names(config: Config) -> tuple[Source, ...]:
+    """Those that the settings name. The code that a run imports is known only once it has: see origins.py."""
+    calls = calls_of(config)
+    folders = [str(call.settings.get("folder", "")) for call in calls if call.name in ("overlay", "chroma_key")]
+    names = {("pixelrl", "")} | {("folder", name) for name in (*folders, config.train_backgrounds) if name}
+    if any(call.name == "overlay" and not call.settings.get("folder") for call in calls):
+        names.add(("shapes", ""))
+    given = [
+        ("demonstrations", str(config.options.get("demonstrations", ""))),
+        ("policy", config.init_from or config.encoder_from),
+        ("critics", config.init_from),
+    ]
+    own_options = [value for name, value in config.options.items() if name not in FIELDS]
+    arguments = [parse_env_args(config.env_args), own_options, [call.settings for call in calls if call.is_own_code]]
+    return tuple(sorted({*names, *(source for source in given if source[1]), *paths_among(arguments)}))
 
 
-def _checksum_of_code(path: Path) -> str:
-    """Comments and line ends do not count."""
-    if path.suffix != ".py":
-        return ""
-    try:
-        return _digest(ast.unparse(ast.parse(path.read_bytes())).encode())
-    except SyntaxError:  # in a file that is imported only on some other path
-        return _digest(path.read_bytes())
+@cache  # an edit does not reach a process that has begun
+def pixelrl_checksum() -> str:
+    parts = [part for part in sorted(Path(pixelrl.__file__).parent.iterdir()) if part.name not in DECIDES_NO_RUN]
+    files = (file for part in parts for file in (part, *checksums.files_below(part)) if file.name not in DECIDES_NO_RUN)
+    return f"{pixelrl.__version__} {checksums.of_package(files)}"
 
 
-def _entry_modules(environment: str) -> list[str]:
-    """The modules that Gymnasium would import to make it. A package often registers them without importing them."""
-    import gymnasium
-
-    specs = [spec for spec in gymnasium.registry.values() if environment in (spec.id, spec.id.rpartition("-v")[0])]
-    return [spec.entry_point.partition(":")[0] for spec in specs if isinstance(spec.entry_point, str)]
+def is_of_this_release(checksum: str) -> bool:
+    return checksum.startswith(f"{pixelrl.__version__} ")
 
 
-def checksums(names: tuple[tuple[str, str], ...]) -> dict[str, str]:
-    """By a description of each source, as messages give it. This imports the named modules."""
-    named = {name: import_module(name) for kind, name in names if kind == "module"}
-    entries = [module for kind, name in names if kind == "environment" for module in _entry_modules(name)]
-    files = own_files([*named, *entries])
-    files |= {name: Path(getattr(module, "__file__", None) or "") for name, module in named.items()}
-    found = {f"the module {name}": _checksum_of_code(path) for name, path in sorted(files.items())}
-    for kind, name in names:
-        if kind == "folder" and name:
-            found[f"the folder {name}"] = _digest("".join(_file_checksums(name)).encode())
-        elif kind == "folder":
-            found[OWN_PICTURES] = "scattered shapes"
-        elif kind == "demonstrations" and (root := Path(name).expanduser()).exists():
-            found[f"the set of demonstrations in {name}"] = _checksum_of_all_below(root)
-    return found
+def checksum(source: Source, last_seen_at: str = "") -> str | None:
+    """As it is now, or None if it is no longer there. This imports nothing."""
+    kind, name = source
+    path = Path(os.path.expanduser(name))
+    match kind:
+        case "pixelrl":
+            return pixelrl_checksum()
+        case "shapes":
+            return "scattered shapes"
+        case "module" if files := [file for file in (Path(last_seen_at), *files_of(name)) if file.is_file()]:
+            return checksums.of_module(files[0])
+        case "package" if roots := [root for root in files_of(name) if root.name != "__init__.py"]:
+            return checksums.of_package(file for root in roots for file in (root, *checksums.files_below(root)))
+        case "path" if path.exists():
+            return checksums.of_path(path)
+        case "folder" if path.exists():
+            return checksums.digest("".join(checksums.of_beginnings(clip_files(name))).encode())
+        case "demonstrations" if path.exists():
+            return checksums.of_all_below(path)
+        case "policy" if policy_path(name).is_file():
+            return checksums.of_policy(policy_path(name))
+        case "critics" if policy_path(name).is_file():
+            return "yes" if (path / "checkpoint").is_dir() else "no"
+    return None
 
 
-def recorded(meta: Mapping[str, Any]) -> dict[str, list[str]]:
-    """For each source, the checksum of every version that a run has trained with."""
-    return migrated_sources(meta)
+def recorded_in(folder: RunFolder, config: Config) -> Versions:
+    versions = migrated_sources(folder.meta())["sources"]
+    if ("shapes", "") not in source_names(config):
+        versions.pop(OWN_PICTURES, None)
+    return dict(versions)
 
 
-def changed(before: Mapping[str, list[str]], now: Mapping[str, str]) -> list[str]:
+def recorded(meta: Mapping[str, Any]) -> Versions:
+    return dict(migrated_sources(meta)["sources"])
+
+
+class Present:
+    """The sources of stored runs as they are now. Many runs share a few, so each is read once."""
+
+    def __init__(self) -> None:
+        self._checksum = cache(checksum)
+
+    def of(self, folder: RunFolder, named: Iterable[Source]) -> dict[str, str]:
+        """`named` are those of its settings. It adds those that the run found as it went."""
+        found = [(source, "") for source in named]
+        found += [((kind, name), file) for kind, name, file in migrated_sources(folder.meta())["found"]]
+        now = {called(source): self._checksum(source, file) for source, file in found if source[0] in CALLED}
+        return {name: each for name, each in now.items() if each is not None}
+
+
+def changed(before: Versions, now: Mapping[str, str]) -> list[str]:
     """A source of which the run recorded nothing is not known to have changed."""
-    return [name for name, checksum in now.items() if set(before.get(name, ())) - {checksum}]
+    return [name for name, each in now.items() if before.get(name, [each]) != [each]]
 
 
-def shared_pictures(names: tuple[tuple[str, str], ...], backgrounds: str) -> dict[str, int]:
+def why_stale(runs: Sequence[Versions]) -> list[str]:
+    """For each of these runs, oldest first, why it cannot be pooled with the latest. Empty if it can.
+
+    A run whose sources changed while it trained counts in one case: all the runs went on under the same new pixelrl.
+    """
+    edited = [[name for name, each in run.items() if len(each) > 1 and name != PIXELRL] for run in runs]
+    whole = [run for run, names in zip(runs, edited, strict=True) if not names]
+    latest: Versions = {}
+    for run in sorted(whole, key=lambda run: len(run.get(PIXELRL, ())) <= 1):
+        latest |= run
+    return [
+        "; ".join(f"{name} changed while it trained" for name in names)
+        or "; ".join(f"{name} has changed" for name, each in run.items() if each != latest[name])
+        for run, names in zip(runs, edited, strict=True)
+    ]
+
+
+def other_environment(folder: RunFolder, config: Config, source: Any) -> str:
+    """Why the environment that would be opened now is not the one that this run trained on. Empty if it is."""
+    meta, before = folder.meta(), recorded_in(folder, config)
+    now = Present().of(folder, paths_among(parse_env_args(config.env_args)))
+    if source is not None:
+        if (passed := PassedTask(source)).which != meta.get("passed_task"):
+            return "this environment is not known to be the one that it trained on"
+        now[SCRIPT] = passed.code
+    last = {name: each[-1:] for name, each in before.items()}
+    return "; ".join(f"{name} has changed" for name in changed(last, now))
+
+
+def shared_pictures(names: Iterable[Source], backgrounds: str) -> dict[str, int]:
     """For each folder that training shows, how many of the files in `backgrounds` it has too, if any."""
-    folders = [name for kind, name in names if kind == "folder" and name and Path(name).expanduser().exists()]
-    tested = set(_file_checksums(backgrounds)) if folders else set()
-    return {name: len(shared) for name in folders if (shared := tested.intersection(_file_checksums(name)))}
+    folders = [name for kind, name in names if kind == "folder" and Path(name).expanduser().exists()]
+    tested = set(checksums.of_beginnings(clip_files(backgrounds))) if folders else set()
+    shared = {name: tested.intersection(checksums.of_beginnings(clip_files(name))) for name in folders}
+    return {name: len(files) for name, files in shared.items() if files}
 
 
 def remark_on_tests(config: Config, shifts: Sequence[VisualShift]) -> None:

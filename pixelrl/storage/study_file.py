@@ -22,6 +22,8 @@ class Manifest:
     presets: dict[str, Preset] = field(default_factory=dict)
     added_seeds: dict[str, int] = field(default_factory=dict)
     """How many seeds --until-decided has given each arm beyond the grid's. Empty if it has never been used."""
+    keeps_stale: bool = False
+    """Whether `ablate --keep-stale` wrote it."""
 
 
 def read_manifest(study: Path) -> Manifest:
@@ -33,7 +35,7 @@ def read_manifest(study: Path) -> Manifest:
         manifest = migrated_manifest(stored)
         presets = {name: Preset(**each) for name, each in manifest["presets"].items()}
         added_seeds = {arm: int(count) for arm, count in manifest["added_seeds"].items()}
-        return Manifest(list(manifest["runs"]), presets, added_seeds)
+        return Manifest(list(manifest["runs"]), presets, added_seeds, bool(manifest.get("keeps_stale")))
     except (FileNotFoundError, NotADirectoryError):
         return Manifest()
     except InputError:

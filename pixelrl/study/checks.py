@@ -1,7 +1,7 @@
 """Finding whatever would stop a study's runs, before any starts. A large grid repeats a few parts, each tried once."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
@@ -15,14 +15,16 @@ from pixelrl.build.memory import memory_limit, refuse_oversized_replay
 from pixelrl.build.rehearsal import check_batch, make_rehearsed_agent
 from pixelrl.envs.first_look import check_frames
 from pixelrl.envs.make import make_env
-from pixelrl.errors import InputError, shorten
+from pixelrl.errors import InputError, shorten, unknown
 from pixelrl.settings.config import Config
 from pixelrl.settings.visual_shifts import UNSHIFTED, parse_shifts
 from pixelrl.spec import EnvSpec
+from pixelrl.storage.origins import registrations
 from pixelrl.storage.policy_file import environment_of
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.storage.sources import remark_on_tests
 from pixelrl.study.jobs import Job
+from pixelrl.support.plugins import import_module
 from pixelrl.support.streams import Streams
 
 OF_THE_ENVIRONMENT = (
@@ -56,6 +58,16 @@ def _pictures(config: Config) -> None:
     remark_on_tests(config, parse_shifts(config.eval_shifts))
 
 
+def _registration(config: Config) -> None:
+    import gymnasium
+
+    task = config.parsed_task
+    if task.module:
+        import_module(task.module)
+    if not registrations([task.name]):
+        raise unknown("Gymnasium task", task.name, gymnasium.registry)
+
+
 def _spec(config: Config, folder: RunFolder) -> EnvSpec:
     setup = environment_of(config, folder)
     if config.train_shift != "none":
@@ -79,8 +91,11 @@ def _networks(config: Config, spec: EnvSpec, size: int, on_this_cpu: bool) -> No
         inherit(config, make_rehearsed_agent(small, spec, size, Compute(CPU), Streams(0)))
 
 
-def check_jobs(jobs: Sequence[Job], local: bool) -> None:
-    """It leaves the GPUs alone. Unless the runs are `local`, this machine need not have their memory or device."""
+def check_jobs(jobs: Sequence[Job], local: bool, machines: Collection[str] = ()) -> None:
+    """It leaves the GPUs alone. Unless the runs are `local`, this computer need not have their memory or device.
+
+    Opening a real machine resets it. So of the tasks in `machines`, what depends on their spaces is left to their runs.
+    """
     tried: dict[tuple[Any, ...], Any] = {}
     limit = memory_limit()
 
@@ -95,11 +110,12 @@ def check_jobs(jobs: Sequence[Job], local: bool) -> None:
         config = job.config.changed(init_from="", encoder_from="") if job.folder.policy.exists() else job.config
         try:
             on_this_cpu = local and once("device", _device, config) == "cpu"
-            size, spec = (
-                once(OF_THE_AUGMENTATIONS, input_size, config),
-                once(OF_THE_ENVIRONMENT, _spec, config, job.folder),
-            )
+            size = once(OF_THE_AUGMENTATIONS, input_size, config)
             once("aug strong_aug train_backgrounds eval_shifts backgrounds gb_data", _pictures, config)
+            if config.task in machines:
+                once("task", _registration, config)
+                continue
+            spec = once(OF_THE_ENVIRONMENT, _spec, config, job.folder)
             once(f"{OF_THE_ENVIRONMENT} aug strong_aug", _augmentations, config, spec)
             once(OF_THE_NETWORKS, _networks, config, spec, size, on_this_cpu)
             if on_this_cpu:

@@ -1,8 +1,9 @@
 """Listing a study's runs, with estimates of their time and disk."""
 
+import math
 import operator
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -47,6 +48,11 @@ def _timed(job: Job, local: bool) -> Cost:
         return Cost(speed, sum(tensor.nbytes for tensor in trainer.agent.networks.tensors().values()))
 
 
+def _by_the_clock(config: Config) -> Cost:
+    """A real machine is not tried. An arm that sets it no pace is given no time."""
+    return Cost(config.real_time * config.action_repeat or math.inf, agent_bytes=0)
+
+
 def _costs(jobs: Sequence[Job], local: bool) -> dict[tuple[Any, ...], Cost]:
     """For a few seconds, it times whichever is least like those already timed. The rest borrow from the most alike."""
     distinct = {_work(job.config): job for job in jobs}
@@ -62,15 +68,15 @@ def _costs(jobs: Sequence[Job], local: bool) -> dict[tuple[Any, ...], Cost]:
     return costs
 
 
-def list_runs(jobs: Sequence[Job], left: Sequence[Job], workers: int, local: bool) -> None:
+def list_runs(jobs: Sequence[Job], left: Sequence[Job], workers: int, local: bool, machines: Collection[str]) -> None:
     to_train = {job.folder for job in left if not job.trained}
-    costs = _costs([job for job in left if job.folder in to_train], local)
+    costs = _costs([job for job in left if job.folder in to_train and job.config.task not in machines], local)
     unfinished = {job.folder for job in left}
     rows, minutes, gigabytes = [], 0.0, 0.0
     for job in jobs:
         config, estimate = job.config, ["evaluate" if job.folder in unfinished else "finished", "", ""]
         if job.folder in to_train:
-            cost, done = costs[_work(config)], job.frames_done()
+            cost, done = _by_the_clock(config) if config.task in machines else costs[_work(config)], job.frames_done()
             duration = (START_SECONDS + (config.frames - done) / cost.frames_per_second) / 60
             disk = (replay_bytes(config) + 2 * cost.agent_bytes) / 1e9
             minutes, gigabytes = minutes + duration, gigabytes + disk
@@ -79,6 +85,8 @@ def list_runs(jobs: Sequence[Job], left: Sequence[Job], workers: int, local: boo
     print_table(("task", "arm", "seed", "pixels", "frames", "status", "minutes", "GB"), rows)
     if not all(cost.timed for cost in costs.values()):
         print("A run marked ~ was not timed, and is given the speed of the most similar one that was.")
+    if machines:
+        print(f"{', '.join(sorted(machines))} was not opened. Its minutes follow from real-time, and leave out resets.")
     print(
         f"{len(left)} of {len(jobs)} runs to do: about {minutes / workers:.0f} minutes, {workers} at a time at this"
         f" machine's speed and without evaluation, and {gigabytes:.1f} GB without --drop-replay."

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, pairwise, product
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,10 @@ ZERO_PADDED = re.compile(r"0\d+")
 class Cell:
     arm: str
     config: Config
+    section: str = ""
+    """The name of its entry under `arms`."""
+    point: Values = field(default_factory=dict)
+    """Its value on each axis but the task and the seed."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,11 @@ class Grid:
     cells: list[Cell]
     varied: tuple[str, ...]
     """The operational settings that the grid varies."""
+
+    @property
+    def machines(self) -> set[str]:
+        """The tasks that are real machines, as some cell drives them by the clock. Only a run may open one."""
+        return {cell.config.task for cell in self.cells if cell.config.real_time}
 
     def identity(self, config: Config) -> tuple[Any, ...]:
         """What tells runs apart. A stored run with a cell's identity is that cell's run, and goes on to its budget.
@@ -144,7 +153,8 @@ def _cells(
             matching = {i for i, rule in enumerate(exclusions) if _excludes(rule, name, given, presets)}
             unmatched -= matching
             if not matching:
-                yield Cell(label, _for_a_study(given, presets))
+                on_axes = {key: value for key, value in values.items() if key not in ("task", "seed")}
+                yield Cell(label, _for_a_study(given, presets), name, on_axes)
         except InputError as error:
             raise InputError(f"In the arm {shorten(label)} on {task}: {error}") from None
     if unused:

@@ -4,17 +4,18 @@ import hashlib
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
+from pixelrl.migrate.studies import PIXELRL
 from pixelrl.settings.config import Config
 from pixelrl.settings.conversion import flag
 from pixelrl.settings.files import config_text
-from pixelrl.settings.presets import Preset
+from pixelrl.settings.presets import Preset, Values
 from pixelrl.settings.visual_shifts import UNSHIFTED, VisualShift, parse_shifts
 from pixelrl.storage import sources
 from pixelrl.storage.run_folder import RunFolder, find_runs
@@ -34,6 +35,11 @@ class Job:
     folder: RunFolder
     replaces_stale: str = ""
     """If it is a new run beside one with the same settings, why that one cannot count."""
+    kept_although: str = ""
+    """Why it would be stale, if it is kept all the same."""
+    section: str = ""
+    point: Values = field(default_factory=dict)
+    """Those two are its cell's."""
 
     def __str__(self) -> str:
         return f"{self.config.task}, {self.arm}, seed {self.config.seed}"
@@ -101,40 +107,62 @@ def _new_folder(cell: Cell, identity: tuple[Any, ...], out: Path, taken: Collect
     return next(folder for name in names if (folder := RunFolder(parent / name)) not in taken)
 
 
-def plan(grid: Grid, out: Path) -> list[Job]:
+def _all_go_on_alike(runs: Sequence[tuple[RunFolder, Config]]) -> bool:
+    """Whether an earlier release began them all, and either it finished them all, or this one will finish them all."""
+    now, histories = sources.pixelrl_checksum(), set()
+    for folder, config in runs:
+        history = sources.recorded_in(folder, config).get(PIXELRL, [now]) if folder.policy.exists() else [now]
+        if history[-1] != now and sources.is_of_this_release(history[-1]):
+            return False  # pixelrl has been edited since
+        histories.add(tuple(dict.fromkeys(history if folder.finished(config.frames) else [*history, now])))
+    return len(histories) == 1 and not sources.is_of_this_release(histories.pop()[0])
+
+
+def plan(grid: Grid, out: Path, keep_stale: bool = False) -> list[Job]:
     """A run that exists is found by its settings, so renaming an arm or adding an axis repeats nothing.
 
     A new run starts beside one that is stale, or that has gone past the budget and so cannot give a score at it.
+    An upgrade makes no run stale until the study would hold runs of both releases.
     """
     stored = {folder: folder.config() for folder in find_runs(out / "runs")}
     existing = defaultdict(list)
     for folder, config in stored.items():
         existing[grid.identity(config)].append(folder)
-    checksums = cache(sources.checksums)
+    present = sources.Present()
 
-    def why_stale(folder: RunFolder, config: Config) -> str:
+    @cache
+    def changed(folder: RunFolder) -> list[str]:
         if not folder.policy.exists():
-            return ""  # it starts from nothing anyway
-        changed = sources.changed(sources.recorded(folder.meta()), checksums(sources.source_names(config)))
-        reasons = [f"{name} has changed" for name in changed]
-        if stored[folder].precision != config.precision:
-            reasons.append(f"it ran with --precision {stored[folder].precision}")
-        return "; ".join(reasons)
+            return []  # it starts from nothing anyway
+        config = stored[folder]
+        return sources.changed(sources.recorded_in(folder, config), present.of(folder, sources.source_names(config)))
 
-    jobs = []
-    for cell in grid.cells:
+    def job_for(cell: Cell, forgiven: Callable[[str], bool]) -> Job:
         config, identity = cell.config, grid.identity(cell.config)
-        most_frames = config.frames + config.action_repeat
-        reasons = {each: why_stale(each, config) for each in existing[identity] if each.saved_frames() < most_frames}
-        if usable := [folder for folder, reason in reasons.items() if not reason]:
-            jobs.append(Job(cell.arm, config, max(usable, key=RunFolder.saved_frames)))
-        else:
-            folder = _new_folder(cell, identity, out, stored)
-            jobs.append(Job(cell.arm, config, folder, next(iter(reasons.values()), "")))
+        job = partial(Job, cell.arm, config, section=cell.section, point=cell.point)
+        reasons = {}
+        for folder in existing[identity]:
+            if folder.saved_frames() < config.frames + config.action_repeat:
+                reasons[folder] = [f"{name} has changed" for name in changed(folder) if not forgiven(name)]
+                if folder.policy.exists() and stored[folder].precision != config.precision:
+                    reasons[folder].append(f"it ran with --precision {stored[folder].precision}")
+        if usable := [folder for folder, why in reasons.items() if not why]:
+            folder = max(usable, key=lambda each: (each.saved_frames(), not changed(each)))
+            return job(folder, kept_although="; ".join(f"{name} has changed" for name in changed(folder)))
+        why_new = min(map("; ".join, reasons.values()), key=len, default="")
+        return job(_new_folder(cell, identity, out, stored), why_new)
+
+    jobs = [job_for(cell, lambda _: keep_stale) for cell in grid.cells]
+    if any(job.replaces_stale for job in jobs) and not keep_stale:
+        upgraded = [job_for(cell, lambda name: name == PIXELRL) for cell in grid.cells]
+        if _all_go_on_alike([(job.folder, job.config) for job in upgraded]):
+            return upgraded
     return jobs
 
 
-def write_manifest(study: Path, jobs: Sequence[Job], presets: dict[str, Preset], added_seeds: dict[str, int]) -> None:
+def write_manifest(
+    study: Path, jobs: Sequence[Job], presets: dict[str, Preset], added_seeds: dict[str, int], keep_stale: bool = False
+) -> None:
     """It lists every run, so that a report can name those that never started."""
     runs = [
         {
@@ -149,7 +177,9 @@ def write_manifest(study: Path, jobs: Sequence[Job], presets: dict[str, Preset],
             "backgrounds": job.config.backgrounds,
             "gb_data": job.config.gb_data,
             "remark": job.other_logging(),
+            "section": job.section,
+            "point": job.point,
         }
         for job in jobs
     ]
-    save_manifest(study, Manifest(runs, presets, added_seeds))
+    save_manifest(study, Manifest(runs, presets, added_seeds, keep_stale))

@@ -9,7 +9,7 @@ from pixelrl.report.comparisons import compare
 from pixelrl.report.differences import MOST_SEEDS
 from pixelrl.report.results import read_study
 from pixelrl.report.summary import Summary
-from pixelrl.study.grid import Cell, Grid
+from pixelrl.study.grid import Grid
 
 
 def with_added_seeds(grid: Grid, added_seeds: Mapping[str, int]) -> Grid:
@@ -17,7 +17,7 @@ def with_added_seeds(grid: Grid, added_seeds: Mapping[str, int]) -> Grid:
     first = max(cell.config.seed for cell in grid.cells) + 1
     patterns = {(cell.arm, cell.config.task): cell for cell in grid.cells}.values()
     added = [
-        Cell(cell.arm, cell.config.changed(seed=first + number))
+        replace(cell, config=cell.config.changed(seed=first + number))
         for number in range(max(added_seeds.values(), default=0))
         for cell in patterns
         if number < added_seeds.get(cell.arm, 0)

@@ -1,7 +1,10 @@
-"""Which of the modules that this process has imported are the user's own."""
+"""Where modules are, and which of those that this process has imported are the user's own."""
 
+import os
 import sys
 import sysconfig
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 
 INSTALLED = {"site-packages", "dist-packages"}
@@ -24,3 +27,21 @@ def own_modules() -> dict[str, str]:
         for name, file in files.items()
         if file and name.partition(".")[0] not in others and not is_installed(Path(file))
     }
+
+
+def files_of(module: str) -> list[Path]:
+    """Where it would be imported from: its file, and a package's folders. This imports nothing."""
+    top, *below = module.split(".")
+    try:
+        spec = find_spec(top) or PathFinder.find_spec(top, [os.getcwd()])
+    except ValueError:  # a module that a program has made in memory
+        return []
+    for name in below:
+        spec = spec and PathFinder.find_spec(name, list(spec.submodule_search_locations or ()))
+    if spec is None:
+        return []
+    return [
+        Path(place)
+        for place in (spec.origin, *(spec.submodule_search_locations or ()))
+        if place and os.path.exists(place)
+    ]

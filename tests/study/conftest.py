@@ -1,0 +1,23 @@
+import pytest
+
+from pixelrl.errors import TrainingError
+from pixelrl.study import ablate
+from pixelrl.study.worker import finish
+
+
+@pytest.fixture
+def in_this_process(monkeypatch):
+    """A study's runs are real, but wait for no worker to start, and get no figures."""
+
+    def execute(jobs, *_):
+        failed = []
+        for job in jobs:
+            job.prepare()
+            try:
+                finish(job.folder.path)
+            except TrainingError:
+                failed.append(job)
+        return failed
+
+    monkeypatch.setattr(ablate, "execute", execute)
+    monkeypatch.setattr("pixelrl.report.page.write_figures", lambda *_: {})
