@@ -4,9 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from pixelrl import Batch
-from pixelrl.extend import Agent, CriticLoss, Head, bootstrap, setting, squared_error
+from pixelrl.extend import Agent, CriticLoss, Head, acts_with, bootstrap, recordable, setting, squared_error
 
 
+@recordable
 class MeanCritics(Agent):
     """A deterministic actor that trusts the mean of its critics, where TD3 would trust the lowest."""
 
@@ -36,5 +37,6 @@ class MeanCritics(Agent):
         loss = -self.critic(first_view, self.actor(first_view)).mean()
         return loss, {"actor_loss": loss}
 
+    @acts_with("actor")
     def explore(self, features: Tensor, noise: Tensor) -> Tensor:
         return (self.actor(features) + self.settings.action_noise * noise).clamp(-1, 1)

@@ -4,9 +4,10 @@ import torch
 from torch import Tensor
 
 from pixelrl import Batch
-from pixelrl.extend import Auxiliary, Head, Needs, setting, squared_error
+from pixelrl.extend import Auxiliary, Head, Needs, recordable, setting, squared_error
 
 
+@recordable
 class Inverse(Auxiliary):
     """Inverse dynamics: tell the action from the features before and after it."""
 

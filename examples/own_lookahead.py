@@ -4,9 +4,10 @@ import torch
 from torch import Tensor
 
 from pixelrl import Batch
-from pixelrl.extend import Auxiliary, Head, Needs
+from pixelrl.extend import Auxiliary, Head, Needs, recordable
 
 
+@recordable
 class Lookahead(Auxiliary):
     """Unroll the features through the stored actions. Predict each reward on the way, and the features at the end."""
 

@@ -17,7 +17,7 @@ from stable_baselines3 import PPO, SAC, TD3
 from stable_baselines3.common.noise import NormalActionNoise
 
 import pixelrl
-from pixelrl.envs.episodes import EPISODE_SPACING
+from pixelrl.envs.base import EPISODE_SPACING
 from pixelrl.envs.make import make_env
 from pixelrl.storage.run_folder import RunFolder
 

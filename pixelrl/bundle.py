@@ -3,6 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+LAST_ACTIONS = "policy.last_actions"
+"""The part that holds them, if the policy is given any: `[..., count, action size]`, the newest last.
+
+It is 0 for a step before the episode's start, so a discrete action is its number plus 1.
+"""
+
 
 class Bundle:
     """Named arrays or tensors that share their leading axes. What is done to those axes is done to each."""
@@ -66,3 +72,12 @@ def refilled(like: Sequence[Any], parts: Iterable[Any]) -> list[Any]:
     """The reverse of listing the leaves of several wholes."""
     rest = iter(parts)
     return [each(lambda _: next(rest), whole) for whole in like]
+
+
+def with_last_actions(seen: Any, actions: Any) -> Any:
+    return Bundle((seen.named if isinstance(seen, Bundle) else {"observation": seen}) | {LAST_ACTIONS: actions})
+
+
+def without_last_actions(whole: Bundle) -> tuple[Any, Any]:
+    """What is seen, and the actions."""
+    return packed({name: part for name, part in whole.named.items() if name != LAST_ACTIONS}), whole[LAST_ACTIONS]

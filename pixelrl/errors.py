@@ -16,6 +16,10 @@ class EnvironmentFailedError(TrainingError):
     """A user's environment raised, or returned something unusable. The run saves before it stops."""
 
 
+class NotFiniteError(FloatingPointError):
+    """Learning has made a NaN or an infinity, in the quantity that this names."""
+
+
 class SimulationError(RuntimeError):
     """The physics diverged. This ends an episode, and not the run."""
 

@@ -18,9 +18,11 @@ os.environ[ALREADY_TRIED] = choose_backend()
 
 
 @pytest.fixture(autouse=True)
-def scratch_directory(tmp_path, monkeypatch):
+def scratch_directory(tmp_path, tmp_path_factory, monkeypatch):
     """Modules that a test writes there are forgotten afterwards, so that another may use the same names."""
     monkeypatch.chdir(tmp_path)
+    # --real-time takes a lock there, and tests run side by side.
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
     known = set(sys.modules)
     yield
     for name in sys.modules.keys() - known:

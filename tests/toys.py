@@ -14,6 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import pixelrl
 from pixelrl.backend.compute import Compute
 from pixelrl.build.agent import input_size, make_agent
+from pixelrl.bundle import with_last_actions
 from pixelrl.core import Batch
 from pixelrl.settings.resolve import resolve, setting_names
 from pixelrl.spec import EnvSpec, PartSpec
@@ -176,7 +177,8 @@ def toy_agent(agent="tqc", actuators=1, dtype=torch.float32, spec=None, compute=
 
 
 def action_for(agent, obs, frames=0):
-    return agent.act([obs], frames, [0])[0]
+    agent.acting.refresh()
+    return agent.acting.act([obs], frames, [0])[0]
 
 
 def frame_shape(policy):
@@ -200,7 +202,8 @@ def toy_batch(agent, size=4, seed=0):
         return stacks if part.is_image else stacks / 255
 
     def views():
-        return agent.spec.for_each(views_of)
+        seen, shape = agent.spec.for_each(views_of), (config.views, size, config.last_actions, agent.spec.action_size)
+        return with_last_actions(seen, torch.rand(shape, generator=generator)) if config.last_actions else seen
 
     action = torch.rand(size, agent.spec.action_size, generator=generator)
     taken = action.round() if agent.spec.actions == "grid" else action

@@ -1,5 +1,7 @@
 """What the agents' losses share: how critics regress, and which views they are asked about."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -7,6 +9,17 @@ from pixelrl.agents.losses import quantile_huber, squared_error
 from pixelrl.core import Metrics
 from pixelrl.settings.fields import Settings
 from pixelrl.settings.options import Quantiles
+
+
+class CriticLoss(NamedTuple):
+    loss: Tensor
+    metrics: Metrics
+    features: Tensor
+    """What `encode` gave. The auxiliary losses train through these, and the actor gets them detached."""
+    next_features: Tensor
+    """What `encode_next` gave."""
+    errors: Tensor | None = None
+    """[B], how far each sample's value is from its target. Only priorities need them."""
 
 
 def regression(estimate: Tensor, target: Tensor, settings: Settings) -> tuple[Tensor, Metrics]:

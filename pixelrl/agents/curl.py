@@ -21,7 +21,7 @@ class CURL(Auxiliary):
     def build(self) -> None:
         # The deep encoder's features are too many to compare, so they pass a trunk, as in the heads.
         # Vectors are left out: they are the same in both views, and would give the answer away.
-        layout = replace(self.layout, features=self.layout.image_features, vectors=0)
+        layout = replace(self.layout, features=self.layout.image_features, vectors=0, remembered=0)
         self.trunk = self.key_trunk = self.networks.trained("curl_trunk", layout.trunk())
         if self.agent.settings.momentum_encoder:
             self.key_trunk = self.networks.following("curl_key_trunk", self.trunk, tau=self.agent.settings.encoder_tau)

@@ -1,15 +1,14 @@
 """A deterministic actor and its critics. DDPG, TD3, DrQ-v2 and the quantile forms differ only in their settings."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor, nn
 
-from pixelrl.agents.agent import Agent, CriticLoss
-from pixelrl.agents.critics import acted_and_judged, lowest_mean, quantile_count
+from pixelrl.agents.acting import acts_with
+from pixelrl.agents.agent import Agent
+from pixelrl.agents.critics import CriticLoss, acted_and_judged, lowest_mean, quantile_count
 from pixelrl.agents.losses import saturation, smoothed_action
 from pixelrl.agents.targets import bootstrap, lowest_atoms
-from pixelrl.core import Array, Batch, Metrics
+from pixelrl.core import Batch, Metrics
 from pixelrl.networks.actors import DeterministicActor
 from pixelrl.networks.critics import Critics
 from pixelrl.settings.options import DDPGSettings
@@ -56,9 +55,7 @@ class DDPG(Agent):
         loss = settings.saturation_weight * saturation(unsquashed) - lowest_mean(self.critic(judged, action))
         return loss, {"actor_loss": loss}
 
-    def exploration_noise(self, frames: int, lanes: Sequence[int]) -> Array:
-        return self.settings.exploration(frames) * super().exploration_noise(frames, lanes)
-
+    @acts_with("actor")
     def explore(self, features: Tensor, noise: Tensor) -> Tensor:
         action: Tensor = self.actor(features) + noise
         return action.clamp(-1, 1)

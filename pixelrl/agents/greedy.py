@@ -1,22 +1,20 @@
 """Acting without an actor: the action that the critic rates highest, or now and then a random one."""
 
-from collections.abc import Sequence
+from torch import Tensor, nn
 
-from torch import Tensor
-
+from pixelrl.agents.acting import acts_with
 from pixelrl.agents.agent import Agent
-from pixelrl.core import Array
-from pixelrl.spec import Observed
+from pixelrl.agents.exploration import Exploration, RandomActions
 
 
 class EpsilonGreedy(Agent):
-    def act(self, observations: Sequence[Observed], frames: int, lanes: Sequence[int]) -> Array:
-        actions, rng = super().act(observations, frames, lanes), self.streams["exploration"]
-        for lane in lanes:
-            if rng.random() < self.settings.exploration(frames):
-                actions[lane] = self.spec.random_action(rng)
-        return actions
+    critic: nn.Module
+    """It maps features to the best action."""
 
+    def make_exploration(self) -> Exploration:
+        return RandomActions(self.spec, self.setup.envs, self.streams["exploration"], self.settings.exploration)
+
+    @acts_with("critic")
     def explore(self, features: Tensor, noise: Tensor) -> Tensor:
-        action: Tensor = self.policy.head(features)
+        action: Tensor = self.critic(features)
         return action

@@ -1,12 +1,13 @@
 """Keeping a policy that came from another run from being undone by its first updates."""
 
 import copy
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pixelrl.networks.policy import PolicyNetwork
+from pixelrl.networks.policy import Actor
 from pixelrl.networks.registry import Networks
 
 UPDATES_HELD, UPDATES_RISING, UPDATES_OF_CARE = 500, 100, 6000
@@ -22,8 +23,8 @@ class Inheritance:
     know nothing of. The policy first waits for them, and is then anchored to its original, less and less firmly.
     """
 
-    def __init__(self, networks: Networks, policy: PolicyNetwork) -> None:
-        self.policy = policy
+    def __init__(self, networks: Networks, policy: Actor, leaning: Callable[[Actor, Tensor], Tensor]) -> None:
+        self.policy, self.leaning = policy, leaning
         self.of_the_policy, self.all_names = networks.trained_within(policy), list(networks.optimisers)
         self.original = networks.kept("original_policy", copy.deepcopy(policy).requires_grad_(False))
         self.critics_are_new = networks.kept_array("critics_are_new", np.zeros(1, bool))
@@ -50,7 +51,7 @@ class Inheritance:
         self.anchor_weight.fill_(LAST_ANCHOR_WEIGHT**passed)
         return bool(self.critics_are_new[0]) and passed < 1
 
-    def anchored(self, actor_loss: Tensor, obs: Tensor) -> Tensor:
-        """The pull is in proportion to the loss, so that the units of the rewards do not matter (as in TD3+BC)."""
-        drift = (self.policy(obs) - self.original(obs)).square().mean()
-        return actor_loss + self.anchor_weight * actor_loss.detach().abs() * drift
+    def pull(self, obs: Tensor) -> Tensor:
+        """A loss that draws the policy towards its original."""
+        drift = self.leaning(self.policy, obs) - self.leaning(self.original, obs)
+        return self.anchor_weight * drift.square().mean()

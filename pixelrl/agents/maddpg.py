@@ -4,21 +4,20 @@ The members share the encoder's weights. Their actors and critics are separate, 
 ensemble axis. Features are the members' own, side by side; without private views they are simply shared.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pixelrl.agents.agent import Agent, CriticLoss
+from pixelrl.agents.acting import acts_with
+from pixelrl.agents.agent import Agent
+from pixelrl.agents.critics import CriticLoss
+from pixelrl.agents.exploration import DriftingNoise, Exploration
 from pixelrl.agents.losses import saturation
 from pixelrl.agents.targets import bootstrap
-from pixelrl.core import Array, Batch, Metrics
+from pixelrl.core import Batch, Metrics
 from pixelrl.networks.mlp import MLP, Head, Layout
 from pixelrl.settings.options import MADDPGSettings
-
-NOISE_MEMORY = 0.85  # Ornstein-Uhlenbeck, theta 0.15
 
 
 class TeamActor(nn.Module):
@@ -56,7 +55,6 @@ class MADDPG(Agent):
         self.critic = networks.trained("critic", Head(self.layout, 1, spec.action_size, members=len(spec.member_sizes)))
         self.target_actor = networks.following("target_actor", self.actor, tau=self.settings.tau)
         self.target_critic = networks.following("target_critic", self.critic, tau=self.settings.tau)
-        self.drift = networks.kept_array("drift", np.zeros((self.setup.envs, spec.action_size), np.float32))
         return self.actor
 
     def critic_loss(self, batch: Batch, noise: Tensor) -> CriticLoss:
@@ -77,15 +75,10 @@ class MADDPG(Agent):
         loss = self.settings.saturation_weight * saturation(unsquashed) - value
         return loss, {"actor_loss": loss}
 
-    def begin_episode(self, lane: int) -> None:
-        self.drift[lane] = 0
+    def make_exploration(self) -> Exploration:
+        return DriftingNoise(super().make_exploration(), self.networks)
 
-    def exploration_noise(self, frames: int, lanes: Sequence[int]) -> Array:
-        fresh = super().exploration_noise(frames, lanes)
-        for lane in lanes:
-            self.drift[lane] = NOISE_MEMORY * self.drift[lane] + (1 - NOISE_MEMORY**2) ** 0.5 * fresh[lane]
-        return self.settings.exploration(frames) * self.drift
-
+    @acts_with("actor")
     def explore(self, features: Tensor, noise: Tensor) -> Tensor:
         action: Tensor = self.actor(features) + noise
         return action.clamp(-1, 1)

@@ -1,33 +1,36 @@
 """PPO. The ratio is computed on clean frames; augmentation enters as a consistency term."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from pixelrl.agents.acting import acts_with
 from pixelrl.agents.agent import Agent
-from pixelrl.agents.losses import (
-    LOG_SQRT_TWO_PI,
-    clipped_policy_loss,
-    clipped_value_loss,
-    gaussian_log_prob,
-    squared_error,
-)
+from pixelrl.agents.critics import CriticLoss
+from pixelrl.agents.distributions import Categorical, Gaussian
+from pixelrl.agents.losses import clipped_policy_loss, clipped_value_loss, squared_error
 from pixelrl.agents.targets import advantages
 from pixelrl.backend.kernels import in_use
-from pixelrl.core import Metrics, RolloutBatch
+from pixelrl.core import RolloutBatch
 from pixelrl.networks.mlp import Head
-from pixelrl.networks.optimiser import descend
+from pixelrl.networks.policy import Actor
 from pixelrl.settings.options import PPOSettings
 
 VALUE_WEIGHT = 0.5
-FIRST_MEAN_SCALE = 0.01
+FIRST_OUTPUT_SCALE = 0.01
 
 
-class Spread(nn.Module):
-    def __init__(self, action_size: int) -> None:
+class Likeliest(nn.Module):
+    """Acts by the largest of a head's logits."""
+
+    def __init__(self, logits: nn.Module) -> None:
         super().__init__()
-        self.log_std = nn.Parameter(torch.zeros(action_size))
+        self.logits = logits
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.logits(features).argmax(-1, keepdim=True)
 
 
 class Minibatch(NamedTuple):
@@ -40,18 +43,22 @@ class Minibatch(NamedTuple):
 
 
 class PPO(Agent):
+    Settings = PPOSettings
     settings: PPOSettings
-    off_policy = False
+    actions = ("continuous", "discrete")
 
     def build(self) -> nn.Module:
-        actor = Head(self.layout, self.spec.action_size)
-        actor.mlp.output.weight.data *= FIRST_MEAN_SCALE
+        spec, continuous = self.spec, self.spec.actions == "continuous"
+        actor = Head(self.layout, spec.action_size if continuous else len(spec.choices))
+        actor.mlp.output.weight.data *= FIRST_OUTPUT_SCALE
         self.actor = self.networks.trained("actor", actor)
         self.critic = self.networks.trained("critic", Head(self.layout, 1))
-        self.spread = self.networks.trained("spread", Spread(self.spec.action_size))
-        return actor
+        spread: Gaussian | Categorical = Gaussian(spec.action_size) if continuous else Categorical()
+        self.spread = self.networks.trained("spread", spread)
+        return actor if continuous else Likeliest(actor)
 
     def heads(self, stacks: Tensor) -> tuple[Tensor, Tensor]:
+        """The actor's means or logits, and the values."""
         features = self.encoder(stacks)
         return self.actor(features), self.critic(features).squeeze(-1)
 
@@ -59,21 +66,32 @@ class PPO(Agent):
     def assess(self, rollout: RolloutBatch) -> tuple[Tensor, Tensor, Tensor]:
         """Log-probabilities, values and advantages. The weights are still those that acted."""
         size = self.setup.learning.batch_size
-        mean, value = map(torch.cat, zip(*map(self.heads, rollout.obs.split(size)), strict=True))
+        outputs, value = map(torch.cat, zip(*map(self.heads, rollout.obs.split(size)), strict=True))
         next_value = torch.cat([self.heads(stacks)[1] for stacks in rollout.next_obs.split(size)])
         errors = rollout.reward + rollout.discount * next_value - value
         advantage = advantages(errors, self.settings.gae_lambda * rollout.discount * rollout.continues)
-        return gaussian_log_prob(mean, self.spread.log_std, rollout.action), value, advantage
+        return self.spread.log_prob(outputs, rollout.action), value, advantage
 
-    def loss(self, old: Minibatch) -> tuple[Tensor, Metrics]:
-        settings, log_std = self.settings, self.spread.log_std
-        mean, value = self.heads(old.obs)
-        log_ratio = gaussian_log_prob(mean, log_std, old.action) - old.log_prob
+    def minibatches(self, batch: RolloutBatch) -> Iterator[Minibatch]:
+        with in_use(self.compute.kernels), self.precision():
+            assessment = self.assess(batch)
+        for epoch in range(self.settings.epochs):
+            columns = (batch.obs, batch.views[epoch % len(batch.views)], batch.action, *assessment)
+            order = torch.from_numpy(self.streams["update"].permutation(len(batch.action))).to(self.compute.device)
+            for rows in order.split(self.setup.learning.batch_size):
+                yield Minibatch(*(each.index_select(0, rows) for each in columns))
+        self.notice(batch.obs)  # only now, so that a rollout is assessed by the policy that played it
+
+    def critic_loss(self, batch: Any, noise: Any = None) -> CriticLoss:
+        """One loss, on a `Minibatch`, trains all of its networks."""
+        settings, spread, old = self.settings, self.spread, batch
+        outputs, value = self.heads(old.obs)
+        log_ratio = spread.log_prob(outputs, old.action) - old.log_prob
         ratio = log_ratio.exp()
         standardised = (old.advantage - old.advantage.mean()) / (old.advantage.std(correction=0) + 1e-8)
         policy_loss = clipped_policy_loss(ratio, standardised, settings.ratio_clip)
         value_loss = clipped_value_loss(value, old.value, old.value + old.advantage, settings.value_clip)
-        entropy = (log_std + 0.5 + LOG_SQRT_TWO_PI).sum()
+        entropy = spread.entropy(outputs)
         loss = policy_loss + VALUE_WEIGHT * value_loss - settings.entropy_weight * entropy
         metrics = {
             "value": value.mean(),
@@ -84,38 +102,20 @@ class PPO(Agent):
             "clip_fraction": ((ratio - 1).abs() > settings.ratio_clip).float().mean(),
         }
         if settings.consistency_weight and self.setup.augmented:
-            view_mean, view_value = self.heads(old.view)
-            kl = 0.5 * ((view_mean - mean.detach()) / log_std.detach().exp()).square().sum(-1).mean()
+            view_outputs, view_value = self.heads(old.view)
+            kl = spread.divergence(outputs.detach(), view_outputs)
             metrics["consistency_loss"] = kl + squared_error(view_value, value.detach())
             loss = loss + settings.consistency_weight * metrics["consistency_loss"]
-        return loss, {name: metric.detach() for name, metric in metrics.items()}
+        return CriticLoss(loss, metrics, outputs, outputs)
 
-    def learn_from(self, *columns: Tensor) -> tuple[list[str], Tensor]:
-        """One loss trains all of its networks."""
-        with self.networks.learning(), self.precision():
-            loss, metrics = self.loss(Minibatch(*columns))
-        descend(loss, list(self.networks.optimisers.values()), self.setup.learning.max_grad_norm)
-        return list(metrics), torch.stack(list(metrics.values()))
-
-    def update(self, batch: RolloutBatch, frames: int) -> Metrics:
-        self.follow_schedules(frames)
-        with in_use(self.compute.kernels), self.precision():
-            assessment = self.assess(batch)
-        history = []
-        for epoch in range(self.settings.epochs):
-            columns = (batch.obs, batch.views[epoch % len(batch.views)], batch.action, *assessment)
-            order = torch.from_numpy(self.streams["update"].permutation(len(batch.action))).to(self.compute.device)
-            for rows in order.split(self.setup.learning.batch_size):
-                names, values = self.run(len(rows), self.learn_from, *(each.index_select(0, rows) for each in columns))
-                history.append(values.clone())
-                self.networks.adapt_optimisers(self.updates + len(history))
-        self.updates += len(history)
-        self.notice(batch.obs)  # only now, so that a rollout is assessed by the policy that played it
-        return dict(zip(names, torch.stack(history).mean(0).unbind(), strict=True))
-
+    @acts_with("actor", "spread")
     def explore(self, features: Tensor, noise: Tensor) -> Tensor:
-        """The action is not clipped, because the loss needs this very draw's probability. The environment clips."""
-        return self.actor(features) + self.spread.log_std.exp() * noise
+        return self.spread.sample(self.actor(features), noise)
+
+    @staticmethod
+    def leaning(policy: Actor, obs: Tensor) -> Tensor:
+        head = policy.head.logits if isinstance(policy.head, Likeliest) else policy.head
+        return head(policy.features(obs))
 
     def value(self, features: Tensor) -> Tensor:
         return self.critic(features)

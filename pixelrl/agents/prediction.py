@@ -4,6 +4,8 @@ Positions alone go far toward predicting what comes next. Only the motion betwee
 recalling it is what teaches the encoder velocities.
 """
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -32,7 +34,10 @@ class Prediction(Auxiliary):
         head = Head(self.layout, self.rewards + self.layout.image_features, actions, depth=1)
         self.predictor = self.networks.trained("predictor", head)
         if self.settings.recall_weight:
-            self.recaller = self.networks.trained("recaller", Head(self.layout, actions, depth=1))
+            # A policy that is given its last actions would read the answer from them.
+            layout, given = self.layout, self.layout.remembered
+            self.seen = replace(layout, features=layout.features - given, vectors=layout.vectors - given, remembered=0)
+            self.recaller = self.networks.trained("recaller", Head(self.seen, actions, depth=1))
 
     def as_numbers(self, action: Tensor) -> Tensor:
         return action == torch.arange(self.choices, device=action.device) if self.choices else action
@@ -50,7 +55,8 @@ class Prediction(Auxiliary):
         loss = reward_error + self.settings.latent_weight * info_nce(latent, next_features.float(), TEMPERATURE)
         if self.settings.recall_weight:
             assert batch.last_action is not None
-            recalled = self.recaller(features.flatten(0, 1)).unflatten(0, (views, -1))
+            seen = features[..., : self.seen.features] if self.layout.remembered else features
+            recalled = self.recaller(seen.flatten(0, 1)).unflatten(0, (views, -1))
             loss = loss + self.settings.recall_weight * squared_error(
                 recalled, self.as_numbers(batch.last_action).float()
             )

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from pixelrl.agents.agent import CriticLoss
+from pixelrl.agents.critics import CriticLoss
 from pixelrl.agents.greedy import EpsilonGreedy
 from pixelrl.agents.targets import bootstrap, greedy_atoms
 from pixelrl.core import Batch
@@ -27,6 +27,7 @@ class ActionQuantiles(nn.Module):
 
 class QuantileDQN(EpsilonGreedy):
     settings: QuantileDQNSettings
+    critic: ActionQuantiles
     actions = ("discrete",)
 
     def build(self) -> nn.Module:

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from pixelrl.agents.agent import CriticLoss
+from pixelrl.agents.critics import CriticLoss
 from pixelrl.agents.greedy import EpsilonGreedy
 from pixelrl.agents.losses import rbf_values
 from pixelrl.agents.targets import bootstrap
@@ -34,6 +34,7 @@ class RadialCritic(nn.Module):
 
 class RadialDQN(EpsilonGreedy):
     settings: RadialDQNSettings
+    critic: RadialCritic
 
     def build(self) -> nn.Module:
         settings, networks = self.settings, self.networks

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from pixelrl.agents.agent import CriticLoss
+from pixelrl.agents.critics import CriticLoss
 from pixelrl.agents.losses import squared_error
 from pixelrl.agents.targets import bootstrap, lowest_atoms
 from pixelrl.agents.tqc import TQC

@@ -1,7 +1,7 @@
 """TQC (Kuznetsov et al., 2020) on augmented pairs, with a momentum encoder.
 
 An update descends on the critic loss, then on the actor loss, and then moves the target critic and the momentum
-encoder. `Agent.step` does those three things for every agent.
+encoder. `Updater.step` does those three things for every agent.
 """
 
 from dataclasses import replace
@@ -9,8 +9,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from pixelrl.agents.agent import Agent, CriticLoss
-from pixelrl.agents.critics import acted_and_judged, quantile_count
+from pixelrl.agents.acting import acts_with
+from pixelrl.agents.agent import Agent
+from pixelrl.agents.critics import CriticLoss, acted_and_judged, quantile_count
 from pixelrl.agents.losses import temperature_loss
 from pixelrl.agents.targets import bootstrap, truncated_atoms
 from pixelrl.core import Batch, Metrics
@@ -29,7 +30,7 @@ class TQC(Agent):
             "temperature", Temperature(settings.temperature), by="actor", lr=settings.temperature_lr
         )
         layout = (
-            replace(self.layout, features=self.spec.state_size, trunk_size=0, vectors=0)
+            replace(self.layout, features=self.spec.state_size, trunk_size=0, vectors=0, remembered=0)
             if self.spec.state_size
             else self.layout
         )
@@ -76,6 +77,7 @@ class TQC(Agent):
         """What the actor maximises: the mean of all quantiles, as truncation has already made the critics cautious."""
         return quantiles.mean()
 
+    @acts_with("actor")
     def explore(self, features: Tensor, noise: Tensor) -> Tensor:
         return self.actor.sample(features, noise)[0]
 

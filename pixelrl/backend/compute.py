@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from types import FunctionType
 from typing import Any, TypeVar
@@ -13,7 +14,7 @@ from pixelrl.backend.cuda_graph import CudaGraph
 from pixelrl.backend.devices import choose_device, has_bfloat16
 from pixelrl.backend.kernels import Kernels, Library
 from pixelrl.backend.process import tune_process, usable_threads
-from pixelrl.backend.recording import Recording
+from pixelrl.backend.recording import Player
 from pixelrl.backend.tape import Tape
 from pixelrl.errors import shorten
 from pixelrl.settings.groups import MachineSettings
@@ -55,9 +56,11 @@ class Compute:
         with_plain_backward: Any = import_module("torch._functorch.config").patch(backward_pass_autocast="off")
         return with_plain_backward(compiled)
 
-    def recording(self, function: Callable[..., Result]) -> Recording[Result]:
-        player = CudaGraph() if self.device.type == "cuda" else Tape(self.kernels.exact if self.kernels else None)
-        return Recording(function, player, self.compiles)
+    @property
+    def make_player(self) -> Callable[[], Player] | None:
+        if not self.records:
+            return None
+        return CudaGraph if self.device.type == "cuda" else partial(Tape, self.kernels.exact if self.kernels else None)
 
 
 def _with_kernels(compute: Compute, must_reduce: bool) -> Compute:

@@ -19,6 +19,10 @@ class CudaGraph:
         self.graph = torch.cuda.CUDAGraph()
         self.calls = 0
 
+    @property
+    def has_recorded(self) -> bool:
+        return self.calls > EAGER_CALLS
+
     def load(self, fixed: torch.Tensor, fresh: torch.Tensor) -> None:
         fixed.copy_(fresh)
 
@@ -39,9 +43,11 @@ class CudaGraph:
         """A capture computes nothing, so after a failed one the call can be made afresh."""
         generator = torch.cuda.default_generators[torch.cuda.current_device()]
         unspoilt = generator.clone_state()
+        # By default a capture also forbids other threads to use the card, as acting does under --real-time.
+        capture = torch.cuda.graph(self.graph, stream=self.stream, capture_error_mode="thread_local")
         try:
             # When a capture fails, torch leaves its stream current, and the generator in a state that refuses to draw.
-            with torch.cuda.stream(self.stream), torch.cuda.graph(self.graph, stream=self.stream):
+            with torch.cuda.stream(self.stream), capture:
                 self.result = call()
         except RuntimeError as error:
             generator.graphsafe_set_state(unspoilt)

@@ -1,9 +1,13 @@
-"""Telling whether an operation's PyTorch is still the code that its C++ twin was tested against."""
+"""Telling whether an operation's PyTorch is still the code that its C++ twin was tested against.
+
+The same goes for a module and its recordings.
+"""
 
 import ast
 import hashlib
 import inspect
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from textwrap import dedent
 from types import FunctionType, ModuleType
 from typing import Any
@@ -39,3 +43,9 @@ def fingerprint_of(*functions: Callable[..., Any]) -> str:
     """Comments, docstrings and formatting do not count."""
     code = "\n".join(text for function in functions for text in _described(function, set()))
     return hashlib.sha256(code.encode()).hexdigest()[:8]
+
+
+def fingerprint_of_file(path: Path) -> str:
+    """Comments and blank lines do not count. Parsing would be more exact, but this is done at every start."""
+    lines = (line.partition("# ")[0].rstrip() for line in path.read_text(encoding="utf-8").splitlines())
+    return hashlib.sha256("\n".join(filter(None, lines)).encode()).hexdigest()[:8]

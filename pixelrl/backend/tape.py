@@ -95,6 +95,10 @@ class Tape(Dispatched):
         self.held: list[object] = []
         """The calls know their tensors by address, so those must stay alive."""
 
+    @property
+    def has_recorded(self) -> bool:
+        return bool(self.calls)
+
     def load(self, fixed: Tensor, fresh: Tensor) -> None:
         if self.library and fresh.dtype == torch.uint8 and fresh.numel() > LARGEST and fresh.is_contiguous():
             self.library.call("copied", fresh.view(-1), fixed.view(-1))

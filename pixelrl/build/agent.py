@@ -1,6 +1,5 @@
 """From a config to an agent."""
 
-from pkgutil import resolve_name
 from typing import Any
 
 import torch
@@ -12,10 +11,12 @@ from pixelrl.agents.prediction import Prediction
 from pixelrl.augment.compose import augmentation, output_size
 from pixelrl.backend.compute import Compute
 from pixelrl.encoders.conv import DeepEncoder, Encoder, UserEncoder
+from pixelrl.encoders.remembering import Remembering
 from pixelrl.encoders.several import Several
 from pixelrl.encoders.small import SmallEncoder
 from pixelrl.errors import InputError, shorten
-from pixelrl.settings.agents import AGENTS, agent_settings, auxiliary_names
+from pixelrl.networks.registry import evaluating
+from pixelrl.settings.agents import agent_class, agent_settings, auxiliary_names
 from pixelrl.settings.config import Config
 from pixelrl.settings.fields import Settings
 from pixelrl.settings.groups import NetworkSettings
@@ -42,8 +43,8 @@ def input_size(config: Config) -> int:
 def user_encoder(path: str, shape: tuple[int, ...]) -> Encoder:
     kind = import_object(path)
     try:
-        encoder = UserEncoder(kind(shape[0] * shape[3], shape[1])).eval()
-        encoder(torch.zeros(2, *shape))
+        with evaluating(encoder := UserEncoder(kind(shape[0] * shape[3], shape[1]))):
+            encoder(torch.zeros(2, *shape))
     except Exception as error:
         raise InputError(
             f"The encoder {path} failed: {error!r}. It must be a torch module, made with (channels, size),"
@@ -59,6 +60,7 @@ def camera_encoder(settings: NetworkSettings, shape: tuple[int, ...]) -> Encoder
 
 
 def make_encoder(settings: NetworkSettings, spec: EnvSpec, size: int) -> Encoder:
+    """Of the observation alone."""
     if not spec.images:
         return Encoder()
     images = spec.images[:1] if spec.private_views else spec.images
@@ -89,8 +91,7 @@ def _values_of(group: type[Settings], config: Config) -> Settings:
 
 
 def make_agent(config: Config, spec: EnvSpec, size: int, compute: Compute, streams: Streams) -> Agent:
-    built_in = AGENTS.get(config.agent)
-    rule = resolve_name(f"pixelrl.agents.{built_in.rule}") if built_in else _checked(import_object(config.agent), Agent)
+    rule = _checked(agent_class(config.agent), Agent)
     auxiliaries = [AUXILIARIES.get(name) or _checked(import_object(name), Auxiliary) for name in _auxiliaries(config)]
     setup = AgentSetup(
         settings=_values_of(agent_settings(config.agent), config),
@@ -104,7 +105,10 @@ def make_agent(config: Config, spec: EnvSpec, size: int, compute: Compute, strea
     )
     with torch.random.fork_rng(devices=[]), blaming(own_classes(config)):
         torch.default_generator.manual_seed(derive_seed(config.seed, "weights"))
-        agent: Agent = rule(setup, make_encoder(setup.networks, spec, size), compute, streams)
+        encoder = make_encoder(setup.networks, spec, size)
+        if config.last_actions:
+            encoder = Remembering(encoder, spec, config.last_actions)
+        agent: Agent = rule(setup, encoder, compute, streams)
     return agent
 
 

@@ -12,13 +12,14 @@ from pixelrl.networks.actors import Temperature
 from pixelrl.replay.reward_scale import RewardScale
 from pixelrl.settings.config import Config
 from pixelrl.settings.conversion import flag
+from pixelrl.spec import EnvSpec
 from pixelrl.storage.policy_file import StoredPolicy, read_policy
 from pixelrl.storage.run_folder import policy_path
 from pixelrl.support.terminal import note
 from pixelrl.training.checkpoint import newest_agent
 
 SHAPE_THE_ENCODER = ("obs", "encoder", "encoder_channels", "image_size", "frame_stack", "aug")
-SHAPE_THE_POLICY = ("agent", *SHAPE_THE_ENCODER, "trunk_size", "hidden_size", "layer_norm")
+SHAPE_THE_POLICY = ("agent", *SHAPE_THE_ENCODER, "trunk_size", "hidden_size", "layer_norm", "last_actions")
 
 
 def _below(name: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -33,14 +34,26 @@ def _flags(stored: StoredPolicy, names: tuple[str, ...]) -> str:
     return " ".join(f"{flag(name)} '{getattr(stored.config, name)}'" for name in names)
 
 
+def _refuse_another_order(run: str, then: EnvSpec, now: EnvSpec) -> None:
+    """Weights go by position. So a new camera may take an old one's place, but none that stays may move."""
+    old, new = ([part.name for part in spec.parts] for spec in (then, now))
+    if moved := [name for name in new if name in old and old.index(name) != new.index(name)]:
+        raise InputError(
+            f"{run} saw {', '.join(old)}, and this run sees {', '.join(new)}, so {moved[0]} would get another's"
+            " weights. Name them in the old order, in --camera, --images or --vectors."
+        )
+
+
 def _copy_encoder(run: str, agent: Agent) -> None:
     stored = read_policy(policy_path(run))
-    if not _fits(weights := _below("encoder", stored.weights), agent.encoder):
+    _refuse_another_order(run, stored.spec, agent.spec)
+    weights = _below("encoder.seeing" if stored.config.last_actions else "encoder", stored.weights)
+    if not _fits(weights, agent.policy.seeing):
         raise InputError(
             f"The encoder of {run} has another shape. It was trained with {_flags(stored, SHAPE_THE_ENCODER)},"
             f" and saw {stored.spec.describe()}: use the same."
         )
-    agent.encoder.load_state_dict(weights)
+    agent.policy.seeing.load_state_dict(weights)
 
 
 def _copy_policy(run: str, agent: Agent) -> None:
@@ -51,6 +64,7 @@ def _copy_policy(run: str, agent: Agent) -> None:
             f"{run} acts between {then.low} and {then.high}, and this run between {now.low} and {now.high}, or its"
             " actions are of another kind. To start from its encoder alone, use --encoder-from."
         )
+    _refuse_another_order(run, then, now)
     if not _fits(stored.weights, agent.policy):
         raise InputError(
             f"The policy of {run} has another shape. It was trained with {_flags(stored, SHAPE_THE_POLICY)},"
@@ -99,5 +113,5 @@ def inherit(config: Config, agent: Agent) -> RewardScale | None:
     else:
         return None
     agent.networks.catch_up()
-    agent.refresh_acting()
+    agent.acting.refresh()
     return scale

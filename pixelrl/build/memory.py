@@ -1,17 +1,18 @@
 """Whether a replay and an update fit, checked before the run and not hours into it."""
 
 import math
-from collections.abc import Callable
 from pathlib import Path
 
 import psutil
 
 from pixelrl.errors import InputError
 from pixelrl.settings.config import Config
+from pixelrl.settings.options import OffPolicySettings
 from pixelrl.spec import EnvSpec
 
 PROCESS_BYTES = 10**9
 BYTES_BESIDE_FRAME = 200
+FLOAT_BYTES = 4
 
 
 def memory_limit(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
@@ -28,9 +29,9 @@ def memory_limit(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path
 
 def ring_slots(config: Config) -> int:
     """The ring's size. For a rollout it allows two slots a step, which episodes of one step need."""
-    options = config.options
-    kept = 2 * options["rollout_steps"] if "rollout_steps" in options else options["replay_capacity"]
-    return int(kept) + config.envs * (config.frame_stack + 1) - 1
+    feed = config.feed
+    kept = feed.replay_capacity if isinstance(feed, OffPolicySettings) else 2 * feed.rollout_steps
+    return kept + config.envs * (max(config.frame_stack, config.last_actions) + 1) - 1
 
 
 def filled_slots(config: Config) -> int:
@@ -54,18 +55,24 @@ def refuse_oversized_replay(config: Config, spec: EnvSpec | None = None, limit: 
     need, room = replay_bytes(config, spec), max((limit or memory_limit()) - PROCESS_BYTES, 0)
     if need > room:
         fits = int(0.9 * room / slot_bytes(config, spec))
-        advice = f"--rollout-steps {fits // 2}" if "rollout_steps" in config.options else f"--replay-capacity {fits}"
+        advice = f"--replay-capacity {fits}" if config.feed.replays else f"--rollout-steps {fits // 2}"
         raise InputError(
             f"The replay would take {need / 1e9:.1f} GB, and there is room for {room / 1e9:.1f} GB."
             f" This would fit: {advice}. So would a smaller --image-size or --frames."
         )
 
 
-def refuse_oversized_batch(size: int, need: Callable[[int], float], room: int) -> None:
-    if need(size) > room:
-        # `need` counts what an update keeps for its backward pass. Its temporary values take about as much again.
-        fits = next((2**power for power in range(size.bit_length(), 0, -1) if 2 * need(2**power) < room), 1)
+def batch_size(config: Config) -> int:
+    feed = config.feed
+    return config.batch_size if isinstance(feed, OffPolicySettings) else min(config.batch_size, feed.rollout_steps)
+
+
+def refuse_oversized_batch(config: Config, spec: EnvSpec) -> None:
+    """It counts a batch's stacks and a copy of them in floats. The rehearsal's updates try the rest."""
+    each = 2 * config.views * config.frame_stack * sum(part.nbytes for part in spec.parts) * (1 + FLOAT_BYTES)
+    need, room = batch_size(config) * each, max(memory_limit() - PROCESS_BYTES - replay_bytes(config, spec), 0)
+    if need > room:
         raise InputError(
-            f"An update of --batch-size {size} would take at least {need(size) / 1e9:.1f} GB, and there is room for"
-            f" {room / 1e9:.1f} GB. This would fit: --batch-size {fits}."
+            f"An update of --batch-size {config.batch_size} would take at least {need / 1e9:.1f} GB, and there is room"
+            f" for {room / 1e9:.1f} GB. Lower it to well below {room // each}."
         )

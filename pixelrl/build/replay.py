@@ -19,7 +19,14 @@ from pixelrl.spec import EnvSpec
 from pixelrl.support.streams import Streams
 
 
-def make_ring(spec: EnvSpec, slots: int, reserved: int = 0, lanes: int = 1, device: torch.device | str = "cpu") -> Ring:
+def make_ring(
+    spec: EnvSpec,
+    slots: int,
+    reserved: int = 0,
+    lanes: int = 1,
+    device: torch.device | str = "cpu",
+    last_actions: int = 0,
+) -> Ring:
     return Ring(
         spec.for_each(lambda part: part.shape),
         spec.action_size,
@@ -30,13 +37,15 @@ def make_ring(spec: EnvSpec, slots: int, reserved: int = 0, lanes: int = 1, devi
         reward_size=max(len(spec.member_sizes), 1),
         state_size=spec.state_size,
         device=device,
+        last_actions=last_actions,
+        discrete=spec.actions != "continuous",
     )
 
 
 def make_viewer(config: Config, agent: Agent, ring: Ring, streams: Streams) -> Viewer:
     weak, compute = augmentation_of_parts(config.aug, agent.spec), agent.compute
     viewer = Viewer(config.views, weak, streams["augmentation"], compute.device, kernels=compute.kernels)
-    if agent.off_policy:
+    if agent.replays:
         viewer.next_obs = agent.settings.next_obs_aug
     if config.strong_view != "none":
         viewer.strong = (augmentation_of_parts(config.strong_view, agent.spec), streams["strong_augmentation"])
@@ -47,7 +56,7 @@ def make_viewer(config: Config, agent: Agent, ring: Ring, streams: Streams) -> V
 
 def make_feed(config: Config, agent: Agent, ring: Ring, streams: Streams) -> Feed:
     settings, needs, viewer = agent.settings, agent.all_needs, make_viewer(config, agent, ring, streams)
-    if not agent.off_policy:
+    if not agent.replays:
         return RolloutFeed(ring, Sampler(viewer, 1, np.array([config.discount])), settings.rollout_steps)
     discounts = [config.discount]
     if isinstance(settings, Horizons):

@@ -10,9 +10,10 @@ from pixelrl.agents.agent import Agent
 from pixelrl.backend.compute import Compute
 from pixelrl.backend.process import torch_threads
 from pixelrl.build.agent import input_size, pytorch_threads
+from pixelrl.build.device_trial import proven_or_the_cpu
 from pixelrl.build.inheriting import inherit
-from pixelrl.build.memory import filled_slots, refuse_oversized_replay, replay_bytes, ring_slots
-from pixelrl.build.rehearsal import check_batch, make_rehearsed_agent
+from pixelrl.build.memory import filled_slots, refuse_oversized_batch, refuse_oversized_replay, replay_bytes, ring_slots
+from pixelrl.build.rehearsal import make_rehearsed_agent
 from pixelrl.build.replay import make_feed, make_ring
 from pixelrl.envs.base import BaseEnv
 from pixelrl.envs.beat import Beat
@@ -58,7 +59,14 @@ def make_learner(config: Config, agent: Agent, setup: EnvSetup, waits: bool) -> 
     on_device = device.type == "cuda" and need < REPLAY_SHARE_OF_GPU * torch.cuda.mem_get_info(device)[0]
     if not on_device:
         refuse_oversized_replay(config, agent.spec)
-    ring = make_ring(agent.spec, ring_slots(config), filled_slots(config), config.envs, device if on_device else "cpu")
+    ring = make_ring(
+        agent.spec,
+        ring_slots(config),
+        filled_slots(config),
+        config.envs,
+        device if on_device else "cpu",
+        config.last_actions,
+    )
     feed = make_feed(config, agent, ring, agent.streams)
     if isinstance(feed, ReplayFeed) and (priorities := feed.drawer.priorities):
         for name in ("weights", "largest", "weighted_until"):
@@ -68,7 +76,9 @@ def make_learner(config: Config, agent: Agent, setup: EnvSetup, waits: bool) -> 
     if isinstance(feed, ReplayFeed) and agent.settings.demonstrations:
         from pixelrl.build.demonstrations import add_demonstrations  # which needs the `data` extra
 
-        add_demonstrations(feed, writer, agent, setup)
+        add_demonstrations(feed, writer, agent, setup, config.assume_success)
+        assert feed.demonstrations
+        feed.demonstrations.ring.last_actions = config.last_actions
     return Learner(agent, writer, feed, derive_seed(config.seed, "torch"), config.envs, waits)
 
 
@@ -78,17 +88,18 @@ def make_trainer(
     """Whatever is wrong with the input shows here, before anything is written."""
     spec, size = envs[0].spec, input_size(config)
     cleanup.enter_context(torch.random.fork_rng(devices=[] if compute.cuda_index is None else [compute.cuda_index]))
+    if compute.device.type == "cpu":
+        refuse_oversized_batch(config, spec)
     with torch_threads(compute.threads):
-        check_batch(config, spec, size, compute.device)
+        if config.device == "auto" and compute.device.type != "cpu":
+            compute = proven_or_the_cpu(config, spec, size, compute)
         agent = make_rehearsed_agent(config, spec, size, compute, Streams(config.seed))
     cleanup.enter_context(torch_threads(pytorch_threads(agent)))
     inherited_scale = None if resuming else inherit(config, agent)
-    if config.real_time and not agent.can_lag:
-        raise InputError(
-            f"{config.agent} cannot act while it learns. Leave out --real-time, or choose another --agent."
-        )
+    if config.real_time and (reason := agent.acting.cannot_lag):
+        raise InputError(f"{config.agent} cannot act while it learns, as --real-time needs: {reason}.")
 
-    sets_its_own_pace = envs[0].is_only_one and agent.can_lag
+    sets_its_own_pace = envs[0].is_only_one and not agent.acting.cannot_lag
     learner = cleanup.enter_context(closing(make_learner(config, agent, envs[0].setup, waits=not sets_its_own_pace)))
     if inherited_scale:
         vars(learner.writer.reward_scale).update(vars(inherited_scale))
@@ -118,7 +129,7 @@ def run_with_watchers(
     with saver.guarding(trainer), progress_bar() as bar:
         shown = ProgressBar(bar, bar.add_task(config.task, total=config.frames, completed=trainer.frames))
         # Each is told in this order, so a checkpoint holds all that was logged at its frame.
-        trainer.run(config.frames, logs, [TrainingLog(), shown, evaluator, saver, *own_callbacks])
+        trainer.run(config.frames, logs, [TrainingLog(), shown, evaluator, saver], own_callbacks)
 
 
 def make_unwatched_trainer(

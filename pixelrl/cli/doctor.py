@@ -9,8 +9,8 @@ from pixelrl.backend.compute import choose_compute
 from pixelrl.backend.devices import describe
 from pixelrl.backend.process import torch_threads, usable_cores
 from pixelrl.build.agent import input_size
-from pixelrl.build.memory import memory_limit
-from pixelrl.build.rehearsal import batch_size, made_up_batch, make_rehearsed_agent
+from pixelrl.build.memory import batch_size, memory_limit
+from pixelrl.build.rehearsal import made_up_batch, make_rehearsed_agent
 from pixelrl.envs.first_look import check_frames
 from pixelrl.envs.make import make_env
 from pixelrl.errors import TrainingError

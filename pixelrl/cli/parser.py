@@ -70,7 +70,7 @@ def make_parsers() -> tuple[Parser, dict[str, Parser]]:
     bench.add_argument("--out", type=path, default=Path("bench.json"), metavar="FILE.json")
 
     doctor = command("doctor", commands.doctor)
-    doctor.add_settings([*WHAT_IS_SEEN, "vectors", "agent", "device"])
+    doctor.add_settings([*WHAT_IS_SEEN, "vectors", "agent", "device", "real_time"])
     doctor.add_argument("--out", type=path, default=Path("doctor.png"), metavar="FILE.png", help="The test frame.")
 
     command("list", commands.list_names).add_argument("what", nargs="?", choices=LISTS)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor, nn
 
+from pixelrl.migrate.environments import migrated_position
 from pixelrl.migrate.settings import migrated
 
 if TYPE_CHECKING:
@@ -61,6 +62,10 @@ def manifest(stored: dict[str, Any], version: int) -> dict[str, Any]:
         loop = _with_lanes(loop)
     if version <= 2:
         loop = _by_job(loop, settings)
+    if version <= 3:  # nothing could be frozen, or be given another rate, along the way
+        loop = loop | {"learner": loop["learner"] | {"controls": {"frozen": {}, "rates": {}}}}
+        positions = list(map(migrated_position, loop["collector"]["positions"]))
+        loop = loop | {"collector": loop["collector"] | {"positions": positions}}
     return stored | {"settings": settings, "loop": loop}
 
 
@@ -93,17 +98,10 @@ def _by_name(stored: dict[str, Tensor], agent: "Agent") -> dict[str, Tensor]:
             named[f"{name}.{key}"] = named[f"{name}.{first_names[id(parameter)]}"]
         buffers = [key for key, _ in part.named_buffers() if key in part.state_dict()]
         named |= {f"{name}.{key}": stored[f"{name}.buffer{index}"] for index, key in enumerate(buffers)}
-        if name in agent.networks.optimisers:
+        if f"{name}.steps" in stored:
             named[f"{name}.adam.steps"] = stored[f"{name}.steps"]
     return named
 
 
 def agent_tensors(stored: dict[str, Tensor], version: int, agent: "Agent") -> dict[str, Tensor]:
-    if version <= 1:
-        stored = _by_name(stored, agent)
-    if version <= 2:  # acting had no lagging copy of the policy, which now starts as the policy itself
-        names = {tensor.data_ptr(): name for name, tensor in agent.networks.tensors().items() if name in stored}
-        for key, tensor in agent.policy.state_dict().items():
-            if tensor.data_ptr() in names:
-                stored[f"acting.{key}"] = stored[names[tensor.data_ptr()]]
-    return stored
+    return _by_name(stored, agent) if version <= 1 else stored

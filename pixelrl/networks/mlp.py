@@ -41,6 +41,8 @@ class Layout:
     orthogonal: bool
     vectors: int = 0
     """How many of the features, at the end, are not from images."""
+    remembered: int = 0
+    """How many of those, at the very end, are the last actions."""
 
     @property
     def image_features(self) -> int:

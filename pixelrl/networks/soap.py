@@ -4,7 +4,7 @@ Neighbouring pixels, and features, change together. Adam scales each weight's st
 take up all of a step, and a faint one such as a small target is learnt late. Along these axes each gets its share.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -89,25 +89,28 @@ class Side:
 class Soap(Adam):
     def __init__(self, module: nn.Module, rate: Tensor, dtype: torch.dtype = torch.float32) -> None:
         """`dtype` is that of the rotations' factors."""
-        super().__init__(module, rate)
         self.dtype = dtype
         self.sides: dict[str, list[Side | None]] = {}
-        for name, mean in self.means.items():
-            if mean.dim() > 1 and min((means := as_matrices(mean)).shape[1:]) > 1:  # an ensemble's bias is one row
-                variances = as_matrices(self.variances[name])
-                both = ((means, variances), (means.mT, variances.mT))
-                self.sides[name] = [Side(*each) if each[0].shape[1] <= LONGEST_SIDE else None for each in both]
-        self.sides = {name: sides for name, sides in self.sides.items() if any(sides)}
+        super().__init__(module, rate)
 
-    def move(self, tensors: Sequence[Sequence[Tensor]]) -> None:
-        named = dict(zip(self.means, zip(*tensors, strict=True), strict=True))
-        if plain := [each for name, each in named.items() if name not in self.sides]:
+    def begin_moments(self, name: str) -> None:
+        super().begin_moments(name)
+        mean = self.means[name]
+        if mean.dim() > 1 and min((means := as_matrices(mean)).shape[1:]) > 1:  # an ensemble's bias is one row
+            variances = as_matrices(self.variances[name])
+            both = ((means, variances), (means.mT, variances.mT))
+            if any(sides := [Side(*each) if each[0].shape[1] <= LONGEST_SIDE else None for each in both]):
+                self.sides[name] = sides
+
+    def move(self, moving: Mapping[str, Sequence[Tensor]]) -> None:
+        if plain := [each for name, each in moving.items() if name not in self.sides]:
             adam(list(zip(*plain, strict=True)), self.steps, self.rate, *BETAS, EPSILON)
         else:
             self.steps.add_(1)
         matrices = [
-            Rotated._make([*map(as_matrices, named[name]), *(side and side.axes for side in sides)])
-            for name, sides in self.sides.items()
+            Rotated._make([*map(as_matrices, each), *(side and side.axes for side in self.sides[name])])
+            for name, each in moving.items()
+            if name in self.sides
         ]
         if matrices:
             with products_in(self.dtype, self.rate.device):

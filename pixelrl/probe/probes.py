@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 import torch
@@ -23,11 +22,11 @@ from pixelrl.envs.gym.simulator import GymSimulator
 from pixelrl.envs.make import make_env
 from pixelrl.errors import InputError
 from pixelrl.imaging.resizing import fit
-from pixelrl.networks.policy import PolicyNetwork
 from pixelrl.probe.regression import in_batches, make_reader, regress
 from pixelrl.probe.samples import FEWEST_SAMPLES, play
 from pixelrl.runs.policy import open_policy
 from pixelrl.settings.config import Config
+from pixelrl.settings.environment import EnvSetup
 
 Shares = dict[str, Array]
 """For each named part of the state, the share of variance explained of each of its numbers."""
@@ -53,13 +52,18 @@ def check_samples(count: int, bytes_each: int) -> None:
 
 
 @contextmanager
-def opened(config: Config, seed: int) -> Iterator[Env]:
+def opened(config: Config, setup: EnvSetup, seed: int) -> Iterator[Env]:
     """The environment of a task that can be probed. Meanwhile torch is seeded, and has the C++ operations."""
     if config.parsed_task.kind == "function":
         raise InputError("This run's environment is a Python function or object. Only a registered task can be probed.")
+    if config.real_time:
+        raise InputError(
+            f"This run drives {config.task} by the clock, and the probe would send it thousands of random actions."
+            " Probe a run on a simulator."
+        )
     if config.obs == "state":
         raise InputError("This run learnt from the state, and has no encoder to probe. Name a run from pixels.")
-    with closing(make_env(config.environment, "evaluation")) as env:
+    with closing(make_env(setup, "evaluation")) as env:
         if not len(env.simulator.state()):
             raise InputError(
                 f"{config.task} observes only images, so there is no state to compare them with."
@@ -74,7 +78,7 @@ def opened(config: Config, seed: int) -> Iterator[Env]:
 def probe_frames(config: Config, count: int, updates: int) -> Shares:
     """A new encoder is taught the state itself, from random play, under the config's augmentation."""
     rng, size = np.random.default_rng(config.seed), input_size(config)
-    with opened(config, config.seed) as env:
+    with opened(config, config.environment, config.seed) as env:
         check_samples(count, sum(part.nbytes for part in env.spec.parts))
         augment, encoder = augmentation_of_parts(config.aug, env.spec), make_encoder(config, env.spec, size)
         features = encoder(fit(batch_of_one(env.spec.blank()), size)).shape[1]
@@ -92,20 +96,23 @@ def probe_run(
     run: Path, task: str | None, seed: int, count: int, updates: int, allow_imports: bool
 ) -> dict[str, Shares]:
     """The run's encoder stays as it is, and only a reader is taught. There is a result for each way of playing."""
-    stored, network = open_policy(run, allow_imports, "task")
-    policy = cast(PolicyNetwork, network)
+    stored, policy = open_policy(run, allow_imports, "task")
+
+    def encoded(stacks: Tensor) -> Tensor:
+        return policy.seeing(fit(stacks, stored.input_size))
+
     config, rng, results = stored.config, np.random.default_rng(seed), {}
     if task not in (None, config.task):
         raise InputError(f"This run is of {config.task}, not {task}. Leave out --task.")
     # The environment keeps the run's seed, from which some tasks draw their dynamics.
-    with opened(config, seed) as env:
-        one = policy.features(batch_of_one(env.spec.blank()))
+    with opened(config, stored.environment, seed) as env:
+        one = encoded(batch_of_one(env.spec.blank()))
         check_samples(count, one.nbytes + sum(part.nbytes for part in env.spec.parts))
         features = torch.empty(count, one.shape[1])
         for name, player in (("own play", policy), ("random actions", None)):
             samples = play(env, player, count, rng)
             for rows in in_batches(np.arange(count)):
-                features[rows] = policy.features(samples.stacks(rows))
+                features[rows] = encoded(samples.stacks(rows))
             reader = make_reader(features.shape[1], config.trunk_size, samples.states.shape[1])
             results[name] = by_part(regress(reader, features.__getitem__, samples, updates, rng), env)
     return results

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from pixelrl.bundle import each
+from pixelrl.envs.base import EPISODE_SPACING
 from pixelrl.envs.env import Env
-from pixelrl.envs.episodes import EPISODE_SPACING, action_of
 from pixelrl.errors import TrainingError
 from pixelrl.imaging.reading import stack_of
+from pixelrl.networks.lanes import Lanes
+from pixelrl.networks.policy import Actor
 from pixelrl.spec import Observed
 
 EPISODE_STEPS = 50  # short, since a goal that is drawn at each reset can only be learnt from many episodes
@@ -35,7 +37,7 @@ class Samples:
         return each(lambda *parts: torch.from_numpy(np.stack(parts)), *(stack_of(self.frames[row]) for row in rows))
 
 
-def play(env: Env, policy: nn.Module | None, count: int, rng: np.random.Generator) -> Samples:
+def play(env: Env, policy: Actor | None, count: int, rng: np.random.Generator) -> Samples:
     """Without a policy every action is random, and with one some are."""
     hold_steps = max(HOLD_FRAMES // env.setup.action_repeat, 1)
     frames: list[deque[Observed]] = []
@@ -44,11 +46,14 @@ def play(env: Env, policy: nn.Module | None, count: int, rng: np.random.Generato
         if episode > count:
             raise TrainingError("The physics diverges in most episodes. Check the task with `pixelrl doctor`.")
         env.reset(episode * EPISODE_SPACING)
+        acting = Lanes(policy) if policy else None
         for number in range(min(EPISODE_STEPS, count - len(frames))):
             if number % hold_steps == 0:
                 action = random_action = env.spec.random_action(rng)
-            if policy is not None:
-                action = random_action if rng.random() < RANDOM_SHARE_OF_OWN_PLAY else action_of(policy, env)
+            if acting and rng.random() >= RANDOM_SHARE_OF_OWN_PLAY:
+                action = acting.act([env.obs])[0]
+            elif acting:
+                acting.took_unasked(action := random_action)
             step = env.step(action)
             if step.diverged:
                 break

@@ -70,7 +70,7 @@ class Drawer:
     def draw(self, count: int) -> Array:
         ring = self.ring
         # The very oldest steps have had the start of their stacks overwritten.
-        first = ring.oldest + ring.lanes * ring.frame_stack if ring.oldest else 0
+        first = ring.oldest + ring.lanes * max(ring.frame_stack, ring.last_actions) if ring.oldest else 0
         numbers, unfilled = np.zeros(count, np.int64), np.arange(count)
         for _ in range(REDRAWS if ring.written else 0):
             numbers[unfilled] = self._candidates(first, len(unfilled))

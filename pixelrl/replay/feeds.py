@@ -90,12 +90,12 @@ class RolloutFeed:
         obs, next_obs = (ring.stacks(ends).to(viewer.device) for ends in (numbers - ring.lanes, numbers))
         views = viewer.weak(ring, np.tile(numbers - ring.lanes, viewer.count))
         yield RolloutBatch(
-            obs=fit(obs, views.shape[-2]),
-            views=viewer.by_view(views),
+            obs=sampler.remembering(ring, fit(obs, views.shape[-2]), numbers - ring.lanes),
+            views=sampler.remembering(ring, viewer.by_view(views), numbers - ring.lanes, by_view=True),
             action=sampler.tensor(ring.action[numbers % ring.slots]),
             reward=sampler.tensor(reward[:, 0]),
             discount=sampler.tensor(discount[:, 0]),
-            next_obs=fit(next_obs, views.shape[-2]),
+            next_obs=sampler.remembering(ring, fit(next_obs, views.shape[-2]), numbers),
             continues=sampler.tensor(np.append(np.diff(numbers) == ring.lanes, 0.0)),
         )
 

@@ -40,11 +40,14 @@ class Ring:
         state_size: int = 0,
         device: torch.device | str = "cpu",
         reserved: int = 0,
+        last_actions: int = 0,
+        discrete: bool = False,
     ) -> None:
         """A short run can reserve fewer than `slots`. The ring then grows if it has to."""
         size = reserved or slots
         self.slots = slots
         self.frame_stack = frame_stack
+        self.last_actions, self.discrete = last_actions, discrete
         self.lanes = lanes
         self.device = device
         self.written = 0
@@ -117,6 +120,13 @@ class Ring:
     def stacks(self, numbers: Array) -> Any:
         slots = self.stack_slots(numbers)
         return each(lambda column: gathered(column, slots), self.frames)
+
+    def actions_before(self, numbers: Array) -> Array:
+        """The last actions of each of these observations, as the part `LAST_ACTIONS` holds them."""
+        back = np.arange(self.last_actions)[::-1]
+        real = back < self.age[numbers % self.slots][..., None]
+        actions = self.action[(numbers[..., None] - self.lanes * back) % self.slots % len(self.age)] + self.discrete
+        return np.where(real[..., None], actions, np.float32(0))
 
     def read(self, start: int, stop: int) -> dict[str, Tensor]:
         index = torch.arange(start, stop) % self.slots

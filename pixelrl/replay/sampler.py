@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from pixelrl.backend.transfer import to_device
+from pixelrl.bundle import with_last_actions
 from pixelrl.core import Array, Batch, Future, Needs
 from pixelrl.replay.reward_scale import RewardScale
 from pixelrl.replay.ring import Ring
@@ -34,6 +36,13 @@ class Sampler:
         reward, reached = (self._rewards(ring, steps, real) * powers[:-1]).sum(1), steps[:, -1]
         return reward, powers[real.sum(1)] * ~ring.terminated[reached % ring.slots, None], reached
 
+    def remembering(self, ring: Ring, stacks: Any, numbers: Array, by_view: bool = False) -> Any:
+        """The stacks of these observations, or their stacks `by_view`, with their last actions if the ring has any."""
+        if stacks is None or not ring.last_actions:
+            return stacks
+        actions = self.tensor(ring.actions_before(numbers))
+        return with_last_actions(stacks, actions.expand(len(stacks), *actions.shape) if by_view else actions)
+
     def batches(self, ring: Ring, numbers: Array) -> Iterator[Batch]:
         """One for each row of `numbers`. Its images are gathered only when it is asked for."""
         shape, steps = numbers.shape, numbers.ravel()
@@ -55,7 +64,11 @@ class Sampler:
             views = self.viewer.views(ring, now, then, later, self.needs.one_draw)
             action, total, share, last = next(usual)
             state, next_state = next(states) if ring.state.size else (None, None)
-            future = None if views.future is None else Future(views.future, *next(futures))
-            yield Batch(
-                views.obs, action, total, share, views.next_obs, views.strong_obs, state, next_state, future, last
+            future = None
+            if views.future is not None:
+                future = Future(self.remembering(ring, views.future, later), *next(futures))
+            obs, next_obs, strong_obs = (
+                self.remembering(ring, stacks, ends, by_view=True)
+                for stacks, ends in ((views.obs, now), (views.next_obs, then), (views.strong_obs, now))
             )
+            yield Batch(obs, action, total, share, next_obs, strong_obs, state, next_state, future, last)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from pixelrl.bundle import packed
 from pixelrl.errors import TrainingError
+from pixelrl.networks.policy import Actor
 from pixelrl.runs.policy import open_policy
 from pixelrl.spec import EnvSpec, PartSpec
 from pixelrl.support.files import write_atomically
@@ -22,7 +23,7 @@ TRIALS = 8
 class InEnvUnits(nn.Module):
     """A policy, followed by `EnvSpec.to_env_units` in PyTorch."""
 
-    def __init__(self, network: nn.Module, spec: EnvSpec) -> None:
+    def __init__(self, network: Actor, spec: EnvSpec) -> None:
         super().__init__()
         self.network, self.names = network, [part.name for part in spec.parts]
         self.continuous, self.views = spec.actions == "continuous", spec.private_views
@@ -32,12 +33,17 @@ class InEnvUnits(nn.Module):
         self.rounded = nn.Buffer(torch.tensor(spec.whole_numbers, dtype=torch.bool))
         self.bounds = nn.Buffer(torch.tensor([spec.low, spec.high], dtype=torch.float32))
 
-    def forward(self, inputs: list[Tensor]) -> Tensor:
+    def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
+        """If the policy has a state, that is the last input and the last output."""
+        inputs, state = (inputs[:-1], inputs[-1]) if self.network.state_size else (inputs, None)
         if self.views:
             inputs = [*inputs[0].unflatten(1, (-1, self.views)).unbind(2), *inputs[1:]]
-        action: Tensor = self.network(packed(dict(zip(self.names, inputs, strict=True))))
+        action, state = self.network(packed(dict(zip(self.names, inputs, strict=True))), state)
+        return (self.converted(action),) if state is None else (self.converted(action), state)
+
+    def converted(self, action: Tensor) -> Tensor:
         if not self.continuous:
-            return self.table[action[:, 0]]
+            return self.table[action[:, 0].long()]
         command = self.table[0] + self.table[1] * action.clamp(-1, 1)
         if not self.whole_numbers:
             return command
@@ -74,10 +80,19 @@ def preparation(part: PartSpec) -> str:
     return " ".join(steps)
 
 
+def about_the_state(actor: Actor) -> str:
+    text = "Give zeros at an episode's start, and after that the last next_state."
+    if end := actor.memory_size:
+        units = "its number from 1 among the choices" if actor.numbered_from else "scaled to -1 to 1"
+        text += f" If another action was carried out, write it into [{end - actor.action_size}:{end}], {units}."
+    return text
+
+
 def export(run: Path, out: Path, allow_imports: bool) -> float:
     """Write the model, once onnxruntime has agreed with torch. Returns their largest difference."""
     require_extra("onnx", "onnxscript", "onnxruntime")
     import onnxruntime
+    from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 
     stored, network = open_policy(run, allow_imports)
     model, inputs, rng = InEnvUnits(network, stored.spec).eval(), inputs_of(stored.spec), np.random.default_rng(0)
@@ -87,6 +102,9 @@ def export(run: Path, out: Path, allow_imports: bool) -> float:
         else rng.standard_normal((TRIALS, *shape), np.float32)
         for name, (part, shape) in inputs.items()
     }
+    if network.state_size:  # the state that one step leads to, since any other might mean nothing to the head
+        first = np.zeros((TRIALS, network.state_size), np.float32)
+        obs["state"] = model(list(map(torch.from_numpy, [*obs.values(), first])))[1].numpy()
     tensors = list(map(torch.from_numpy, obs.values()))
 
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -94,22 +112,28 @@ def export(run: Path, out: Path, allow_imports: bool) -> float:
         program = torch.onnx.export(
             model,
             ([tensor[:2] for tensor in tensors],),
-            input_names=list(inputs),
-            output_names=["action"],
-            dynamic_shapes=([{0: "batch"}] * len(inputs),),
+            input_names=list(obs),
+            output_names=["action", "next_state"] if network.state_size else ["action"],
+            dynamic_shapes=([{0: "batch"}] * len(obs),),
             verbose=False,
         )
     assert program is not None
+    ClearMetadataAndDocStringPass()(program.model)  # its stack traces hold this machine's paths
     proto = program.model_proto
     proto.metadata_props.add(key="action_repeat", value=str(stored.config.action_repeat))
+    if network.state_size:
+        proto.metadata_props.add(key="state", value=about_the_state(network))
     if stored.spec.images:
         for name, (part, _) in inputs.items():
             proto.metadata_props.add(key="resizing" if name == "obs" else name, value=preparation(part))
     data = proto.SerializeToString()
 
-    (actions,) = onnxruntime.InferenceSession(data, providers=["CPUExecutionProvider"]).run(None, obs)
-    error = np.abs(actions - model(tensors).numpy())
-    if not (error <= TOLERANCE * stored.spec.reach).all():
+    actions, *state = onnxruntime.InferenceSession(data, providers=["CPUExecutionProvider"]).run(None, obs)
+    expected, *expected_state = (each.numpy() for each in model(tensors))
+    error = np.abs(actions - expected)
+    if not (error <= TOLERANCE * stored.spec.reach).all() or not np.allclose(
+        state, expected_state, TOLERANCE, TOLERANCE
+    ):
         raise TrainingError(f"onnxruntime and torch differ by {error.max():.2g}, so nothing was written.")
     write_atomically(out, data)
     return float(error.max())

@@ -3,16 +3,20 @@
 import os
 from collections import deque
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
-from torch import nn
+import numpy as np
 
 from pixelrl.backend.compute import Compute
-from pixelrl.backend.transfer import CPU, batch_of_one
+from pixelrl.backend.transfer import CPU
 from pixelrl.build.agent import make_agent
+from pixelrl.bundle import leaves
 from pixelrl.core import Array
-from pixelrl.errors import InputError
+from pixelrl.errors import InputError, shorten
 from pixelrl.imaging.reading import axes_of, looked_up, read_part, stack_of, stored_shape, to_frame, upright
+from pixelrl.networks.lanes import Lanes
+from pixelrl.networks.policy import Actor
 from pixelrl.settings.own_code import CLASS_SETTINGS, refuse_imports
 from pixelrl.spec import EnvSpec, Observed, PartSpec
 from pixelrl.storage.policy_file import StoredPolicy, read_policy
@@ -20,7 +24,7 @@ from pixelrl.storage.run_folder import policy_path
 from pixelrl.support.streams import Streams
 
 
-def open_policy(run: str | os.PathLike[str], allow_imports: bool, *needs: str) -> tuple[StoredPolicy, nn.Module]:
+def open_policy(run: str | os.PathLike[str], allow_imports: bool, *needs: str) -> tuple[StoredPolicy, Actor]:
     """Unless imports are allowed, this refuses a user's module in the agent's classes or in the settings of `needs`."""
     path = policy_path(os.fspath(run))
     stored = read_policy(path)
@@ -49,14 +53,15 @@ def _read(value: Any, part: PartSpec) -> Array:
 class Policy:
     """Call `reset` at the start of an episode, then `act` once every `action_repeat` frames."""
 
-    def __init__(self, network: nn.Module, spec: EnvSpec, action_repeat: int) -> None:
+    def __init__(self, network: Actor, spec: EnvSpec, action_repeat: int) -> None:
         self.action_repeat = action_repeat
-        self._network = network
+        self._acting = Lanes(network)
         self._spec = spec
         self._stack: deque[Observed] = deque(maxlen=spec.frame_stack)
 
     def reset(self) -> None:
         self._stack.clear()
+        self._acting.begin_episode()
 
     def _frame(self, observation: Any) -> Observed:
         parts = self._spec.parts
@@ -72,16 +77,32 @@ class Policy:
         frame: Observed = self._spec.for_each(lambda part: _read(values[part.name], part))
         return frame
 
-    def act(self, pixels: Array | Sequence[Array] | Mapping[str, Any]) -> Array | int:
+    def _in_agent_units(self, action: Any) -> Array:
+        members = action if isinstance(action, tuple | list) else [action]
+        with suppress(TypeError, ValueError):
+            numbers = np.concatenate([np.ravel(member) for member in members], dtype=float)
+            if len(numbers) == len(self._spec.low) and np.isfinite(numbers).all():
+                return self._spec.to_agent_units(numbers)
+        raise InputError(
+            f"last_action is {shorten(action)}. Give {len(self._spec.low)} finite numbers, as act returns."
+        )
+
+    def act(self, pixels: Array | Sequence[Array] | Mapping[str, Any], last_action: Any = None) -> Array | int:
         """The action, in the environment's units, for the newest image: of any size, grey or RGB.
 
         With several cameras or with vectors it takes a dict of them, such as the environment's own observation.
         A team with private views takes an image for each member, and a policy trained from state the state.
+        If another action was carried out than the one that this last returned, give that as `last_action`.
+        A reading that is refused leaves the policy as it was.
         """
         frame = self._frame(pixels)
+        for part, values in zip(self._spec.parts, leaves(frame), strict=True):
+            if not part.is_image and not np.isfinite(values).all():
+                raise InputError(f"The observation's {part.name} holds NaN or infinity. Read it again.")
+        if last_action is not None:
+            self._acting.took_instead(self._in_agent_units(last_action))
         self._stack.extend([frame] * (1 if self._stack else self._spec.frame_stack))
-        stack = batch_of_one(stack_of(self._stack))
-        action = self._spec.to_env_units(self._network(stack)[0].numpy())
+        action = self._spec.to_env_units(self._acting.act([stack_of(self._stack)])[0])
         return int(action[0]) if self._spec.actions == "discrete" else action
 
 

@@ -57,15 +57,14 @@ def check_together(config: Config) -> None:
         if config.parsed_task.is_gymnasium and getattr(config, name) != "none":
             raise InputError(f"Visual shifts change a Control Suite scene. Leave out {flag(name)} for this task.")
     config.check_environment()
-    if config.envs == 1 and config.env_timeout != PLAIN["env_timeout"]:
-        raise InputError("--env-timeout is for worker processes. Add --envs 2, or leave it out.")
     if (config.obs == "state" or values["state_critic"]) and values["auxiliary"] not in ("prediction", "none"):
         raise InputError(
             f"--auxiliary {values['auxiliary']} needs a critic that sees pixels."
             " Leave out it, or --obs and --state-critic."
         )
-    if values["demonstration_episodes"] and not values["demonstrations"]:
-        raise InputError("--demonstration-episodes needs --demonstrations. Give their folder, or leave it out.")
+    for name in ("demonstration_episodes", "assume_success"):
+        if (values | vars(config))[name] and not values["demonstrations"]:
+            raise InputError(f"{flag(name)} needs --demonstrations. Give their folder, or leave it out.")
     if config.init_from and config.encoder_from:
         raise InputError("--init-from and --encoder-from each give the encoder. Keep one.")
     if "curl" in auxiliary_names(values["auxiliary"]) and config.views < 2:

@@ -67,6 +67,7 @@ class ScheduleSettings(Settings):
         50_000, "Frames between checkpoints, which also come every two minutes; 0 for only the last.", 0, BILLION
     )
     snapshot_every: Count = setting(0, "Frames between policies kept in snapshots/; 0 for none.", 0, BILLION)
+    assume_success: bool = setting(False, "Take each demonstration without rewards as a success, worth 1 at its end.")
 
 
 class EvaluationSettings(Settings):
@@ -81,7 +82,7 @@ class EvaluationSettings(Settings):
 
 class MachineSettings(Settings):
     env_timeout: float = setting(
-        120.0, "Seconds to wait for a worker's step, before the run saves and stops.", high=86_400, gt=0
+        120.0, "Seconds to wait for a step or a reset, before the run saves and stops.", high=86_400, gt=0
     )
     device: Device = setting("auto", "auto, cpu, cuda, cuda:N or mps. auto never takes mps.")
     threads: Count = setting(0, "CPU threads, at most; 0 for all that the process may use.", 0, 1024)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pixelrl.agents.agent import Agent
-from pixelrl.bundle import each, leaves, refilled
+from pixelrl.bundle import each, first, leaves, refilled
 from pixelrl.core import Array, Batch
 from pixelrl.imaging.resizing import fit
 from pixelrl.imaging.sheets import enlarge, labelled_sheet
@@ -59,7 +59,10 @@ def suffixes(spec: EnvSpec) -> list[str]:
 def maps_and_saliency(agent: Agent, stacks: Any) -> tuple[Any, Any]:
     """The encoder's maps, and the gradient of the agent's value, for each part of the observation."""
     pixels = each(lambda part: part.to(agent.compute.device).float().requires_grad_(), stacks)
-    gradients = torch.autograd.grad(agent.value(agent.policy.features(pixels)).sum(), leaves(pixels))
+    value = agent.value(agent.policy.features(pixels)).sum()
+    if not value.requires_grad:  # a choice among discrete actions has no gradient
+        value = 0 * first(pixels).sum()
+    gradients = torch.autograd.grad(value, leaves(pixels), materialize_grads=True)
     with torch.no_grad():
         return agent.encoder.maps(pixels), refilled([pixels], gradients)[0]
 

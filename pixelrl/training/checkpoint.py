@@ -98,7 +98,7 @@ class Checkpoints:
             entry = self._write(f"replay-{start:010}-{stop:010}.safetensors", ring.read(start, stop))
             chunks.append(entry | {"start": start, "stop": stop})
         # Weights that share memory or lie in another order are stored as plain tensors.
-        copies = {name: each.to("cpu", copy=True).contiguous() for name, each in self.agent.networks.tensors().items()}
+        copies = {name: each.to("cpu", copy=True).contiguous() for name, each in self.agent.tensors().items()}
         manifest = {
             "format_version": FORMAT_VERSION,
             "number": number,
@@ -126,7 +126,7 @@ class Checkpoints:
         for chunk in manifest["chunks"]:
             if chunk.get("lost"):
                 self.ring.forget(chunk["start"], chunk["stop"])
-        self.agent.networks.restore(migrate.agent_tensors(tensors, manifest["format_version"], self.agent))
+        self.agent.restore(migrate.agent_tensors(tensors, manifest["format_version"], self.agent))
         self.manifest = manifest
 
     def _load_chunk(self, chunk: dict[str, Any], salvaging: bool) -> None:

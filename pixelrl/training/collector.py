@@ -67,7 +67,8 @@ class Collector:
         waiting = [lane for lane, env in enumerate(self.envs) if env.requested is None]
         if at_random:
             for lane in waiting:
-                self.envs[lane].request(self.agent.spec.random_action(self.agent.streams["warmup"]))
+                self.envs[lane].request(action := self.agent.spec.random_action(self.agent.streams["warmup"]))
+                self.agent.acting.lanes.took_unasked(action, lane)
             return
         # The batch has a row for every environment, so that its shape never changes. A busy one's is a filler.
         observations = [self.envs[lane if lane in waiting else self.lane].obs for lane in range(len(self.envs))]
@@ -97,10 +98,12 @@ class Collector:
             progress.physics_errors += env.failed_resets
             episode.began = episode.began if episode.starts else self.clock.seconds
             episode.starts += 1
-            self.agent.begin_episode(lane)
+            self.agent.acting.begin_episode(lane)
         elif not step.diverged:
             progress.agent_steps += 1
             episode.total_reward += team_reward(step)
+        if step.intervention is not None:
+            self.agent.acting.lanes.took_instead(step.intervention, lane)
         if step.last:
             env.request(env.episode + 1)
         if ended := step.last and episode.starts >= self.episode_starts:

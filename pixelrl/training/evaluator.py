@@ -94,7 +94,8 @@ class Evaluator(Callback):
         viewer = replace(sampler.viewer, rng=rng, strong=sampler.viewer.strong and (sampler.viewer.strong[0], rng))
         steps = Drawer(ring, rng).draw(board_images.SAMPLES)
         batch = next(replace(sampler, viewer=viewer).batches(ring, steps[None]))
-        drawn = board_images.pictures(run.agent, ring.stacks(steps - ring.lanes), batch)
+        raw = sampler.remembering(ring, ring.stacks(steps - ring.lanes), steps - ring.lanes)
+        drawn = board_images.pictures(run.agent, raw, batch)
         for tag, picture in drawn.items():
             run.log_image(tag, picture)
         first = board_images.suffixes(run.agent.spec)[0]

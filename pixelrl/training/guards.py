@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from pixelrl.core import Metrics
+from pixelrl.errors import NotFiniteError
 
 # Slurm, through submitit, announces a pre-emption with SIGUSR2.
 DEFERRED = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR2") if hasattr(signal, name)]
@@ -23,10 +24,13 @@ class DeferredSignals:
     def __init__(self) -> None:
         self.pending: list[int] = []
         self.usual: dict[int, Any] = {}
+        self.ending: BaseException | None = None
+        """What a signal has raised. The run is then saved already, or the user would not wait for that."""
 
     def _hold(self, number: int, frame: FrameType | None) -> None:
         if number == signal.SIGINT and number in self.pending:
-            raise KeyboardInterrupt  # a second Ctrl-C does not wait
+            self.ending = KeyboardInterrupt()  # a second Ctrl-C does not wait
+            raise self.ending
         self.pending.append(number)
 
     def __enter__(self) -> Self:
@@ -42,8 +46,12 @@ class DeferredSignals:
     def deliver(self) -> None:
         """Raise the held signals again. Their usual handlers mostly end the process."""
         self.__exit__()
-        while self.pending:
-            signal.raise_signal(self.pending.pop(0))
+        try:
+            while self.pending:
+                signal.raise_signal(self.pending.pop(0))
+        except BaseException as error:
+            self.ending = error
+            raise
         self.__enter__()
 
 
@@ -69,7 +77,7 @@ class LossMeans:
         names, tensors = zip(*self.unread, strict=True)
         for name, value in zip(names, torch.stack(tensors).tolist(), strict=True):
             if not math.isfinite(value):
-                raise FloatingPointError(f"the {name.replace('_', ' ')}")
+                raise NotFiniteError(f"the {name.replace('_', ' ')}")
             self.sums[name], self.counts[name] = self.sums.get(name, 0) + value, self.counts.get(name, 0) + 1
         self.unread = []
 
@@ -88,4 +96,4 @@ class LossMeans:
 def check_weights(tensors: dict[str, Tensor]) -> None:
     for name, tensor in tensors.items():
         if not tensor.isfinite().all():
-            raise FloatingPointError(f"the weights of the {name.partition('.')[0].replace('_', ' ')}")
+            raise NotFiniteError(f"the weights of the {name.partition('.')[0].replace('_', ' ')}")

@@ -30,7 +30,8 @@ class Learner:
         compute = agent.compute
         # A GPU works beside the simulator as it is. Where PyTorch has all the threads, it cannot spare one for a while.
         has_a_core = compute.threads > torch.get_num_threads() and compute.device.type == "cpu"
-        self.thread = ThreadPoolExecutor(1, "learner") if agent.can_lag and (has_a_core or not waits) else None
+        overlaps = not agent.acting.cannot_lag and (has_a_core or not waits)
+        self.thread = ThreadPoolExecutor(1, "learner") if overlaps else None
         self.simulating_cores = min(simulating_cores, compute.threads - 1)
         self.burst: Future[None] | None = None
         self.unwritten: list[tuple[Array | None, Step]] = []
@@ -66,7 +67,7 @@ class Learner:
         self.owed = max(self.owed - count, 0)
         if self.losses.updates >= UPDATES_IN_A_POINT:
             self.point = self.losses.take()
-        self.agent.refresh_acting()
+        self.agent.acting.refresh()
         self.seed_pytorch(frames)
         if self.thread:
             self.updates_begun = self.agent.updates + count
@@ -88,8 +89,8 @@ class Learner:
             for batch in feed.batches(count):
                 before = agent.updates
                 self.losses.add(agent.update(batch, frames), agent.updates - before)
-                if agent.errors is not None and isinstance(feed, ReplayFeed):
-                    feed.reprioritise(agent.errors)
+                if agent.updater.errors is not None and isinstance(feed, ReplayFeed):
+                    feed.reprioritise(agent.updater.errors)
         except Exception:
             self.failed = True
             raise
@@ -121,6 +122,7 @@ class Learner:
         return {
             "updates": self.agent.updates,
             "owed": self.owed,
+            "controls": self.agent.networks.controls(),
             "losses": self.losses.state(),
             "reward_scale": vars(self.writer.reward_scale),
         }
@@ -128,3 +130,4 @@ class Learner:
     def restore(self, state: dict[str, Any]) -> None:
         self.agent.updates, self.owed, self.losses = state["updates"], state["owed"], LossMeans(**state["losses"])
         vars(self.writer.reward_scale).update(state["reward_scale"])
+        self.agent.networks.restore_controls(state["controls"])

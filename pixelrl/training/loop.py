@@ -23,13 +23,17 @@ class Trainer:
     warms_up_at_random: bool
     progress: Progress = field(default_factory=Progress)
     callbacks: Sequence[Callback] = ()
+    own_callbacks: Sequence[Callback] = ()
+    """A user's, which are told after the others."""
     episode: Episode = field(default_factory=Episode)
     """The training episode that ended last."""
     between_episodes: bool = False
     stopping: bool = False
+    callbacks_error: BaseException | None = None
+    """What one of a user's has raised."""
 
-    def run(self, budget: int, logs: Logs, callbacks: Sequence[Callback]) -> None:
-        self.logs, self.callbacks = logs, callbacks
+    def run(self, budget: int, logs: Logs, callbacks: Sequence[Callback], own_callbacks: Sequence[Callback]) -> None:
+        self.logs, self.callbacks, self.own_callbacks = logs, callbacks, own_callbacks
         self.tell("on_start")
         while self.progress.frames < budget and not self.stopping:
             self.step()
@@ -42,7 +46,7 @@ class Trainer:
     def step(self) -> None:
         progress, learner = self.progress, self.learner
         warming_up = progress.frames < self.warmup_frames and not learner.updates
-        if not learner.agent.can_lag:  # a user's `explore` may draw from PyTorch
+        if learner.agent.acting.cannot_lag:  # a user's `explore` may draw from PyTorch
             learner.seed_pytorch(progress.frames)
         action, step, ended = self.collector.take_turn(progress, warming_up and self.warms_up_at_random)
         if not step.diverged:
@@ -63,7 +67,7 @@ class Trainer:
         learner = self.learner
         self._make_up_for_skipped_updates()
         # A run that is too short to reach its first burst still learns from what it has.
-        if not learner.updates and learner.agent.off_policy and self.frames > self.warmup_frames and not self.stopping:
+        if not learner.updates and learner.agent.replays and self.frames > self.warmup_frames and not self.stopping:
             learner.begin_burst(1, self.frames)
         learner.wait()
 
@@ -71,6 +75,14 @@ class Trainer:
         for callback in self.callbacks:
             if getattr(callback, hook)(self, *arguments):
                 self.stopping = True
+        recordings = self.learner.agent.updater.recordings
+        for callback in self.own_callbacks:
+            try:
+                if recordings.between_calls(getattr(callback, hook), self, *arguments, often=hook == "on_step"):
+                    self.stopping = True
+            except BaseException as error:
+                self.callbacks_error = error
+                raise
 
     # What a user's callback may use. docs/extending.md explains each.
 

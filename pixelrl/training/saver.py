@@ -4,9 +4,11 @@ import errno
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
-from pixelrl.errors import EnvironmentFailedError, InputError, TrainingError
+from pixelrl.envs.watchdog import WATCHDOG, Rescue
+from pixelrl.errors import EnvironmentFailedError, InputError, NotFiniteError, TrainingError
 from pixelrl.settings.config import SCORING, Config
 from pixelrl.settings.resolve import as_stored
 from pixelrl.storage.policy_file import save_policy
@@ -66,6 +68,7 @@ class Saver(Callback):
             "log_sizes": run.logs.sync(),
         }
         check_weights(run.agent.networks.tensors())
+        self._keep_a_snapshot_if_due(run)  # a resume would count it as kept
         self.checkpoints.save(state)
         self.saved_at, self.save_by = run.frames, time.monotonic() + SECONDS_BETWEEN_SAVES
         self._save_policy(run, "policy.safetensors")
@@ -73,6 +76,11 @@ class Saver(Callback):
     def _save_policy(self, run: Trainer, name: str) -> None:
         evaluated = run.progress.evaluated_at == run.frames
         save_policy(self.folder / name, run.agent.policy, self.config, run.agent.spec, run.frames, evaluated)
+
+    def _keep_a_snapshot_if_due(self, run: Trainer) -> None:
+        if run.progress.passed(self.config.snapshot_every, self.snapshot_at):
+            self._save_policy(run, f"snapshots/{run.frames:09}.safetensors")
+            self.snapshot_at = run.frames
 
     def obey_signals(self, run: Trainer) -> None:
         if self.signals.pending:
@@ -88,10 +96,8 @@ class Saver(Callback):
         return run.progress.passed(self.config.checkpoint_every, self.saved_at) or time.monotonic() > self.save_by
 
     def on_step(self, run: Trainer) -> None:
-        may_pause = run.learner.waits or run.between_episodes
-        if may_pause and run.progress.passed(self.config.snapshot_every, self.snapshot_at):
-            self._save_policy(run, f"snapshots/{run.frames:09}.safetensors")
-            self.snapshot_at = run.frames
+        if run.learner.waits or run.between_episodes:
+            self._keep_a_snapshot_if_due(run)
         self.obey_signals(run)
         if self._is_due(run):
             self.save(run)
@@ -99,25 +105,32 @@ class Saver(Callback):
     def on_end(self, run: Trainer) -> None:
         self.save(run)
 
+    def _can_save_after(self, error: BaseException, run: Trainer) -> bool:
+        if run.learner.failed or error is self.signals.ending:
+            return False
+        # If our own writing has failed, a log may end in half a row.
+        return error is run.callbacks_error or getattr(error, "errno", None) not in DISK_FAULTS
+
     @contextmanager
     def guarding(self, run: Trainer) -> Iterator[None]:
         """Whatever stops the run inside this, what can be saved is saved, and the message says what is."""
         try:
-            with self.signals:
+            with self.signals, WATCHDOG.rescuing(Rescue(lambda: bool(self.signals.pending), partial(self.save, run))):
                 try:
                     yield
-                except FloatingPointError:
+                except NotFiniteError:
                     run.learner.state()  # an earlier update may be the cause, and this names it
                     check_weights(run.agent.networks.tensors())
                     raise
-                except Exception as error:
-                    if not run.learner.failed and getattr(error, "errno", None) not in DISK_FAULTS:
+                except BaseException as error:
+                    if self._can_save_after(error, run):
+                        self.obey_signals(run)
                         self.save(run)
                     raise
         except EnvironmentFailedError as error:
             advice = f"The run is saved at {run.frames:,} frames. To go on, add --resume."
             raise EnvironmentFailedError(f"{error} {advice}") from error
-        except FloatingPointError as error:
+        except NotFiniteError as error:
             kept = f"The checkpoint at {self.saved_at:,} frames is intact" if self.saved_at else "Nothing was saved"
             raise TrainingError(
                 f"Stopped by {run.frames:,} frames: {error} went NaN or infinite first. {kept}. Try a lower --lr."

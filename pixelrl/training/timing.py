@@ -25,7 +25,7 @@ def frames_per_second(cycle: Callable[[], int], seconds: float, finish: Callable
 
 def train_cycle(trainer: Trainer) -> int:
     """Step until the actor's next turn to update, so that a stretch holds whole cycles. Nothing is written."""
-    frames, target = trainer.frames, trainer.updates + trainer.learner.agent.actor_every
+    frames, target = trainer.frames, trainer.updates + trainer.learner.agent.updater.actor_every
     while trainer.updates < target:
         trainer.step()
     return trainer.frames - frames

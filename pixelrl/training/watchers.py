@@ -37,7 +37,7 @@ class TrainingLog(Callback):
         run.logs.scalars(scalars, run.frames)
 
     def on_evaluation(self, run: Trainer, score: float) -> None:
-        for name, image in run.agent.images.items():
+        for name, image in run.agent.updater.images.items():
             run.log_image(f"update/{name}", image)
         if means := run.learner.losses.take():
             self._log_losses(run, means)

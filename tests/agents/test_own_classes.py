@@ -17,7 +17,7 @@ SHORT = for_agent("tqc", **QUICK) | {"frames": 140, "eval_episodes": 1}
 MINE = """
 import torch
 from torch import nn
-from pixelrl.extend import TQC, Auxiliary, Needs, setting
+from pixelrl.extend import TQC, Auxiliary, Needs, recordable, setting
 
 class Optimist(TQC):
     class Settings(TQC.Settings):
@@ -72,6 +72,7 @@ class Clash(Auxiliary):
     class Settings(Auxiliary.Settings):
         lr: float = 0.5
 
+@recordable
 class Recurrent(Auxiliary):
     def build(self):
         self.layers = self.networks.trained("layers", self.make())
@@ -137,19 +138,19 @@ def test_unusual_layers_learn_what_their_python_says(loss, monkeypatch):
 def test_a_recording_that_differs_from_its_python_is_not_used(monkeypatch, capsys):
     monkeypatch.setitem(arithmetic.OPERATORS, "add", "-")
     pixelrl.train(**SHORT, auxiliary="own_auxiliary:Inverse+prediction")
-    assert "a recording of it gives other weights" in capsys.readouterr().err
+    assert "no longer does what was recorded" in capsys.readouterr().err
 
 
 def test_a_plain_number_that_a_schedule_changes_late_takes_effect(capsys):
     early, late = (pixelrl.train(**SHORT | {"agent": "my_ideas:Scheduled", "frames": end}).out for end in (140, 200))
-    assert "caution has changed" in capsys.readouterr().err
+    assert "Scheduled.follow_schedules is not declared @recordable" in capsys.readouterr().err
     assert same_weights(early, pixelrl.train(**SHORT).out)
     assert not same_weights(late, pixelrl.train(**SHORT | {"frames": 200}).out)
 
 
 def test_the_example_that_looks_ahead_is_recorded_and_logs_its_own_scalar_and_image(capsys):
     result = pixelrl.train(**for_agent("tqc", **QUICK) | {"auxiliary": "prediction+own_lookahead:Lookahead"})
-    assert result.score > 3.5 and "runs at every call" not in capsys.readouterr().err
+    assert result.score > 3.5 and "as Python" not in capsys.readouterr().err
     assert json.loads((result.out / "meta.json").read_text())["updates"] == "C++ operations and PyTorch, recorded"
     errors = history(result.out)["update/lookahead_reward_error"]
     assert errors[-1][1] < errors[0][1] and events(result.out).Images("update/lookahead_latents")[-1].width == 96
@@ -160,6 +161,7 @@ def test_priorities_change_the_weights_and_resume_exactly():
     own = settings | {"agent": "my_ideas:Prioritised"}
     whole = pixelrl.train(**own).out
     assert not same_weights(whole, pixelrl.train(**settings).out)
+    assert json.loads((whole / "meta.json").read_text())["updates"].endswith("recorded")
     cut = pixelrl.train(**own | {"frames": 165}).out
     assert same_weights(pixelrl.train(out=cut, resume=True, frames=200, allow_imports=True).out, whole)
 
@@ -205,7 +207,7 @@ def test_a_slip_is_named_before_anything_is_written(cli, arguments, message):
 def test_an_option_that_a_schedule_sets_on_the_actor_reaches_acting():
     class Asking(pixelrl.Callback):
         def on_end(self, run):
-            self.acted_with = run.agent.acting.actor.log_std_centre
+            self.acted_with = run.agent.acting.lanes.actor.head.log_std_centre
 
     pixelrl.train(**SHORT | {"agent": "my_ideas:Narrowed"}, callbacks=[asking := Asking()])
     assert asking.acted_with == -1.25

@@ -179,12 +179,12 @@ def test_maddpg_members_act_on_their_own_views_and_noise_resets():
     agent = toy_agent("maddpg", actuators=2, spec={"parts": parts, "private_views": 2})
     obs = toy_batch(agent).obs[0]
     other = Bundle(obs.named | {"1": torch.zeros_like(obs["1"])})
-    changed = (agent.policy(obs) != agent.policy(other)).any(0)
+    changed = (agent.policy(obs)[0] != agent.policy(other)[0]).any(0)
     assert changed.tolist() == [False, True]
     action_for(agent, agent.spec.blank(), 0)
-    assert agent.drift.any()
-    agent.begin_episode(0)
-    assert not agent.drift.any()
+    assert agent.acting.exploration.drift.any()
+    agent.acting.begin_episode(0)
+    assert not agent.acting.exploration.drift.any()
 
 
 def test_ppo_bootstraps_at_time_limits_and_at_the_rollouts_end():
@@ -203,7 +203,7 @@ def test_ppo_loss_by_hand():
     answer(agent.critic, [2])
     obs, log_prob = torch.zeros(2, 1, 3), -0.5 * math.log(2 * math.pi)
     old = Minibatch(obs, obs, torch.zeros(2, 1), log_prob - tensor([2.0, 1]).log(), torch.zeros(2), tensor([3.0, 1]))
-    loss, metrics = agent.loss(old)
+    loss, metrics, *_ = agent.critic_loss(old)
     # Ratios 2 and 1, standardised advantages 1 and -1, value errors max(1, 6.25) and max(1, 0.25).
     assert loss.item() == approx(-(1.2 - 1) / 2 + 0.5 * 3.625 - 0.1 * (0.5 - log_prob))
     assert metrics["clip_fraction"] == 0.5
@@ -390,7 +390,7 @@ def test_exploration_noise_is_held_for_k_steps_with_chances_of_one_over_k_square
     agent, drawn = toy_agent("tqc", obs="state", noise_hold=3, envs=2), ([], [])
     for _ in range(3000):
         for lane in (0, 1):
-            drawn[lane].append(agent.exploration_noise(0, [lane])[lane].item())
+            drawn[lane].append(agent.acting.exploration.noise(0, [lane])[lane].item())
     lengths = [len(list(run)) for lane in drawn for _, run in groupby(lane)]
     assert np.bincount(lengths) / len(lengths) == approx(np.array([0, 36, 9, 4]) / 49, abs=0.02)
     assert not set(drawn[0]) & set(drawn[1]) and np.std(drawn) == approx(1, abs=0.05)

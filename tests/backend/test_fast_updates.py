@@ -16,6 +16,7 @@ from pixelrl.backend.fingerprints import fingerprint_of
 from pixelrl.backend.operation import OPERATIONS
 from pixelrl.build.rehearsal import made_up_batch
 from pixelrl.build.replay import make_feed, make_ring
+from pixelrl.bundle import first
 from pixelrl.core import Needs
 from pixelrl.settings.agents import AGENTS
 from pixelrl.support.streams import Streams
@@ -29,6 +30,7 @@ VARIANTS = {name: {"agent": name} for name in AGENTS if name != "ppo"} | {
     "frozen": {"freeze_encoder": True, "momentum_encoder": False, "online_next_action": True},
     "state critic": {"state_critic": True},
     "state": {"obs": "state"},
+    "last actions": {"last_actions": 2},
     "deep": {"preset": "drqv2", "agent": "ddpg", "image_size": 32, "batch_size": 32},
 }
 SHORT = for_agent("tqc", **QUICK) | {"frames": 140, "eval_episodes": 1}
@@ -54,12 +56,12 @@ def test_a_fast_update_is_pytorchs(variant):
         fast.networks.restore(before)
         batch = varied_batch(plain, seed)
         torch.testing.assert_close(fast.update(batch, 0), plain.update(batch, 0), rtol=2e-3, atol=2e-4)
-        for name in plain.networks.optimisers:
+        for name in (name for name, optimiser in plain.networks.optimisers.items() if optimiser.means):
             ours, theirs = (
                 torch.cat([m.flatten() for m in a.networks.optimisers[name].means.values()]) for a in (fast, plain)
             )
             assert (ours - theirs).norm() <= 0.01 * theirs.norm(), (name, seed)
-        obs = batch.obs[0, 0].numpy()
+        obs = first(batch.obs)[0, 0].numpy()
         fast.networks.restore(plain.networks.tensors())
         np.testing.assert_allclose(action_for(fast, obs, 10**6), action_for(plain, obs, 10**6), atol=1e-3)
     assert fast.computed_by == "C++ operations and PyTorch, recorded"
@@ -74,6 +76,7 @@ def test_a_recording_on_two_threads_is_the_python_on_one_bit_for_bit(variant):
     batches = [varied_batch(agents[0], seed) for seed in range(10)]
     metrics = [[agent.update(batch, 30_000 * i) for i, batch in enumerate(batches)] for agent in agents]
     torch.testing.assert_close(*metrics, rtol=0, atol=0)
+    assert agents[1].updater.recordings.playing
     torch.testing.assert_close(*(agent.networks.tensors() for agent in agents), rtol=0, atol=0)
 
 
@@ -140,10 +143,10 @@ def test_editing_a_loss_that_has_a_twin_changes_the_weights(tmp_path):
     said = subprocess.run(
         [*PIXELRL, "train", *flags(SHORT), "--out", "edited"], capture_output=True, text=True, check=True
     ).stderr
-    assert "quantile_huber has been edited" in said
+    assert "quantile_huber has been edited" in said and "pixelrl.agents.losses has been edited" in said
     operations = json.loads((tmp_path / "edited/meta.json").read_text())["operations"]
     assert "perceptrons" in operations and "quantile_huber" not in operations
-    edited, usual = (pixelrl.load(run)._network for run in ("edited", pixelrl.train(**SHORT).out))
+    edited, usual = (pixelrl.load(run)._acting.actor for run in ("edited", pixelrl.train(**SHORT).out))
     assert (flat(edited) - flat(usual)).abs().max() > 0.005
 
 
@@ -178,8 +181,11 @@ def test_a_run_moves_between_the_cpp_and_pytorch_and_says_which_it_is_on(cli):
     assert cli("report", run)[0] == 0 and f"float32 by {by}" in (run / "report.html").read_text()
 
 
-def test_ppos_recorded_minibatches_are_its_pythons_also_with_a_short_last_one():
-    agents = [fast_agent(agent="ppo", records=records, epochs=3) for records in (False, True)]
+@pytest.mark.parametrize("actions", ["continuous", "grid"])
+def test_ppos_recorded_minibatches_are_its_pythons_bit_for_bit_also_with_a_short_last_one(actions):
+    agents = [
+        fast_agent(agent="ppo", spec={"actions": actions}, records=records, epochs=3) for records in (False, True)
+    ]
     rollout = made_up_batch(agents[0].config, agents[0], 19)._replace(reward=torch.arange(19.0))
     torch.testing.assert_close(*([agent.update(rollout, 0) for _ in range(2)] for agent in agents), rtol=0, atol=0)
-    assert agents[1].recorded
+    assert agents[1].updater.recordings.playing

@@ -34,6 +34,8 @@ def written(name):
 def test_a_stored_config_repeats_its_run_when_given_as_a_file(name):
     config, then = read_config(FIXTURES / name), written(name)
     del then["format_version"]
+    if then["task"].startswith("gym:"):
+        then["render"] = "own"
     if "shifts" in name:
         then |= {"train_shift": "paint_hard", "eval_shifts": "paint_easy"}
     assert then.items() <= config.model_dump().items()
@@ -49,17 +51,11 @@ def test_what_format_1_lacked_does_not_come_from_todays_defaults(monkeypatch):
     assert "recency" not in migrated(written("format-1-ppo/config.yaml"), 1)
 
 
-@pytest.mark.parametrize(
-    ("task", "obs", "images"),
-    [
-        ("gym:Pendulum-v1", "pixels", "guessed"),
-        ("gym:Pendulum-v1", "state", "guessed"),
-        ("walker-walk", "pixels", "all"),
-    ],
-)
-def test_only_a_gymnasium_tasks_images_were_guessed(task, obs, images):
-    stored = {"preset": "fast", "task": task, "obs": obs}
-    assert migrated(stored, 1)["images"] == migrated(stored | {"images": "guessed"}, 2)["images"] == images
+@pytest.mark.parametrize(("task", "render"), [("gym:Pendulum-v1", "own"), ("walker-walk", "lean")])
+def test_format_1_saw_a_gymnasium_tasks_own_picture(task, render):
+    stored = {"preset": "fast", "task": task, "render": "lean"}
+    for settings in (migrated(stored, 1), migrated(stored | {"images": "guessed"}, 3)):
+        assert (settings["images"], settings["render"]) == ("all", render)
 
 
 def test_a_run_of_a_users_agent_gains_an_option_that_was_added_since():

@@ -10,14 +10,14 @@ from toys import CARTPOLE, TINY, Spot, flat, for_agent, grid_file, same_weights
 
 import pixelrl
 from pixelrl.agents import inheritance
-from pixelrl.agents.agent import Agent
+from pixelrl.agents.acting import Acting
 from pixelrl.settings.agents import AGENTS
 from pixelrl.training.checkpoint import newest_agent
 
 
 class AtTheStart(pixelrl.Callback):
     def on_start(self, run):
-        self.tensors = {name: each.clone() for name, each in run.agent.networks.tensors().items()}
+        self.tensors = {name: each.clone() for name, each in run.agent.tensors().items()}
         self.reward_scale = vars(run.learner.writer.reward_scale).copy()
 
 
@@ -55,8 +55,8 @@ def test_without_critics_that_fit_it_takes_the_policy_and_says_so(cartpole_run, 
 def test_any_agent_acts_with_the_policy_from_its_first_step_and_keeps_it_while_new_critics_learn(agent, monkeypatch):
     settings = for_agent(agent, **CARTPOLE, rollout_steps=16)
     source = pixelrl.train(**settings).out
-    acted, act = [], Agent.act
-    monkeypatch.setattr(Agent, "act", lambda *given: acted.append(given[2]) or act(*given))
+    acted, act = [], Acting.act
+    monkeypatch.setattr(Acting, "act", lambda *given: acted.append(given[2]) or act(*given))
     assert same_weights(source, pixelrl.train(**settings, seed=2, init_from=source / "policy.safetensors").out)
     assert set(acted) >= set(range(0, 400, 8)), "the frames at which it acted"
 

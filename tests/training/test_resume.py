@@ -237,7 +237,7 @@ def test_a_newer_format_is_refused(whole, cli, name):
     path = Path(shutil.copytree(whole, "new")) / name
     data = path.read_bytes()
     for spelling in (b"format_version: ", b'format_version": ', b'format_version\\": '):
-        data = data.replace(spelling + b"3", spelling + b"4")
+        data = data.replace(spelling + b"4", spelling + b"5")
     path.write_bytes(data)
     status, text = cli("eval", "new") if "policy" in name else cli("train", "--out", "new", "--resume")
     assert status == 2 and "Upgrade pixelrl" in text
@@ -258,7 +258,7 @@ def test_other_agents_and_tasks_of_format_1_go_on_as_they_would_have(name, frame
         augment = pixelrl.augmentation(expression)
         return lambda stacks, rng: refilled([stacks], augment(torch.cat(leaves(stacks), 1), rng).chunk(2, 1))[0]
 
-    monkeypatch.setattr("pixelrl.agents.agent.Agent.can_lag", False)  # nor did acting lag then
+    monkeypatch.setattr("pixelrl.agents.acting.Acting._why_it_cannot_lag", lambda _: "no")  # nor did acting lag then
     if name == "maddpg":
         monkeypatch.setattr("pixelrl.build.replay.augmentation_of_parts", with_one_draw)
     run = Path(shutil.copytree(ROOT / f"tests/fixtures/format-1-{name}", "old"))
