@@ -18,6 +18,7 @@ from pixelrl.settings.labels import arm_label
 from pixelrl.settings.presets import IMPLIED, PRESETS, Preset, Values
 from pixelrl.settings.resolve import OPERATIONAL, resolve, setting_names, settled
 from pixelrl.settings.tasks import canonical_task
+from pixelrl.study.arguments import argument_value, is_argument, with_arguments_set
 
 SECTIONS = {"base": dict, "grid": dict, "arms": dict, "tasks": dict, "exclude": list}
 MAX_RUNS = 10_000
@@ -70,7 +71,8 @@ def _settings(value: Any, where: str) -> Values:
                 " Write a number without commas, and put any other value that has one in quotes."
             )
     try:
-        return typed(mapping)
+        arguments = {key_name(key): argument_value(key, each) for key, each in mapping.items() if is_argument(key)}
+        return typed({key: each for key, each in mapping.items() if not is_argument(key)}) | arguments
     except InputError as error:
         raise InputError(f"In {where}: {error}") from None
 
@@ -92,7 +94,11 @@ def _axis(key: str, values: Any, where: str) -> list[Any]:
         raise InputError(f"In {where}: {key} lists nothing. Give it a value, or leave it out.")
     for before, item in pairwise(map(str, listed)):
         # YAML reads [4,000] as 4 and 000.
-        if key_name(key) in NUMBERS and ZERO_PADDED.fullmatch(item) and not ZERO_PADDED.fullmatch(before):
+        if (
+            (key_name(key) in NUMBERS or is_argument(key))
+            and ZERO_PADDED.fullmatch(item)
+            and not ZERO_PADDED.fullmatch(before)
+        ):
             raise InputError(
                 f"In {where}: {before},{item} in the list of {key} could be one number or two."
                 " Write numbers without commas or leading zeros, such as 4000, 4k or 0.05."
@@ -114,7 +120,7 @@ def _exclusion(rule: Any, arms: list[str]) -> dict[str, list[Any]]:
 
 
 def _for_a_study(given: Values, presets: Mapping[str, Preset]) -> Config:
-    config = resolve(given, presets)
+    config = resolve(with_arguments_set(given, presets), presets)
     refuse_budget_without_update(config)
     # A study gains more from a second run beside this one than from the second thread that a preset gives it.
     return config if "threads" in given else config.model_copy(update={"threads": min(config.threads, 1)})
@@ -133,7 +139,8 @@ def _excludes(rule: dict[str, list[Any]], arm: str, given: Values, presets: Mapp
 def _without_pixels(shared: Values) -> Values:
     """For an arm that sees the state: the shared settings, less those of pixels and of their encoder's losses."""
     of_losses = setting_names(shared) - setting_names(shared | {"auxiliary": "none"}) | {"auxiliary"}
-    return {key: value for key, value in shared.items() if key not in IMPLIED["obs", "state"] and key not in of_losses}
+    of_pixels = {*IMPLIED["obs", "state"], *of_losses, *filter(is_argument, shared)}
+    return {key: value for key, value in shared.items() if key not in of_pixels}
 
 
 def _cells(
