@@ -1,7 +1,6 @@
 """Filling a second ring with a run's demonstrations."""
 
 from dataclasses import replace
-from itertools import islice
 
 from pixelrl.agents.agent import Agent
 from pixelrl.build.replay import make_ring
@@ -17,9 +16,7 @@ USUAL_SHARE = 0.5
 FIRST_SLOTS, NEVER_FULL = 1024, 2**40
 
 
-def add_demonstrations(
-    feed: ReplayFeed, writer: Writer, agent: Agent, setup: EnvSetup, assume_success: bool = False
-) -> None:
+def add_demonstrations(feed: ReplayFeed, writer: Writer, agent: Agent, setup: EnvSetup, assume_success: bool) -> None:
     path, wanted = agent.settings.demonstrations, agent.settings.demonstration_episodes
     share = USUAL_SHARE if agent.all_needs.demonstration_share is None else agent.all_needs.demonstration_share
     if not 0 < (rows := round(share * feed.batch_size)) < feed.batch_size:
@@ -27,12 +24,10 @@ def add_demonstrations(
 
     ring = make_ring(agent.spec, NEVER_FULL, FIRST_SLOTS, device=feed.ring.device)
     writer, count = replace(writer, ring=ring), 0
-    episodes = read_episodes(path, setup, agent.spec, setup.real_time * setup.action_repeat or None)
-    for episode in islice(episodes, wanted or None):
+    frames_per_second = setup.real_time * setup.action_repeat or None
+    for episode in read_episodes(path, setup, agent.spec, frames_per_second, wanted, assume_success):
         count += 1
         for action, step in episode:
             writer.write(action, step)
-    if count < wanted:
-        raise InputError(f"{path} has {count} episodes. Lower --demonstration-episodes from {wanted}.")
     note(f"Learning from {count} demonstrations, of {ring.written - count:,} steps in all.")
     feed.demonstrations, feed.demonstration_rows = Drawer(ring, agent.streams["demonstrations"]), rows

@@ -11,6 +11,9 @@ from pixelrl.envs.gym.spaces import Space
 from pixelrl.settings.environment import EnvSetup
 from pixelrl.spec import PartSpec
 
+STATE = "pixelrl_state"
+"""What `pixelrl record` stores the state as."""
+
 
 class Facts(BaseModel):
     """How the episodes were recorded, as far as the files say."""
@@ -45,8 +48,11 @@ class DataSet:
     actions: Space
     """In the environment's units. It is unbounded where the files declare no bounds."""
     facts: Facts
-    episodes: Callable[[list[str]], Iterator[Iterator[Row]]]
-    """Each episode's rows, with the observations that have these names."""
+    episodes: Callable[[list[str], int], dict[int, Iterator[Row]]]
+    """Takes the names of the observations to read, and how many episodes at most, or 0 for all.
+
+    Gives each episode's rows under its number. They are read only when they are asked for.
+    """
 
 
 def conversion(part: PartSpec) -> list[Any]:

@@ -1,10 +1,12 @@
 """Minari's format, read and written through Minari's own library."""
 
 import json
+import os
 import re
 import shutil
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,12 +16,15 @@ from gymnasium import spaces
 
 from pixelrl.demonstrations.data_set import DataSet, Facts, Row
 from pixelrl.envs.gym.spaces import Space, named_spaces
-from pixelrl.errors import InputError
+from pixelrl.errors import InputError, shorten
 from pixelrl.imaging.reading import WHOLE, looked_up
 from pixelrl.support.files import write_atomically
 from pixelrl.support.plugins import require_extra
+from pixelrl.support.terminal import note
 
 METADATA = "metadata.json"
+FIRST_WITH_JPEG = (0, 5, 3)
+"""Earlier versions of Minari stored images raw, and did not say so."""
 
 
 def _storage_class() -> Any:
@@ -29,8 +34,26 @@ def _storage_class() -> Any:
     return MinariStorage
 
 
+def _is_old(metadata: dict[str, Any]) -> bool:
+    version = tuple(map(int, re.findall(r"\d+", metadata.get("minari_version", ""))))
+    return "jpeg_encoding" not in metadata and () < version < FIRST_WITH_JPEG
+
+
+def _episode_numbers(folder: Path) -> set[int]:
+    """In Arrow and Parquet each episode has a folder, which a user may delete to drop it."""
+    return {int(name) for name in os.listdir(folder) if name.isdecimal()}
+
+
 def _rows(storage: Any, number: int, names: list[str]) -> Iterator[Row]:
-    (episode,) = storage.get_episodes([number])
+    try:
+        (episode,) = storage.get_episodes([number])
+    except ValueError as error:
+        if type(error) is ValueError and storage.FORMAT != "hdf5" and _is_old(storage.metadata):
+            raise InputError(
+                f"Today's Minari cannot read the infos that version {storage.metadata['minari_version']} stored in"
+                " Arrow. With that version, write the data set again as HDF5, or without its infos."
+            ) from error
+        raise
     columns = {name: looked_up(episode["observations"], name) for name in names}
     actions, infos = episode["actions"], episode["infos"] or {}
     if isinstance(actions, tuple):  # a team's
@@ -53,9 +76,16 @@ def open_minari(folder: Path) -> DataSet:
             " If you trust it, write it again with minari.create_dataset_from_buffers."
         )
     storage = _storage_class().read(folder)
+    if _is_old(metadata):  # Minari itself would take its images for JPEG
+        storage = type(storage)(folder, storage.observation_space, storage.action_space, jpeg_encoding=False)
 
-    def episodes(names: list[str]) -> Iterator[Iterator[Row]]:
-        return (_rows(storage, number, names) for number in range(metadata["total_episodes"]))
+    def episodes(names: list[str], wanted: int) -> dict[int, Iterator[Row]]:
+        listed = range(metadata["total_episodes"])
+        numbers = list(listed) if storage.FORMAT == "hdf5" else sorted(_episode_numbers(folder))
+        if len(numbers) < len(listed):
+            missing = ", ".join(map(str, sorted(set(listed) - set(numbers))))
+            note(f"{folder} has {len(numbers)} of its {len(listed)} episodes. It lacks the folders {shorten(missing)}.")
+        return {number: _rows(storage, number, names) for number in numbers[: wanted or None]}
 
     facts = Facts.model_validate(metadata.get("pixelrl", {}))
     return DataSet(named_spaces(storage.observation_space), storage.action_space, facts, episodes)
@@ -70,6 +100,9 @@ class MinariWriter:
         self.folder = self.path / "data"
         self.observations, self.actions, self.facts = observations, actions, facts
         self.is_one_array = list(observations) == [WHOLE]
+        self.sizes: dict[int, tuple[int, int]] = {}
+        """Each episode's steps and bytes, so that its files are looked at only once."""
+        self.metadata: dict[str, Any] = {}
         if (self.folder / METADATA).exists():
             held = open_minari(self.folder)
             if (held.observations, held.actions, held.facts) != (observations, actions, facts):
@@ -98,11 +131,25 @@ class MinariWriter:
         )
         return storage
 
-    def add(self, rows: Sequence[Row]) -> None:
-        """An episode that does not end in termination is marked as truncated."""
+    def _write_totals(self, numbers: set[int]) -> None:
+        for number in numbers - self.sizes.keys():
+            episode = self.folder / str(number)
+            with suppress(FileNotFoundError):  # a folder that its user has emptied, or is deleting
+                steps = json.loads((episode / METADATA).read_bytes())["total_steps"]
+                self.sizes[number] = steps, sum(file.stat().st_size for file in episode.iterdir())
+        steps, size = map(sum, zip((0, 0), *(self.sizes[n] for n in numbers & self.sizes.keys()), strict=True))
+        self.metadata |= {"total_episodes": len(numbers), "total_steps": steps, "dataset_size": round(size / 1e6, 1)}
+        write_atomically(self.folder / METADATA, json.dumps(self.metadata))
+
+    def take(self, rows: list[Row]) -> None:
+        """Add an episode, and empty `rows` the moment it is safe. After a failure, calling again never adds it twice.
+
+        An episode that does not end in termination is marked as truncated.
+        """
         from minari.data_collector import EpisodeBuffer
 
         if not (steps := rows[1:]):
+            rows.clear()
             return
         columns = {name: np.stack([row.observation[name] for row in rows]) for name in self.observations}
         infos: dict[str, Any] = {}
@@ -110,7 +157,11 @@ class MinariWriter:
             infos["pixelrl_frames"] = [0, *(step.frames for step in steps)]
         if np.ndim(steps[0].reward):  # a team's members each have one, and Minari has room for their mean
             infos["pixelrl_rewards"] = np.array([np.zeros_like(steps[0].reward), *(step.reward for step in steps)])
-        number = len(list(self.folder.glob("[0-9]*")))
+        self.path.mkdir(parents=True, exist_ok=True)
+        numbers = _episode_numbers(self.folder) if self.folder.exists() else set()
+        # Minari needs the numbers to have no gaps, so a new episode takes the place of one that was deleted.
+        number = min(set(range(len(numbers) + 1)) - numbers)
+        self.sizes.pop(number, None)
         episode = EpisodeBuffer(
             id=number,
             observations=columns[WHOLE] if self.is_one_array else columns,
@@ -122,11 +173,12 @@ class MinariWriter:
         )
         # Minari rewrites its metadata in place, so it works in a scratch folder and the results are moved in.
         with TemporaryDirectory(prefix=".writing-", dir=self.path) as scratch:
-            self._storage_in(Path(scratch)).update_episodes([episode])
-            self.folder.mkdir(exist_ok=True)
+            storage = self._storage_in(Path(scratch))
+            if (held := self.storage_class.read_raw_metadata(scratch)) != self.metadata:  # another writer has been here
+                self.metadata, self.sizes = held, {}
+            storage.update_episodes([episode])
+            if not numbers:  # an episode without the metadata would not be known for a data set
+                self._write_totals(numbers)
             Path(scratch, str(number)).rename(self.folder / str(number))
-            lengths = [json.loads(file.read_bytes())["total_steps"] for file in self.folder.glob(f"*/{METADATA}")]
-            megabytes = sum(file.stat().st_size for file in self.folder.rglob("*")) / 1e6
-            totals = {"total_steps": sum(lengths), "dataset_size": round(megabytes, 1)}
-            metadata = self.storage_class.read_raw_metadata(scratch) | totals
-            write_atomically(self.folder / METADATA, json.dumps(metadata))
+            rows.clear()
+            self._write_totals(numbers | {number})

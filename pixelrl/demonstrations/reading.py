@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, starmap
 from pathlib import Path
 from typing import Any
 
@@ -26,21 +26,24 @@ TOLERANCE = 0.01
 
 
 @contextmanager
-def _reading(path: str) -> Iterator[None]:
+def _reading(path: str, episode: int | None = None) -> Iterator[None]:
     """Names the data set in each refusal. Its libraries raise errors of many kinds at a damaged file."""
+    what = path if episode is None else f"episode {episode} of {path}"
     try:
         yield
     except InputError as error:
-        raise InputError(f"Cannot use the demonstrations in {path}. {error}") from None
+        raise InputError(f"Cannot use the demonstrations in {what}. {error}") from None
     except MemoryError:
         raise
     except Exception as error:
-        raise InputError(f"{path} is damaged or incomplete: {error!r}. Copy or download it again.") from error
+        raise InputError(
+            f"The data in {what} is damaged or incomplete: {error!r}. Copy or download it again."
+        ) from error
 
 
-def _opened(root: Path) -> DataSet:
+def _opened(root: Path, assume_success: bool) -> DataSet:
     if (root / INFO).exists():
-        return open_lerobot(root)
+        return open_lerobot(root, assume_success)
     for folder in (root / "data", root):
         if (folder / METADATA).exists():
             return open_minari(folder)
@@ -124,35 +127,51 @@ def _steps(rows: Iterator[Row], observer: DataObserver, setup: EnvSetup, frames_
         held = following
 
 
-def read_episodes(path: str, setup: EnvSetup, spec: EnvSpec, frames_per_second: float | None) -> Iterator[Episode]:
+def read_episodes(
+    path: str,
+    setup: EnvSetup,
+    spec: EnvSpec,
+    frames_per_second: float | None,
+    wanted: int = 0,
+    assume_success: bool = False,
+) -> Iterator[Episode]:
     """Each episode gives `(None, its first step)`, and then each action with the step that it led to.
 
     What the data set declares is checked at once. Its values are checked as they are read, so read each episode to
-    its end before the next. `frames_per_second` is the environment's, if it is known.
+    its end before the next. `frames_per_second` is the environment's, if it is known. Only the first `wanted`
+    episodes are read and checked, or all if that is 0.
     """
     with _reading(path):
-        data = _opened(Path(path).expanduser())
+        data = _opened(Path(path).expanduser(), assume_success)
         _check_action_space(data.actions, spec)
         observer = DataObserver(data, setup, spec)
         _check_rate(data.facts, setup, frames_per_second)
+        numbered = data.episodes(observer.names, wanted)
+        if 0 < len(numbered) < wanted:
+            raise InputError(f"It has {len(numbered)} episodes. Lower --demonstration-episodes from {wanted}.")
     if spec.images and data.facts.look not in (None, look_of(setup)):
         note(f"The demonstrations were drawn at {data.facts.look}, and this run draws at {look_of(setup)}.")
     fix = _matching_flags(data.facts, frames_per_second)
     has_steps = has_rewards = False
 
-    def episode(rows: Iterator[Row]) -> Episode:
+    def episode(number: int, rows: Iterator[Row]) -> Episode:
         nonlocal has_steps, has_rewards
-        with _reading(path):
+        with _reading(path, number):
             for action, step in _steps(rows, observer, setup, data.facts.action_repeat, fix):
                 has_steps |= action is not None
                 has_rewards |= bool(np.any(step.reward))
                 yield action, step
 
     def episodes() -> Iterator[Episode]:
+        yield from starmap(episode, numbered.items())
         with _reading(path):
-            yield from map(episode, data.episodes(observer.names))
             if not has_steps:
                 raise InputError("It has no episodes. Record some first.")
+            if not has_rewards and wanted:
+                raise InputError(
+                    f"All rewards in its first {wanted} episodes are 0."
+                    " Raise --demonstration-episodes, or record episodes that succeed."
+                )
             if not has_rewards:
                 raise InputError("All its rewards are 0. Record episodes that succeed, with the reward for that.")
 

@@ -1,6 +1,7 @@
 """Recording what a person or a script does in a Gymnasium environment."""
 
 import os
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from gymnasium import spaces
 from pixelrl.demonstrations.data_set import Facts, Row
 from pixelrl.demonstrations.minari_format import MinariWriter
 from pixelrl.demonstrations.writing import action_space_of, look_if_drawn, space_of
-from pixelrl.envs.gym.habits import seed_ahead_of_reset
+from pixelrl.envs.gym.habits import persons_action, seed_ahead_of_reset
 from pixelrl.envs.gym.simulator import GymEnv, GymSimulator, unpacked_step
 from pixelrl.envs.gym.spaces import named_spaces
 from pixelrl.envs.make import make_simulator
@@ -51,6 +52,7 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):
         facts = Facts(frames_per_second=frames_per_second, look=look_if_drawn(simulator, setup), resized=list(drawn))
         self._writer = MinariWriter(Path(path).expanduser(), self._observed | drawn, action_space_of(simulator), facts)
         self._rows: list[Row] = []
+        self._under_way = False
 
     def _copied(self, observation: Any) -> dict[str, Any]:
         """Environments often reuse their arrays."""
@@ -73,8 +75,16 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):
         return flat.clip(low, high).astype(low.dtype)
 
     def _save(self) -> None:
-        self._writer.add(self._rows)
-        self._rows = []
+        self._under_way = False
+        try:
+            self._writer.take(self._rows)
+        except OSError as error:
+            if self._rows:
+                error.add_note(
+                    f"The episode could not be saved in {self._writer.path}, and is still in memory."
+                    " Once that is put right, reset() or close() saves it. discard() drops it."
+                )
+            raise
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         """An episode that is under way is saved as truncated."""
@@ -83,18 +93,18 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):
         if seed is not None:
             seed_ahead_of_reset(self.env, seed)
         observation, info = self.env.reset(seed=seed, options=options)
-        self._rows = [Row(self._copied(observation))]
+        self._rows, self._under_way = [Row(self._copied(observation))], True
         return observation, info
 
     def step(self, action: Any) -> Any:
-        if not self._rows:
+        if not self._under_way:
             raise InputError("No episode is under way. Call reset first.")
         flat = self._flat(action)
         command = int(flat[0]) if self._simulator.discrete else spaces.unflatten(self.action_space, flat.copy())
         self._observer.take_context()
         observation, reward, terminated, truncated, info = result = unpacked_step(self.env.step(command))
-        if info.get("intervene_action") is not None:
-            flat = self._flat(info["intervene_action"])
+        if (taken := persons_action(info)) is not None:
+            flat = self._flat(taken)
         rewards = np.array(info.get("rewards", reward) if self._simulator.member_sizes else reward, float).squeeze()
         self._rows.append(Row(self._copied(observation), flat, rewards, terminated))
         if terminated or truncated:
@@ -103,10 +113,11 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def discard(self) -> None:
         """Forget the episode that is under way."""
-        self._rows = []
+        self._rows, self._under_way = [], False
 
     def close(self) -> None:
-        """An episode that is under way is saved as truncated."""
-        self._save()
-        self._observer.close()
-        super().close()
+        """An episode that is under way is saved as truncated. The environment is closed even if that fails."""
+        with ExitStack() as closing:
+            closing.callback(self.env.close)
+            closing.callback(self._observer.close)
+            self._save()

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from pixelrl.bundle import leaves
-from pixelrl.demonstrations.data_set import Facts, Row, conversion, look_of
+from pixelrl.demonstrations.data_set import STATE, Facts, Row, conversion, look_of
 from pixelrl.demonstrations.minari_format import MinariWriter
 from pixelrl.envs.env import Env
 from pixelrl.envs.gym.simulator import GymSimulator
@@ -15,8 +15,6 @@ from pixelrl.envs.gym.spaces import Space
 from pixelrl.envs.simulator import Simulator
 from pixelrl.settings.environment import EnvSetup
 from pixelrl.spec import PartSpec, Step
-
-STATE = "pixelrl_state"
 
 
 def space_of(part: PartSpec) -> Space:
@@ -57,10 +55,11 @@ def write_steps(path: Path, env: Env, steps: Iterable[Step]) -> list[float]:
         if not step.diverged:
             observation = {part.name: leaves(step.frame)[index] for index, part in enumerate(parts)}
             observation[STATE] = env.simulator.state()
-            action = env.spec.to_env_units(env.actions[-1]) if rows else None
+            action = None
+            if rows:
+                action = env.spec.to_env_units(env.actions[-1] if step.intervention is None else step.intervention)
             rows.append(Row(observation, action, step.reward, step.terminated, step.frames))
         if step.last:
-            writer.add(rows)
             returns.append(sum(float(np.mean(row.reward)) for row in rows))
-            rows = []
+            writer.take(rows)
     return returns

@@ -2,59 +2,19 @@
 
 import importlib.util
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
-import pyarrow
 import pytest
+from data_sets import FIXTURES, copied, edit_column, edit_json, ends, live, observing, read
 from fixtures.write_data_sets import LENGTHS, Counter, action_at
 from gymnasium import spaces
-from gymnasium.wrappers import TransformAction, TransformObservation
-from pyarrow import parquet
-from toys import ROOT
+from gymnasium.wrappers import TransformAction
 
 from pixelrl import InputError
 from pixelrl.demonstrations.reading import read_episodes
-from pixelrl.envs.make import make_env
-from pixelrl.settings.resolve import resolve
 
-FIXTURES = ROOT / "tests/fixtures"
 SETS = ["minari", "lerobot-2", "lerobot-3"]
-
-
-def live(source=Counter, **settings):
-    given = {"task": "function:counter", "image_size": 16, "action_repeat": 1, "vectors": "state"} | settings
-    return make_env(resolve(given).environment, "training", source=source)
-
-
-def read(path, env=None, rate=None):
-    env = env or live()
-    return [list(episode) for episode in read_episodes(str(path), env.setup, env.spec, rate)]
-
-
-def copied(name):
-    return Path(shutil.copytree(FIXTURES / name, "copy"))
-
-
-def edit_json(path, change):
-    held = json.loads(path.read_text())
-    change(held)
-    path.write_text(json.dumps(held))
-
-
-def edit_column(root, name, values):
-    """Of the version 3 data set, which has one table."""
-    (file,) = root.glob("data/*/*.parquet")
-    table = parquet.read_table(file)
-    kept = table.drop_columns([name] if name in table.column_names else [])
-    parquet.write_table(kept.append_column(name, pyarrow.array(values)), file)
-    feature = {"dtype": "float32", "shape": [1]}
-    edit_json(root / "meta/info.json", lambda info: info["features"].setdefault(name, feature))
-
-
-def observing(change, **named):
-    return TransformObservation(Counter(), change, spaces.Dict(named))
 
 
 @pytest.mark.parametrize("name", SETS)
@@ -96,17 +56,36 @@ def test_a_video_serves_a_nested_camera_that_gives_floats_with_channels_first():
     assert np.abs(frame["pixels/front"] - np.array([80, 100, 0])).max() <= 6 and frame["agent_pos"].tolist() == [1, 2]
 
 
-def test_data_without_a_reward_column_says_how_it_is_paid(capsys):
-    read(FIXTURES / "lerobot-2")
+def test_data_without_rewards_counts_as_successes_only_where_it_or_the_user_says_so(capsys):
+    with pytest.raises(InputError, match="add --assume-success"):
+        read(FIXTURES / "lerobot-2", assume_success=False)
+    assert ends(read(FIXTURES / "lerobot-2")) == [(4, 1, True), (6, 1, True)]
     assert "Every episode counts as a success, which earns 1 at its last step" in capsys.readouterr().err
     edit_column(root := copied("lerobot-3"), "next.success", [False] * 9 + [True])
     edit_json(root / "meta/info.json", lambda info: info["features"].pop("next.reward"))
-    assert [(episode[-1][1].reward, episode[-1][1].terminated) for episode in read(root)] == [(0, False), (1, True)]
+    assert ends(read(root, assume_success=False)) == [(3, 0, False), (6, 1, True)]
 
 
-def test_a_time_limit_is_no_termination():
-    edit_column(root := copied("lerobot-3"), "next.truncated", [False] * 9 + [True])
-    assert [(episode[-1][1].terminated, episode[-1][1].last) for episode in read(root)] == [(True, True), (False, True)]
+DENSE, IN_THE_LAST_ROW = {"next.reward": [0.5] * 10}, [False] * 9 + [True]
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        (DENSE, [(3, 0.5, False), (5, 0.5, False)]),
+        (DENSE | {"next.success": IN_THE_LAST_ROW}, [(3, 0.5, False), (6, 0.5, True)]),
+        (DENSE | {"next.success": [False] * 8 + [True] * 2}, [(3, 0.5, False), (5, 0.5, False)]),
+        (DENSE | {"next.truncated": IN_THE_LAST_ROW}, [(4, 0.5, True), (5, 0.5, False)]),
+        ({"next.reward": [0.0] * 9 + [1.0]}, [(3, 0, False), (6, 1, True)]),
+        ({"next.truncated": IN_THE_LAST_ROW}, [(4, 2, True), (6, 2, False)]),
+    ],
+    ids=["done alone", "first success", "lasting success", "declared", "sparse reward", "only reward at the limit"],
+)
+def test_a_time_limit_is_no_termination_and_its_unobserved_step_is_left_out(columns, expected):
+    root = copied("lerobot-3")  # its next.done is true in each episode's last row
+    for name, values in columns.items():
+        edit_column(root, name, values)
+    assert ends(read(root)) == expected
 
 
 @pytest.mark.parametrize("name", SETS)
@@ -159,7 +138,7 @@ def test_bad_values_are_refused(column, values, message):
 def test_a_file_that_was_cut_short_is_refused(name, pattern):
     for file in copied(name).rglob(pattern):
         file.write_bytes(file.read_bytes()[:200])
-    with pytest.raises(InputError, match="copy is damaged or incomplete"):
+    with pytest.raises(InputError, match=r"damaged or incomplete|cut off"):
         read("copy")
 
 

@@ -1,8 +1,12 @@
 """Episodes that pixelrl writes, as Minari and pixelrl read them."""
 
+import errno
+import io
+import shutil
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import gymnasium
 import minari
@@ -148,17 +152,70 @@ def test_an_unfinished_episode_is_kept_unless_it_is_discarded():
     assert lengths("out") == [1, 3]
 
 
-def test_the_stored_action_is_the_one_that_was_carried_out():
+def test_a_deleted_episode_is_left_out_and_a_new_one_takes_its_place(capsys):
+    recorder = Recorder(Spot(), "out")
+    for steps in (1, 2, 3, 5):
+        play(recorder, steps)
+    shutil.rmtree("out/data/1")
+    assert [len(episode) - 1 for episode in read("out", live(recorder.env, action_repeat=1))] == [1, 3, 5]
+    assert "has 3 of its 4 episodes" in capsys.readouterr().err
+    with Recorder(Spot(), "out") as later:
+        play(later, 4)
+    shutil.rmtree("out/data/0")
+    play(recorder, 5)
+    play(recorder, 5)
+    assert lengths("out") == [5, 4, 3, 5, 5] and minari.MinariDataset("out/data").total_steps == 22
+
+
+@pytest.mark.parametrize("failing", ["pyarrow.dataset.write_dataset", f"{minari_format.__name__}.write_atomically"])
+def test_a_full_disk_closes_the_robot_and_the_episode_is_saved_once_when_there_is_room(monkeypatch, failing):
+    def full(*args, **kwargs):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    play(recorder := Recorder(robot := Spot(), "out"), 5)
+    robot.close = Mock()
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"), recorder:
+        patch.setattr(failing, full)
+        play(recorder, 3)
+    robot.close.assert_called_once()
+    recorder.close()
+    play(Recorder(Spot(), "out"), 5)
+    assert lengths("out") == [5, 3, 5]
+
+
+def test_saving_an_episode_does_not_go_through_the_earlier_ones_files(monkeypatch):
+    recorder, opened, open_file = Recorder(Spot(steps=1), "out"), [], io.open
+    for _ in range(3):
+        play(recorder, 1)
+    monkeypatch.setattr(
+        io, "open", lambda file, *a, **k: opened.append(Path(file).parent.name) or open_file(file, *a, **k)
+    )
+    play(recorder, 1)
+    assert set(opened) & {"0", "1", "2", "3"} == {"3"}
+
+
+@pytest.mark.parametrize(
+    ("helped", "left_alone"),
+    [
+        ({"intervene_action": [-0.25]}, {}),
+        ({"is_intervention": True, "teleop_action": [-0.25]}, {"is_intervention": False, "teleop_action": [0.0]}),
+    ],
+    ids=["HIL-SERL", "gym-hil"],
+)
+def test_the_stored_action_is_the_one_that_was_carried_out(helped, left_alone):
     class Overruled(Spot):
         def step(self, action):
             *result, _ = super().step(action)
-            return *result, {"intervene_action": np.float32([-0.25])} if self.count == 2 else {}
+            return *result, helped if self.count == 2 else left_alone
 
     with Recorder(Overruled(), "out") as recorder:
         recorder.reset()
         recorder.step([7.0])  # Spot asserts that it gets an action within its bounds
         recorder.step([1.0])
     assert minari.MinariDataset("out/data")[0].actions.tolist() == [[1], [-0.25]]
+    env = live(Overruled, action_repeat=1)
+    write_steps(Path("played"), env, random_episode(env, []))
+    assert (minari.MinariDataset("played/data")[0].actions == -0.25).ravel().tolist() == [0, 1, 0, 0, 0]
 
 
 def test_a_recorder_refuses_slips_before_it_loses_anything():
