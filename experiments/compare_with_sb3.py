@@ -1,8 +1,9 @@
-"""pixelrl and Stable-Baselines3 on Pendulum from state, at the same settings and budget, as CSV.
+"""pixelrl and Stable-Baselines3 from state, at the same settings and budget, as CSV.
 
     python experiments/compare_with_sb3.py [AGENT ...] > experiments/pendulum.csv
+    python experiments/compare_with_sb3.py discrete-ppo > experiments/discrete_ppo/from_state.csv
 
-Both are scored on the same evaluation episodes.
+The first is on Pendulum, and the second on CartPole. Both libraries are scored on the same evaluation episodes.
 """
 
 import sys
@@ -34,14 +35,16 @@ OURS = {
     "td3": OFF_POLICY,
     "ppo": {"frames": 30_720, "rollout_steps": 1024, "discount": 0.9, "entropy_weight": 0, "value_clip": 1e9},
 }
+ON_CARTPOLE = {"discrete-ppo": OURS["ppo"] | {"agent": "ppo", "task": "gym:CartPole-v1", "discount": 0.98}}
 
 
 def theirs(agent: str, seed: int) -> PPO | SAC | TD3 | TQC:
     env = gymnasium.wrappers.RescaleAction(gymnasium.make("Pendulum-v1"), np.float32(-1), np.float32(1))
+    env = gymnasium.make("CartPole-v1") if agent in ON_CARTPOLE else env
     policy = {"net_arch": [HIDDEN, HIDDEN], "activation_fn": torch.nn.ReLU}
     shared = {"policy": "MlpPolicy", "env": env, "learning_rate": 1e-3, "policy_kwargs": policy, "seed": seed}
-    if agent == "ppo":
-        return PPO(**shared, n_steps=1024, gamma=0.9, device="cpu")
+    if agent.endswith("ppo"):
+        return PPO(**shared, n_steps=1024, gamma=(OURS | ON_CARTPOLE)[agent]["discount"], device="cpu")
     shared |= {"learning_starts": 500, "batch_size": 128, "gamma": 0.95, "tau": 0.02, "device": "cpu"}
     if agent == "td3":
         return TD3(**shared, action_noise=NormalActionNoise(np.zeros(1), np.full(1, 0.1)))
@@ -55,7 +58,7 @@ def their_score(agent: str, run: pixelrl.Result) -> float:
         for episode in range(config.eval_episodes):
             step = env.reset(episode * EPISODE_SPACING)
             while not step.last:
-                step = env.step(model.predict(step.frame, deterministic=True)[0])
+                step = env.step(np.ravel(model.predict(step.frame, deterministic=True)[0]))
                 total += float(step.reward)
     return total / config.eval_episodes
 
@@ -64,7 +67,7 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     print("agent,seed,frames,pixelrl,stable_baselines3")
     for agent in sys.argv[1:] or OURS:
-        for seed in SEEDS:
+        for seed in (*SEEDS, 4, 5, 6) if agent in ON_CARTPOLE else SEEDS:
             with tempfile.TemporaryDirectory() as out:
-                run = pixelrl.train(**SHARED, **OURS[agent], agent=agent, seed=seed, out=out)
+                run = pixelrl.train(**SHARED | {"agent": agent} | (OURS | ON_CARTPOLE)[agent], seed=seed, out=out)
                 print(f"{agent},{seed},{run.frames},{run.score:.0f},{their_score(agent, run):.0f}", flush=True)

@@ -1,6 +1,5 @@
 """An update: descend on the critic loss, then on the actor loss, and then move the target copies."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -41,8 +40,8 @@ class Updater:
         self.actor_every = settings.actor_every if isinstance(settings, ActorDelay) else 1
         self.target_every = settings.target_every if agent.replays else 1
         self.compiles = compute.compiles and agent.replays
-        self._losses: tuple[Callable[..., Any], ...] = (self._critic_loss, self._actor_loss)
-        self._compiled_losses = tuple(compute.compiled(loss) for loss in self._losses)
+        self._losses = (self._critic_loss, self._actor_loss)
+        self._compiled_losses = (compute.compiled(self._critic_loss), compute.compiled(self._actor_loss))
         self.recordings = Recordings(
             "Updates run", compute.make_player, lambda: self.networks.updated_tensors().values(), self.compiles
         )
@@ -54,7 +53,7 @@ class Updater:
         self.logged_scalars: Metrics = {}
         self.logged_images: dict[str, Tensor] = {}
 
-    def _critic_loss(self, batch: Batch, noise: Tensor) -> CriticLoss:
+    def _critic_loss(self, batch: Batch, noise: Any) -> CriticLoss:
         """The agent's own, and the auxiliary losses."""
         agent = self.agent
         if not agent.replays:
@@ -68,7 +67,7 @@ class Updater:
             loss = loss + auxiliary.weight * extra
         return CriticLoss(loss, metrics, own.features.detach(), own.next_features, own.errors)
 
-    def _actor_loss(self, batch: Batch, features: Tensor, noise: Tensor) -> tuple[Tensor, Metrics]:
+    def _actor_loss(self, batch: Batch, features: Tensor, noise: Any) -> tuple[Tensor, Metrics]:
         own_batch = batch.looking_ahead(self.agent.needs.future_steps)
         return self.agent.actor_loss(own_batch, features, noise[-2:].flatten(0, 1))
 

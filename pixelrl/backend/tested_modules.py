@@ -21,7 +21,7 @@ TESTED = {
     "pixelrl.agents.sac_v": "222ff8da",
     "pixelrl.agents.targets": "56872797",
     "pixelrl.agents.tqc": "9dba15e0",
-    "pixelrl.agents.update": "ed89881f",
+    "pixelrl.agents.update": "74ff0c19",
     "pixelrl.encoders.conv": "e4aa47dc",
     "pixelrl.encoders.momentum": "a659a479",
     "pixelrl.encoders.remembering": "124d63fb",

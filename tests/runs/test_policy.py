@@ -35,7 +35,8 @@ def test_eval_repeats_the_runs_scores_and_films_it(cartpole_run, cli):
     for row in read_rows(run / "eval.csv"):
         assert f"{row['shift']}  score {score_text(float(row['return_mean']))}" in text
     during_training = [
-        row | {"backgrounds": "", "render": "", "gb_data": ""} for row in read_rows(run / "eval_episodes.csv")
+        row | {"backgrounds": "", "render": "", "gb_data": "", "format_version": "4"}
+        for row in read_rows(run / "eval_episodes.csv")
     ]
     assert read_rows(run / "later_episodes.csv") == during_training[::-1]
     video = cv2.VideoCapture("talk.mp4")

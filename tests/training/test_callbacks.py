@@ -13,6 +13,7 @@ import torch
 from toys import CARTPOLE, QUICK, ROOT, Spot, events, flags, for_agent, history, same_weights
 
 import pixelrl
+from pixelrl.agents.acting import Acting
 from pixelrl.agents.agent import Agent
 from pixelrl.backend.process import usable_cores
 from pixelrl.support.files import read_rows
@@ -162,7 +163,7 @@ def test_the_simulator_goes_on_while_an_update_runs(monkeypatch):
 def test_several_environments_are_acted_on_as_one_batch(monkeypatch):
     if sys.platform == "win32":
         pytest.skip("workers need POSIX")
-    calls, act = [], Agent.act
-    monkeypatch.setattr(Agent, "act", lambda agent, *given: calls.append(given[2]) or act(agent, *given))
+    calls, act = [], Acting.act
+    monkeypatch.setattr(Acting, "act", lambda agent, *given: calls.append(given[2]) or act(agent, *given))
     pixelrl.train(**SHORT | {"envs": 2, "frames": 120})
     assert calls[-10:] == [[0, 1]] * 10
