@@ -12,9 +12,9 @@ import numpy as np
 
 from pixelrl.bundle import leaves
 from pixelrl.core import Array
-from pixelrl.errors import EnvironmentFailedError
+from pixelrl.envs.watchdog import WATCHDOG
+from pixelrl.errors import EnvironmentFailedError, NotFiniteError
 from pixelrl.imaging.reading import stack_of
-from pixelrl.migrate.environments import migrated_position
 from pixelrl.settings.environment import EnvSetup
 from pixelrl.spec import EnvSpec, Observed, Step
 
@@ -51,6 +51,8 @@ class BaseEnv(ABC):
     """Of all that the last answer showed. None for dm_control's tasks, which are known to repeat themselves."""
     own_modules: Mapping[str, str] = {}
     """The files of the user's modules that its worker has imported, by name. Empty if it has no worker."""
+    last_answer = (0.0, 0)
+    """The watchdog's note of when it came, and of how often the process had been woken by then."""
 
     def __init__(self, setup: EnvSetup) -> None:
         self.setup = setup
@@ -75,7 +77,7 @@ class BaseEnv(ABC):
     def request(self, request: Request) -> None:
         # MuJoCo would report a NaN as its own fault, and a robot must never be sent one.
         if not isinstance(request, int) and not math.isfinite(sum(request.tolist())):
-            raise FloatingPointError("the action")
+            raise NotFiniteError("the action")
         self.requested, self.request_failed = request, False
 
     def answer(self) -> Step:
@@ -83,7 +85,9 @@ class BaseEnv(ABC):
         request = self.requested
         assert request is not None
         try:
-            step = self._answer(request)
+            # A worker has a time limit of its own, and is killed at it.
+            with WATCHDOG.watching(self, self.setup.env_timeout if self.setup.envs == 1 else math.inf):
+                step = self._answer(request)
         except EnvironmentFailedError as error:
             self.request_failed = not isinstance(error, WorkerKilledError)
             raise
@@ -142,7 +146,6 @@ class BaseEnv(ABC):
 
     def restore(self, position: dict[str, Any]) -> bool:
         """Go back to a position. Where that is unsafe or does not work, request a new episode and return false."""
-        position = migrated_position(position)
         requested, failed = position["requested"], position["request_failed"]
         # The actions that led to a failure would lead to it again, and a real machine is no longer where it was.
         if not failed and not self.is_only_one:

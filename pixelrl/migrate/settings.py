@@ -48,6 +48,8 @@ def migrated(stored: Mapping[str, Any], version: int) -> dict[str, Any]:
     if version <= 3 and settings.get("images") == "guessed":
         is_gymnasium = parse_task(str(settings.get("task"))).is_gymnasium
         settings |= SEEN_BY_FORMAT_1 if is_gymnasium else {"images": "all"}
+    if version <= 3 and settings.get("demonstrations"):
+        settings.setdefault("assume_success", True)  # as those runs did
     if version <= 2:
         for name in settings.keys() & {"eval_shifts", "train_shift"}:
             settings[name] = migrated_shifts(str(settings[name]), version)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from torch import nn
 
 from pixelrl.core import Array
 from pixelrl.envs.episodes import play
@@ -15,6 +14,7 @@ from pixelrl.envs.gym.simulator import GymSimulator
 from pixelrl.envs.make import EnvSource, make_env
 from pixelrl.errors import InputError
 from pixelrl.imaging.sheets import enlarge
+from pixelrl.networks.policy import Actor
 from pixelrl.settings.environment import EnvSetup
 from pixelrl.settings.visual_shifts import VisualShift
 
@@ -24,7 +24,7 @@ VIDEO_FPS = 25
 CODECS = {".mp4": "vp09", ".avi": "MJPG"}
 
 
-def video_frames(policy: nn.Module, setup: EnvSetup, shift: VisualShift, source: EnvSource) -> Iterator[Array]:
+def video_frames(policy: Actor, setup: EnvSetup, shift: VisualShift, source: EnvSource) -> Iterator[Array]:
     """An episode, large, beside what the agent saw."""
     with (
         closing(make_env(setup, "evaluation", shift, source, for_filming=True)) as env,
