@@ -123,7 +123,7 @@ def launch(
     config = settle(given, folder, resume, allow_imports)
     if folder:
         folder.meta()  # refuses a damaged or a newer one
-        placing.refuse_another_environments_score(folder, passed, config.frames)
+        placing.refuse_another_environments_score(folder, passed, config)
     own_callbacks = [checked_callback(callback) for callback in callbacks]
     origins = Origins(config, passed, {type(callback).__module__ for callback in own_callbacks})
 

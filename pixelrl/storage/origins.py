@@ -15,7 +15,16 @@ from pixelrl.settings.own_code import CLASS_SETTINGS, imports
 from pixelrl.storage import checksums
 from pixelrl.storage.passed_task import PassedTask
 from pixelrl.storage.run_folder import RunFolder
-from pixelrl.storage.sources import SCRIPT, Source, called, calls_of, checksum, paths_among, recorded_in, source_names
+from pixelrl.storage.sources import (
+    Source,
+    called,
+    calls_of,
+    checksum,
+    paths_among,
+    recorded_in,
+    script_of,
+    source_names,
+)
 from pixelrl.support.loaded_code import files_of, is_installed
 from pixelrl.support.terminal import note
 
@@ -94,15 +103,14 @@ class Origins:
         return found
 
     def _script(self) -> dict[str, str]:
-        """The code that no module holds: what was passed to `train`, or what the script has registered."""
         if self.passed:
-            return {SCRIPT: self.passed.code}
+            return {script_of(self.config): self.passed.code}
         task = self.config.parsed_task
         specs = registrations([task.name]) if task.kind == "gym" and not task.module else []
         for spec in specs:
             if getattr(spec.entry_point, "__module__", "") == "__main__":
                 registered = PassedTask((spec.entry_point, spec.kwargs, spec.max_episode_steps))
-                return {SCRIPT: registered.which + registered.code}
+                return {script_of(self.config): registered.which + registered.code}
         return {}
 
     def at_start(

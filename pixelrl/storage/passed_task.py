@@ -2,15 +2,18 @@
 
 import dis
 import sys
+from argparse import Namespace
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from enum import Enum
 from functools import partial
+from inspect import signature
 from pathlib import Path, PurePath
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
 from pixelrl.storage.checksums import digest
 from pixelrl.support.loaded_code import is_installed
@@ -37,25 +40,34 @@ def _members(kind: type) -> Iterator[tuple[str, Any]]:
         yield name, member.__func__ if wrapped else member.fget if isinstance(member, property) else member
 
 
+def _names_in(function: FunctionType, *operations: str) -> set[str]:
+    steps = (step for code in _with_inner(function.__code__) for step in dis.get_instructions(code))
+    return {step.argval for step in steps if step.opname in operations}
+
+
+def _attributes(thing: object) -> dict[str, Any]:
+    """Those that it stores. A property is not read, as that could talk to a machine."""
+    members = (each for kind in type(thing).__mro__ if "__slots__" in vars(kind) for each in _members(kind))
+    slots = [name for name, member in members if isinstance(member, MemberDescriptorType) and name[:2] != "__"]
+    return {name: getattr(thing, name, None) for name in slots} | dict(getattr(thing, "__dict__", {}))
+
+
 def _settings_of(thing: object) -> tuple[dict[str, Any], dict[str, Any]]:
     """An object's attributes that are named as its constructor's arguments, and its other plain ones.
 
-    What a method assigns is its state, and in neither. So the object is the same after it has been used.
+    Those others leave out what a method assigns, so that the object is the same after it has been used.
     """
-    arguments, state = set(ARGUMENTS_KEPT_BY_GYMNASIUM), set()
+    attributes, arguments, state = _attributes(thing), set(ARGUMENTS_KEPT_BY_GYMNASIUM), set()
+    if isinstance(thing, Namespace | SimpleNamespace | BaseModel):
+        return attributes, {}
     for name, member in (each for kind in type(thing).__mro__ for each in _members(kind)):
         if isinstance(member, FunctionType) and name == "__init__":
-            arguments |= {
-                *member.__code__.co_varnames[: member.__code__.co_argcount + member.__code__.co_kwonlyargcount]
-            }
+            arguments.update(signature(member).parameters)
         elif isinstance(member, FunctionType):
-            steps = (step for code in _with_inner(member.__code__) for step in dis.get_instructions(code))
-            state |= {step.argval for step in steps if step.opname == "STORE_ATTR"}
-    fixed = {name: value for name, value in getattr(thing, "__dict__", {}).items() if name not in state}
-    if type(thing).__name__.endswith("Namespace"):  # argparse's, and Python's own
-        return fixed, {}
-    given = {name: value for name, value in fixed.items() if name.lstrip("_") in arguments}
-    return given, {name: value for name, value in fixed.items() if name not in given and isinstance(value, PLAIN)}
+            state |= _names_in(member, "STORE_ATTR")
+    given = {name: value for name, value in attributes.items() if name.lstrip("_") in arguments}
+    others = attributes.keys() - given.keys() - state
+    return given, {name: attributes[name] for name in others if isinstance(attributes[name], PLAIN)}
 
 
 class PassedTask:
@@ -108,9 +120,11 @@ class PassedTask:
 
     def _describe_whole(self, value: Any, into: list[str], names_read: Collection[str]) -> None:
         """Of a module, or of an object such as a script's parsed flags, only what the function reads counts."""
-        read = {name: each for name, each in getattr(value, "__dict__", {}).items() if name in names_read}
+        read = {name: each for name, each in _attributes(value).items() if name in names_read}
         if isinstance(value, list):
             self._describe(tuple(value), into)
+        elif hasattr(type(value), "tolist"):  # a tensor
+            self._describe(value.tolist(), into)
         elif isinstance(value, Mapping):
             self._describe(tuple(sorted(value.items(), key=lambda item: str(item[0]))), into)
         elif isinstance(value, partial):
@@ -132,19 +146,15 @@ class PassedTask:
 
     def _describe_function(self, function: FunctionType, into: list[str]) -> None:
         into.append(function.__name__)
+        attributes_read = _names_in(function, "LOAD_ATTR", "LOAD_METHOD")
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # a variable that has no value yet
-                self._describe(cell.cell_contents, into, self._names_in(function))
+                self._describe(cell.cell_contents, into, attributes_read)
         if _is_own(function.__module__):
             self.modules.add(function.__module__)
             self._describe((function.__code__, function.__defaults__, function.__kwdefaults__), into)
-            for name in sorted(self._names_in(function, "LOAD_GLOBAL") & function.__globals__.keys()):
-                self._describe(function.__globals__[name], into, self._names_in(function))
-
-    @staticmethod
-    def _names_in(function: FunctionType, operation: str = "LOAD_ATTR") -> set[str]:
-        steps = (step for code in _with_inner(function.__code__) for step in dis.get_instructions(code))
-        return {step.argval for step in steps if step.opname in (operation, operation.replace("ATTR", "METHOD"))}
+            for name in sorted(_names_in(function, "LOAD_GLOBAL") & function.__globals__.keys()):
+                self._describe(function.__globals__[name], into, attributes_read)
 
     def _describe_class(self, kind: type, into: list[str]) -> None:
         """A class in a module of its own is known by that module's checksum. One in a script or a function has none."""

@@ -10,7 +10,7 @@ from pixelrl.settings.config import Config
 from pixelrl.settings.tasks import FUNCTION_PREFIX
 from pixelrl.storage.passed_task import PassedTask
 from pixelrl.storage.run_folder import RunFolder
-from pixelrl.storage.sources import SCRIPT
+from pixelrl.storage.sources import script_of
 
 
 def default_folders(config: Config) -> Iterator[RunFolder]:
@@ -36,17 +36,17 @@ def _latest_first(config: Config) -> list[RunFolder]:
     return [folder for folder in made if folder.holds_run()][::-1]
 
 
-def _ended_with_other_code(folder: RunFolder, passed: PassedTask | None, budget: int) -> bool:
+def _ended_with_other_code(folder: RunFolder, passed: PassedTask | None, config: Config) -> bool:
     """A resume would then only hand back the score of another environment."""
-    if passed is None or not folder.finished(budget):
+    if passed is None or not folder.finished(config.frames):
         return False
-    return bool(folder.meta().get("sources", {}).get(SCRIPT, [passed.code])[-1] != passed.code)
+    return bool(folder.meta().get("sources", {}).get(script_of(config), [passed.code])[-1] != passed.code)
 
 
 def last_default_folder(config: Config, passed: PassedTask | None) -> RunFolder | None:
     """The run that --resume means without --out."""
     for folder in _latest_first(config):
-        if not _ended_with_other_code(folder, passed, config.frames):
+        if not _ended_with_other_code(folder, passed, config):
             return folder
     if passed and passed.plain_name != passed.name:  # as earlier releases named it
         for folder in _latest_first(config.changed(task=FUNCTION_PREFIX + passed.plain_name)):
@@ -74,8 +74,9 @@ def stored_task(folder: RunFolder, passed: PassedTask) -> str:
     )
 
 
-def refuse_another_environments_score(folder: RunFolder, passed: PassedTask | None, budget: int) -> None:
-    if _ended_with_other_code(folder, passed, budget):
+def refuse_another_environments_score(folder: RunFolder, passed: PassedTask | None, config: Config) -> None:
+    if _ended_with_other_code(folder, passed, config):
         raise InputError(
-            f"{folder.path} has finished, and {SCRIPT} has changed since. Use a new out, or raise frames to go on."
+            f"{folder.path} has finished, and {script_of(config)} has changed since."
+            " Use a new out, or raise frames to go on."
         )

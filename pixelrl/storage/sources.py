@@ -41,13 +41,17 @@ CALLED = {
     "policy": "the policy of {}",
     "critics": "whether {} has a checkpoint with its critics",
 }
-SCRIPT = "the script's code for the environment"
 # Presets are resolved into a run's settings, and the rest only starts runs or reads them.
 DECIDES_NO_RUN = {"cli", "study", "report", "bench", "probe", "presets.py"}
 
 
 def called(source: Source) -> str:
     return CALLED[source[0]].format(source[1])
+
+
+def script_of(config: Config) -> str:
+    """The name of the code that no module holds: what was passed to `train`, or what a script has registered."""
+    return f"the script's code for {config.task}"
 
 
 def paths_among(value: Any) -> Iterator[Source]:
@@ -173,7 +177,7 @@ def other_environment(folder: RunFolder, config: Config, source: Any) -> str:
     if source is not None:
         if (passed := PassedTask(source)).which != meta.get("passed_task"):
             return "this environment is not known to be the one that it trained on"
-        now[SCRIPT] = passed.code
+        now[script_of(config)] = passed.code
     last = {name: each[-1:] for name, each in before.items()}
     return "; ".join(f"{name} has changed" for name in changed(last, now))
 

@@ -5,11 +5,13 @@ import shutil
 import subprocess
 import sys
 from argparse import Namespace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import gymnasium
 import pytest
+import torch
 from toys import TINY, Spot
 
 import pixelrl
@@ -26,7 +28,7 @@ class Paying(Spot):
 
     def step(self, action):
         frame, reward, *rest = super().step(action)
-        return frame, reward + self.bonus, *rest
+        return frame, reward + float(self.bonus), *rest
 
 
 def local_class(bonus):
@@ -43,12 +45,23 @@ def keeps_it_under_another_name(bonus):
     return env
 
 
+@dataclass(frozen=True, slots=True)
+class Record:
+    bonus: int
+
+
+def from_record(record):
+    return Paying(record.bonus)
+
+
 WAYS = {
     "closure": lambda bonus: lambda: Paying(bonus),
     "constant": lambda bonus: (lambda: Paying(100)) if bonus else (lambda: Paying(0)),
     "default": lambda bonus: lambda amount=bonus: Paying(amount),
     "mapping": lambda bonus: (lambda given: lambda: Paying(**given))({"bonus": bonus}),
     "flags": lambda bonus: (lambda flags: lambda: Paying(flags.bonus))(Namespace(bonus=bonus)),
+    "record": lambda bonus: partial(from_record, Record(bonus)),
+    "tensor": lambda bonus: partial(Paying, bonus=torch.tensor(bonus)),
     "partial": lambda bonus: partial(Paying, bonus=bonus),
     "class": local_class,
     "object": Paying,
@@ -79,8 +92,9 @@ def test_a_resume_finds_its_own_environments_run_and_a_report_does_not_pool_two(
 
     shutil.rmtree(rich.out)
     pixelrl.train(WAYS[way](100), seed=2, **SHORT)
-    first, second = read_study(Path("runs"))
-    assert first.task != second.task or "stale" in (first.status, second.status)
+    counted = [run.task for run in read_study(Path("runs")) if run.scores]
+    # Two classes of one name are two versions of one task, of which the latest counts.
+    assert len(counted) == len(set(counted)) == (1 if way == "class" else 2)
 
 
 def test_flags_that_the_function_does_not_read_leave_the_task_as_it_is():
