@@ -11,8 +11,8 @@ from pixelrl.backend.devices import named_device
 from pixelrl.backend.transfer import CPU
 from pixelrl.build.agent import input_size, own_classes
 from pixelrl.build.inheriting import inherit
-from pixelrl.build.memory import memory_limit, refuse_oversized_replay
-from pixelrl.build.rehearsal import check_batch, make_rehearsed_agent
+from pixelrl.build.memory import memory_limit, refuse_oversized_batch, refuse_oversized_replay
+from pixelrl.build.rehearsal import make_rehearsed_agent
 from pixelrl.envs.first_look import check_frames
 from pixelrl.envs.make import make_env
 from pixelrl.errors import InputError, shorten, unknown
@@ -34,7 +34,7 @@ OF_THE_ENVIRONMENT = (
 OF_THE_AUGMENTATIONS = "obs image_size aug strong_aug encoder"
 OF_THE_NETWORKS = (
     f"{OF_THE_ENVIRONMENT} {OF_THE_AUGMENTATIONS} auxiliary init_from encoder_from encoder_channels batch_size views"
-    " trunk_size hidden_size layer_norm"
+    " trunk_size hidden_size layer_norm last_actions"
 )
 
 
@@ -85,7 +85,7 @@ def _augmentations(config: Config, spec: EnvSpec) -> None:
 
 def _networks(config: Config, spec: EnvSpec, size: int, on_this_cpu: bool) -> None:
     if on_this_cpu:
-        check_batch(config, spec, size, CPU)
+        refuse_oversized_batch(config, spec)
     if own_classes(config) or config.encoder_from or config.init_from:  # nothing else can fail to be built
         small = config.changed(batch_size=min(config.batch_size, 4))
         inherit(config, make_rehearsed_agent(small, spec, size, Compute(CPU), Streams(0)))
