@@ -87,7 +87,7 @@ class Acting:
         self.recordings = agent.updater.recordings
         self.copies: dict[str, Tensor] = {}
         self.originals: list[Tensor] = []
-        self._disturbances_copied = 0
+        self._disturbances_seen = self._disturbances_copied = 0
         self.lanes = Lanes(self._on_the_agent_itself(), agent.setup.envs)
         if self.lanes.state.size:
             agent.networks.kept_array("acting_state", self.lanes.state)
@@ -173,6 +173,10 @@ class Acting:
         self.exploration.begin_episode(lane)
 
     def _call_the_actor(self, *inputs: Any) -> Any:
+        disturbances = self.agent.updater.recordings.disturbances
+        if not self.cannot_lag and disturbances != self._disturbances_seen:  # the copy shares classes and constants
+            self._disturbances_seen = disturbances
+            self.recordings.disturb()
         with in_use(self.agent.compute.kernels):
             if self.agent.networks.hooked():
                 return self.lanes.actor(*inputs)

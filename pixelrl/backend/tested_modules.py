@@ -1,7 +1,7 @@
 """Written by scripts/verify_recordings.py: the fingerprint of each module whose recordings have equalled its Python."""
 
 TESTED = {
-    "pixelrl.agents.acting": "07d85ff8",
+    "pixelrl.agents.acting": "be1bec48",
     "pixelrl.agents.agent": "edc37ec3",
     "pixelrl.agents.auxiliary": "021c993a",
     "pixelrl.agents.critics": "14803cdb",

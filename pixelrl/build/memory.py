@@ -13,6 +13,8 @@ from pixelrl.spec import EnvSpec
 PROCESS_BYTES = 10**9
 BYTES_BESIDE_FRAME = 200
 FLOAT_BYTES = 4
+COPIES_OF_A_PAIR = 3
+"""Its logit, its log-probability and its gradient."""
 
 
 def memory_limit(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
@@ -68,11 +70,21 @@ def batch_size(config: Config) -> int:
 
 
 def refuse_oversized_batch(config: Config, spec: EnvSpec) -> None:
-    """It counts a batch's stacks and a copy of them in floats. The rehearsal's updates try the rest."""
-    each = 2 * config.views * config.frame_stack * sum(part.nbytes for part in spec.parts) * (1 + FLOAT_BYTES)
-    need, room = batch_size(config) * each, max(memory_limit() - PROCESS_BYTES - replay_bytes(config, spec), 0)
-    if need > room:
+    """It counts the stacks, a copy of them in floats, and a contrastive loss's pairs. The rehearsal tries the rest."""
+    stacks = 2 * config.frame_stack * sum(part.nbytes for part in spec.parts) * (1 + FLOAT_BYTES)
+    pair = (
+        COPIES_OF_A_PAIR
+        * FLOAT_BYTES
+        * bool(config.options.get("prediction_weight") or "curl_weight" in config.options)
+    )
+
+    def need(size: int) -> int:
+        return config.views * size * (stacks + size * pair)
+
+    size, room = batch_size(config), max(memory_limit() - PROCESS_BYTES - replay_bytes(config, spec), 0)
+    if need(size) > room:
+        fits = next((2**power for power in range(size.bit_length(), 0, -1) if 4 * need(2**power) < room), 1)
         raise InputError(
-            f"An update of --batch-size {config.batch_size} would take at least {need / 1e9:.1f} GB, and there is room"
-            f" for {room / 1e9:.1f} GB. Lower it to well below {room // each}."
+            f"An update of --batch-size {size} would take at least {need(size) / 1e9:.1f} GB, and there is room for"
+            f" {room / 1e9:.1f} GB. This would fit: --batch-size {fits}."
         )

@@ -4,6 +4,7 @@ import multiprocessing
 import subprocess
 import sys
 from contextlib import nullcontext
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -12,11 +13,15 @@ import torch
 from toys import CARTPOLE, TINY, flags, toy_agent
 
 import pixelrl
+from pixelrl.agents.update import Updater
 from pixelrl.backend import devices
 from pixelrl.backend.compute import Compute, choose_compute
 from pixelrl.backend.process import torch_threads
+from pixelrl.backend.tape import Tape
+from pixelrl.backend.transfer import CPU
+from pixelrl.build import device_trial
 from pixelrl.build.agent import make_agent
-from pixelrl.build.rehearsal import made_up_batch
+from pixelrl.build.rehearsal import made_up_batch, make_rehearsed_agent
 from pixelrl.bundle import each
 from pixelrl.settings.agents import AGENTS
 from pixelrl.settings.resolve import resolve
@@ -149,3 +154,49 @@ def test_float32_convolutions_on_a_card_are_not_tf32(monkeypatch):
     with torch.backends.cudnn.flags(allow_tf32=True):
         choose_compute(resolve({"device": "cuda", "precision": "float32"}).machine)
         assert not torch.backends.cudnn.allow_tf32
+
+
+@pytest.fixture
+def card(monkeypatch):
+    """The CPU under another name stands in for a card. It computes in bfloat16, and records."""
+
+    class Card:
+        type = "cuda"
+
+    class OnCard(Compute):
+        make_player = Tape
+
+    def rehearsed(config, spec, size, compute, streams):
+        return make_rehearsed_agent(config, spec, size, OnCard(CPU, torch.bfloat16, records=True), streams)
+
+    def trial(settings):
+        agent, compute = toy_agent(**settings), Compute(Card())
+        return device_trial.proven_or_the_cpu(agent.config, agent.spec, agent.policy.input_size, compute) is compute
+
+    monkeypatch.setattr(device_trial, "make_rehearsed_agent", rehearsed)
+    return trial
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_auto_keeps_a_card_whose_updates_differ_only_by_rounding(card, agent):
+    assert card({"agent": agent, "batch_size": 32})
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [
+        (lambda usual, call: 1 / 0, "division by zero"),
+        (lambda usual, call: (out := usual(call))._replace(values=2 * out.values), "loss is"),
+        (lambda usual, call: (out := usual(call))._replace(values=out.values * torch.nan), "is nan"),
+    ],
+)
+def test_auto_leaves_a_card_whose_updates_fail_or_differ(card, fault, said, monkeypatch, capsys):
+    learn = Updater._learn_from
+
+    def on_the_card(updater, batch, frames):
+        usual = partial(learn, updater, batch)
+        return fault(usual, frames) if updater.compute.dtype == torch.bfloat16 else usual(frames)
+
+    monkeypatch.setattr(Updater, "_learn_from", on_the_card)
+    assert not card({})
+    assert said in (text := capsys.readouterr().err) and "Going on with the CPU" in text

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import onnxruntime
 import pytest
 import yaml
 from toys import ROOT
@@ -83,7 +84,8 @@ def test_a_cut_run_of_format_2_evaluates_resumes_and_reports(cli, name, score):
 
 
 @pytest.mark.parametrize(
-    ("name", "scores"), [("format-1-study", [0.4204, 0.7382]), ("format-2-study", [0.132, 0.4073])]
+    ("name", "scores"),
+    [("format-1-study", [0.4204, 0.7382]), ("format-2-study", [0.132, 0.4073]), ("format-3-study", [0.1857, 0.1393])],
 )
 def test_a_stored_study_repeats_nothing_and_can_be_extended(cli, name, scores):
     study, grid = copy_of(name), Path(shutil.copy(FIXTURES / "stored-study.yaml", "."))
@@ -121,7 +123,17 @@ def test_scores_under_the_old_meaning_of_a_shift_keep_it_under_another_name(cli)
         assert [row["shift"] for row in read_rows(run / table)] == ["paint_easy", "none", "color_easy", "none"]
 
 
-@pytest.mark.parametrize("name", ["format-1", "format-2-cut"])
+@pytest.mark.parametrize("name", ["format-1", "format-2-cut", "format-3-cut"])
 def test_a_stored_run_gives_its_policy_and_its_critics_to_a_new_one(cli, name):
     status, text = cli("train", "--config", FIXTURES / name / "config.yaml", "--init-from", FIXTURES / name)
     assert status == 0 and "afresh" not in text
+
+
+def test_a_cut_run_of_format_3_acts_exports_and_goes_on_as_its_release_did(cli):
+    run, image = copy_of("format-3-cut"), np.random.RandomState(0).randint(256, size=(16, 16, 3), dtype=np.uint8)
+    assert pixelrl.load(run).act(image) == pytest.approx([-0.0043815], abs=2e-6)
+    assert cli("export", run)[0] == 0
+    (exported,) = onnxruntime.InferenceSession(run / "policy.onnx").run(None, {"obs": np.stack([image] * 3)[None]})
+    assert exported[0] == pytest.approx([-0.0043815], abs=2e-6)
+    pixelrl.train(out=run, resume=True)
+    assert pixelrl.load(run).act(image) == pytest.approx([-0.054158], abs=2e-3)

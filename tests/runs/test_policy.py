@@ -13,7 +13,7 @@ import onnxruntime
 import pytest
 import torch
 from gymnasium.spaces import Box
-from toys import CARTPOLE, TINY, Spot, answer, for_agent, frame_shape, toy_agent, weights
+from toys import CARTPOLE, TINY, Robot, Spot, answer, for_agent, frame_shape, toy_agent, weights
 
 import pixelrl
 from pixelrl.envs.make import make_env
@@ -181,3 +181,13 @@ def test_a_team_of_one_takes_its_view_in_a_list_or_in_an_array():
     policy = pixelrl.Policy(agent.policy.requires_grad_(False), agent.spec, 1)
     views = np.random.default_rng(0).integers(256, size=(1, 16, 16, 3), dtype=np.uint8)
     assert policy.act(views) == policy.act(list(views))
+
+
+@pytest.mark.parametrize("reading", [np.nan, np.inf])
+def test_a_reading_that_is_not_finite_is_refused_and_leaves_no_trace(reading):
+    run = pixelrl.train(Robot, **TINY, frames=24, warmup_frames=8, vectors="joints", last_actions=1).out
+    upset, calm, obs = pixelrl.load(run), pixelrl.load(run), Robot().reset(seed=0)[0]
+    assert upset.act(obs) == calm.act(obs)
+    with pytest.raises(pixelrl.InputError, match="joints holds NaN or infinity"):
+        upset.act(obs | {"joints": np.float32([reading, 1])})
+    assert upset.act(obs) == calm.act(obs)

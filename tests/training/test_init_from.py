@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from toys import CARTPOLE, TINY, Spot, flat, for_agent, grid_file, same_weights
+from toys import CARTPOLE, QUICK, TINY, Spot, flat, for_agent, grid_file, same_weights, weights
 
 import pixelrl
 from pixelrl.agents import inheritance
@@ -127,3 +127,38 @@ def test_a_policy_that_does_not_fit_is_refused_before_anything_is_written(cli, c
         pixelrl.train(**settings)
     status, text = cli("ablate", grid_file(base=settings, grid={"seed": [1, 2]}), "--out", "runs")
     assert status == 2 and message in text and not Path("runs").exists()
+
+
+@pytest.mark.parametrize("task", ["Spot-v0", "DiscreteSpot-v0"])
+def test_ppo_is_anchored_too(task, monkeypatch):
+    class Drift(pixelrl.Callback):
+        def on_end(self, run):
+            frame = torch.from_numpy(Spot().reset(seed=0)[0])[None, None]
+            now, then = (run.agent.leaning(each, frame) for each in (run.agent.policy, run.agent.inheritance.original))
+            self.size = (now - then).abs().max().item()
+
+    def drift(updates_of_care):
+        monkeypatch.setattr(inheritance, "UPDATES_OF_CARE", updates_of_care)
+        pixelrl.train(**settings | {"frames": 1000}, init_from=source, callbacks=[moved := Drift()])
+        return moved.size
+
+    monkeypatch.setattr(inheritance, "UPDATES_HELD", 0)
+    monkeypatch.setattr(inheritance, "FIRST_SHARE_OF_HEADS", 1)
+    settings = for_agent("ppo", **QUICK) | {"task": f"gym:toys:{task}", "eval_episodes": 1}
+    source = pixelrl.train(**settings | {"frames": 100}).out / "policy.safetensors"
+    assert drift(6000) < drift(1) / 2
+
+
+@pytest.mark.parametrize("setting", ["init_from", "encoder_from"])
+def test_a_camera_never_gets_anothers_weights(setting):
+    settings = TINY | {"task": "gym:toys:Robot-v0", "frames": 30, "warmup_frames": 10}
+    source = pixelrl.train(**settings, images="front,wrist").out
+    with pytest.raises(pixelrl.InputError, match="wrist would get another's weights"):
+        pixelrl.train(**settings, images="wrist,front", **{setting: source})
+
+
+def test_an_encoder_passes_between_policies_with_and_without_a_memory(cartpole_run):
+    remembering = pixelrl.train(**CARTPOLE, last_actions=2, encoder_from=cartpole_run, freeze_encoder=True).out
+    assert torch.equal(weights(remembering)["encoder.seeing.kernel"], weights(cartpole_run)["encoder.kernel"])
+    plain = pixelrl.train(**CARTPOLE, encoder_from=remembering, freeze_encoder=True).out
+    assert torch.equal(weights(plain)["encoder.kernel"], weights(cartpole_run)["encoder.kernel"])
