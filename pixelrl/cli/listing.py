@@ -34,7 +34,8 @@ def augmentation_rows() -> list[tuple[str, str, str]]:
     from pixelrl.augment.compose import CATALOGUE, builtin
 
     rows = [(name, ", ".join([*builtin(name).model_fields, "p"]), str(builtin(name).__doc__)) for name in CATALOGUE]
-    return [("none", "", "Leave the frames as they are."), *rows]
+    theirs = ("kornia:NAME", "kornia's, p", "Any of kornia's image augmentations, such as kornia:RandomPerspective.")
+    return [("none", "", "Leave the frames as they are."), *rows, theirs]
 
 
 def print_lists(what: str | None) -> None:

@@ -35,6 +35,8 @@ def written(name):
 def test_a_stored_config_repeats_its_run_when_given_as_a_file(name):
     config, then = read_config(FIXTURES / name), written(name)
     del then["format_version"]
+    if "follows_budget" in then:
+        then["follows_budget"] = {"warmup_frames": 4000, "eval_every": 50_000, "lr_decay_frames": 0}
     if then["task"].startswith("gym:"):
         then["render"] = "own"
     if "shifts" in name:
@@ -97,6 +99,9 @@ def test_a_stored_study_repeats_nothing_and_can_be_extended(cli, name, scores):
 
     grid.write_text(grid.read_text().replace("frames: 160", "frames: 200").replace("[4, 8]", "[4]"))
     assert cli("ablate", grid, "--out", study)[0] == 0
+    if name == "format-3-study":  # whose schedules followed its budget, so that a longer run is another one
+        assert sorted(run.saved_frames() for run in find_runs(study)) == [160, 160, 200]
+        return
     assert find_runs(study) == runs and [run.saved_frames() for run in runs] == [200, 160]
     assert [row["frames"] for row in read_rows(runs[0] / "eval.csv")] == ["160", "200"]
     assert [row["frames"] for row in read_rows(study / "tables/seeds.csv")] == ["200"]

@@ -13,7 +13,6 @@ from toys import CARTPOLE, PIXELRL, QUICK, Spot, flags, for_agent, same_weights
 import pixelrl
 from pixelrl.envs import watchdog
 from pixelrl.storage.run_folder import RunFolder
-from pixelrl.support.files import read_rows
 
 SHORT = for_agent("tqc", **QUICK) | {"frames": 140, "eval_episodes": 1}
 posix = pytest.mark.skipif(not watchdog.NUDGE, reason="needs POSIX signals")
@@ -142,15 +141,16 @@ def test_an_evaluation_episode_whose_physics_diverges_is_replaced_by_a_whole_one
     from pixelrl.envs.suite.simulator import SuiteSimulator
 
     run = pixelrl.train(**CARTPOLE | {"task": "cartpole-balance", "frames": 240}).out
-    (whole,), hold, failures = read_rows(run / "eval.csv"), SuiteSimulator.hold, [True, True]
+    hold, failures, rewards = SuiteSimulator.hold, [True, True], []
 
     def diverging(simulator, action, frames):
         if simulator.frames == 40 and failures and failures.pop():
             simulator.physics.data.qvel[:] = 1e12
-        return hold(simulator, action, frames)
+        rewards.append((held := hold(simulator, action, frames)).reward)
+        return held
 
     monkeypatch.setattr(SuiteSimulator, "hold", diverging)
-    assert pixelrl.evaluate(run).score == pytest.approx(float(whole["return_mean"]), rel=0.25)
+    assert pixelrl.evaluate(run).score == pytest.approx(sum(rewards[-30:])), "the last 120 frames"
     assert capsys.readouterr().err.count("diverged in evaluation episode 1") == 2
     failures += [True] * 99
     with pytest.raises(pixelrl.TrainingError, match="there is no score"):
