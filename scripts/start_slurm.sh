@@ -21,6 +21,7 @@ SelectType=select/cons_tres
 SchedulerParameters=sched_interval=2
 AuthInfo=cred_expire=10
 ReturnToService=2
+MaxArraySize=2
 NodeName=$node NodeAddr=127.0.0.1 CPUs=$(nproc) RealMemory=8000
 PartitionName=test Nodes=$node Default=YES
 CONFIG

@@ -1,6 +1,5 @@
 """Where a study's runs happen. Each executor starts them all, and gives a handle for each."""
 
-import logging
 import math
 import os
 import queue
@@ -10,9 +9,9 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 
@@ -20,15 +19,12 @@ from pixelrl.backend.process import usable_cores
 from pixelrl.build.memory import PROCESS_BYTES, memory_limit, replay_bytes
 from pixelrl.errors import InputError, TrainingError
 from pixelrl.study.jobs import Job
-from pixelrl.study.slurm import JOB_NAME, Queue, Requeued, SlurmHandle
-from pixelrl.study.worker import run_here
+from pixelrl.study.slurm import JOB_NAME, Queue, SlurmHandle, cancel, submit_in_arrays
 from pixelrl.support.plugins import require_extra
-from pixelrl.support.terminal import note
 
 WORKER_BYTES = 4 * 10**8
 BYTES_ON_CARD = 3 * 10**9  # for CUDA itself, and an update at 84 px
 THREADS_ON_A_CLUSTER = 4
-RAY_RETRIES = 5
 SLURM_REQUEUES = 100
 
 
@@ -126,26 +122,15 @@ def slurm(jobs: Sequence[Job], resources: Resources, out: Path) -> Iterator[Sequ
         mem=f"{cluster_gigabytes(jobs, resources)}G",
         cpus_per_task=max(threads(jobs), *own_threads),
         gpus_per_node=math.ceil(resources.gpus) or None,
-        array_parallelism=resources.workers or len(jobs),
     )
+    handles: list[SlurmHandle] = []
     try:
-        submitted = executor.map_array(Requeued(), [job.folder.path for job in jobs], own_threads)
-    except submitit.core.utils.FailedJobError as error:
-        raise InputError(
-            f"Slurm refused the jobs. Check --partition, --minutes, --memory-gb and the grid's threads. {error}"
-        ) from None
-    slurm_queue = Queue()
-    handles = [SlurmHandle(each, slurm_queue) for each in submitted]
-    try:
+        slurm_queue, calls = Queue(), [(job.folder.path, each) for job, each in zip(jobs, own_threads, strict=True)]
+        for submitted in submit_in_arrays(executor, calls, resources.workers or len(jobs)):
+            handles.append(SlurmHandle(submitted, slurm_queue))
         yield handles
     finally:
-        for handle in handles:
-            handle.cancel()
-
-
-def _run_from(directory: str, folder: Path, device: str, own_threads: int) -> None:
-    os.chdir(directory)  # where the grid's relative paths and the user's modules are
-    run_here(folder, device=device, threads=str(own_threads))
+        cancel(handles)
 
 
 def ray_device(job: Job, resources: Resources) -> str:
@@ -158,7 +143,9 @@ def ray_needs(job: Job, resources: Resources, nodes: Sequence[Mapping[str, float
     most_cores = int(max(node.get("CPU", 0) for node in nodes))
     own_threads = cluster_threads(job, most_cores or THREADS_ON_A_CLUSTER)
     gigabytes = cluster_gigabytes([job], resources)
-    return own_threads, {"CPU": max(own_threads, job.config.envs), "GPU": resources.gpus, "memory": gigabytes * 10**9}
+    # Ray shares out parts of one GPU, down to a ten-thousandth, but gives more than one only whole.
+    gpus = math.ceil(resources.gpus) if resources.gpus > 1 else resources.gpus and max(resources.gpus, 1e-4)
+    return own_threads, {"CPU": max(own_threads, job.config.envs), "GPU": gpus, "memory": gigabytes * 10**9}
 
 
 @contextmanager
@@ -166,38 +153,16 @@ def ray(jobs: Sequence[Job], resources: Resources, out: Path) -> Iterator[Sequen
     require_extra("ray", "ray")
     import ray
 
-    try:
-        ray.init(resources.address, log_to_driver=False, logging_level=logging.ERROR)
-    except (ConnectionError, ValueError):
-        raise InputError(
-            f"No Ray cluster answers at {resources.address}. Run `ray start --head`, or give --address."
-        ) from None
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
-    # A fresh worker for each run; one that dies is replaced, and resumes.
-    task: Any = ray.remote(max_calls=1, max_retries=RAY_RETRIES)
-    run = task(_run_from)
-    references: list[Any] = []
+    from pixelrl.study.ray_tasks import RayHandle, Task, Tasks, connect, live_nodes
 
-    def submit(job: Job) -> None:
-        own_threads, needs = ray_needs(job, resources, nodes)
-        if not any(all(node.get(name, 0) >= amount for name, amount in needs.items()) for node in nodes):
-            wanted = f"{needs['CPU']} CPUs, {needs['GPU']:g} GPUs and {needs['memory'] / 1e9:g} GB"
-            note(f"{job} waits until a node with {wanted} joins. Or lower the grid's threads, --gpus or --memory-gb.")
-        reserved = run.options(num_cpus=needs["CPU"], num_gpus=needs["GPU"], memory=needs["memory"])
-        references.append(
-            reference := reserved.remote(os.getcwd(), job.folder.path, ray_device(job, resources), own_threads)
-        )
-        ray.get(reference)
-
-    pool = ThreadPoolExecutor(resources.workers or len(jobs))
-    try:
-        yield [pool.submit(submit, job) for job in jobs]
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-        for reference in references:
-            ray.cancel(reference)
-        pool.shutdown()
-        ray.shutdown()
+    connect(resources.address)
+    with ExitStack() as cleanup:
+        cleanup.callback(ray.shutdown)
+        nodes = [node["Resources"] for node in live_nodes()]
+        each = [Task(job, ray_device(job, resources), *ray_needs(job, resources, nodes)) for job in jobs]
+        tasks = Tasks(each, resources.workers or len(jobs))
+        cleanup.callback(tasks.cancel)
+        yield [RayHandle(task, tasks) for task in each]
 
 
 Executor = Callable[[Sequence[Job], Resources, Path], AbstractContextManager[Sequence[Handle]]]
