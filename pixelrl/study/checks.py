@@ -117,8 +117,8 @@ def check_jobs(jobs: Sequence[Job], local: bool, machines: Collection[str] = ())
                 continue
             spec = once(OF_THE_ENVIRONMENT, _spec, config, job.folder)
             once(f"{OF_THE_ENVIRONMENT} aug strong_aug", _augmentations, config, spec)
-            once(OF_THE_NETWORKS, _networks, config, spec, size, on_this_cpu)
             if on_this_cpu:
                 refuse_oversized_replay(config, spec, limit)
+            once(OF_THE_NETWORKS, _networks, config, spec, size, on_this_cpu)
         except InputError as error:
             raise InputError(f"In the arm {shorten(job.arm)} on {config.task}: {error}") from None

@@ -12,20 +12,22 @@ from pixelrl.launch import train
 from pixelrl.settings.config import SCORING
 from pixelrl.storage.run_folder import RunFolder, read_config
 from pixelrl.study.jobs import LOG, SETTINGS, Job
+from pixelrl.study.lease import leased
 from pixelrl.support.exiting import exit_status
 
 SECONDS_BETWEEN_SIGNALS = 5
 
 
 def finish(folder: Path, **placement: str) -> None:
-    job = Job("", read_config(folder / SETTINGS), RunFolder(folder))
-    job.folder.wait_until_free()  # the worker of an `ablate` that was killed may still be saving
-    if not job.trained:
-        train(config=folder / SETTINGS, out=folder, resume=True, **placement)  # type: ignore[arg-type]
-    if shifts := job.unscored():
-        from pixelrl.runs.scoring import score_under
+    with leased(folder):
+        job = Job("", read_config(folder / SETTINGS), RunFolder(folder))
+        job.folder.wait_until_free()  # the worker of an `ablate` that was killed may still be saving
+        if not job.trained:
+            train(config=folder / SETTINGS, out=folder, resume=True, **placement)  # type: ignore[arg-type]
+        if shifts := job.unscored():
+            from pixelrl.runs.scoring import score_under
 
-        list(score_under(folder, shifts, job.config.model_dump(include=set(SCORING)), allow_imports=True))
+            list(score_under(folder, shifts, job.config.model_dump(include=set(SCORING)), allow_imports=True))
 
 
 def run_here(folder: Path, **placement: str) -> None:
