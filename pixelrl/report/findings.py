@@ -71,7 +71,9 @@ def cautions(summary: Summary) -> list[str]:
         counts = ", ".join(f"{count} {status}" for status, count in unscored.items())
         lines.append(f"Warning: {unscored.total()} of {len(summary.runs)} runs have no score ({counts}).")
     for reason, count in Counter(run.stale for run in summary.runs if run.status == "stale").items():
-        lines.append(f"Stale, and not counted: {count} of the runs, as {reason}.")
+        lines.append(f"Stale, and not counted: {count} of the runs, as {reason}. To count them, add --keep-stale.")
+    for reason, count in Counter(run.stale for run in summary.runs if run.stale and run.scores).items():
+        lines.append(f"Warning: {count} of the runs are stale and still counted, although {reason}.")
     if summary.shared_tasks and (left_out := [task for task in summary.tasks if task not in summary.shared_tasks]):
         lines.append(f"Aggregates and differences leave out {', '.join(left_out)}, where some arm has no score.")
     return [*lines, *dict.fromkeys(_tests_on_training_pictures(summary))]

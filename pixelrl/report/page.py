@@ -66,9 +66,15 @@ def scene_images(summary: Summary) -> dict[str, str]:
     return {shift: inline(path.read_bytes()) for shift, path in paths.items()}
 
 
-def report(root: Path, baseline: str | None = None, intervals: str = "t", reference: Path | None = None) -> Path:
+def report(
+    root: Path,
+    baseline: str | None = None,
+    intervals: str = "t",
+    reference: Path | None = None,
+    keep_stale: bool = False,
+) -> Path:
     """It also says the main findings in the terminal."""
-    summary = Summary(read_study(root), baseline, intervals, bool(read_manifest(root).added_seeds))
+    summary = Summary(read_study(root, keep_stale), baseline, intervals, bool(read_manifest(root).added_seeds))
     comparisons = compare(summary)
     sentences, tables = findings(summary, comparisons), all_tables(summary, comparisons)
     warned = cautions(summary)

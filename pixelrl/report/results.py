@@ -75,9 +75,7 @@ def _settings(config: Config) -> Values:
 
 def _take_config(run: Run, config: Config) -> Run:
     run.pixels, run.settings, run.own_folders = config.pixels, _settings(config), (config.backgrounds, config.gb_data)
-    run.checksums, run.source_names = sources.recorded(run.folder.meta()), sources.source_names(config)
-    if ("folder", "") not in run.source_names:  # it has no overlay without a folder
-        run.checksums.pop(sources.OWN_PICTURES, None)
+    run.checksums, run.source_names = sources.recorded_in(run.folder, config), sources.source_names(config)
     return run
 
 
@@ -172,18 +170,12 @@ def _read(run: Run) -> None:
             run.remark = "; ".join(filter(None, [run.remark, f"{label} has only {len(returns)} episodes"]))
 
 
-def _drop_stale(runs: list[Run]) -> None:
-    """Where runs trained with different versions of a source, those with the latest run's version count."""
-    scored = [run for run in runs if run.scores]
-    latest: dict[str, str] = {}
-    for run in sorted(scored, key=lambda run: run.folder.policy.stat().st_mtime_ns):
-        if edited := [name for name, versions in run.checksums.items() if len(versions) > 1]:
-            run.stale = "; ".join(f"{name} changed while it trained" for name in edited)
-        if not run.stale:
-            latest |= {name: version for name, (version,) in run.checksums.items()}
-    for run in scored:
-        run.stale = run.stale or "; ".join(f"{name} has changed" for name in sources.changed(run.checksums, latest))
-        if run.stale:
+def _mark_stale(runs: list[Run], keep: bool) -> None:
+    """Where runs were made from different versions of a source, those with the latest run's version count."""
+    scored = sorted((run for run in runs if run.scores), key=lambda run: run.folder.policy.stat().st_mtime_ns)
+    for run, why in zip(scored, sources.why_stale([run.checksums for run in scored]), strict=True):
+        run.stale = run.stale or why
+        if run.stale and not keep:
             run.status, run.scores, run.success_rate = "stale", {}, None
 
 
@@ -217,7 +209,7 @@ def _refuse_pooling(runs: list[Run]) -> None:
             raise InputError(f"{other.folder.path} and {run.folder.path} are the same run. Move one away.")
 
 
-def read_study(root: Path) -> list[Run]:
+def read_study(root: Path, keep_stale: bool = False) -> list[Run]:
     runs = _from_manifest(root) or _from_folders(root)
     if not runs:
         raise InputError(f"There are no runs in {root}. Give the --out of `pixelrl ablate`, or a folder of runs.")
@@ -231,6 +223,6 @@ def read_study(root: Path) -> list[Run]:
             raise InputError(
                 f"A CSV file in {run.folder.path} is damaged ({error!r}). Restore it from a copy."
             ) from None
-    _drop_stale(runs)
+    _mark_stale(runs, keep_stale or read_manifest(root).keeps_stale)
     _mark_flat(runs)
     return runs

@@ -12,7 +12,7 @@ NAMING = ("task", "arm", "seed", "pixels")
 def tidy_tables(runs: Sequence[Run]) -> dict[str, Table]:
     scores, curves = [], []
     for run in runs:
-        if run.stale:
+        if run.status == "stale":
             continue
         name = [getattr(run, column) for column in NAMING]
         scores += [[*name, run.budget, shift, rounded(score), run.success_rate] for shift, score in run.scores.items()]

@@ -14,6 +14,7 @@ from toys import ROOT
 from pixelrl.report import statistics
 from pixelrl.report.comparisons import compare
 from pixelrl.report.contents import all_tables
+from pixelrl.report.page import report
 from pixelrl.report.results import read_study
 from pixelrl.report.summary import AREA, Summary
 from pixelrl.settings.resolve import resolve
@@ -205,6 +206,10 @@ def test_runs_of_an_earlier_version_of_the_code_are_not_counted_with_later_ones(
     _, text = cli("report", "runs", "--baseline", "none")
     assert "3 of the runs, as the module myenvs.toy has changed" in text and "Shown" not in text
     assert {row["arm"] for row in read_rows(Path("runs/data/curves.csv"))} == {"shift"}
+
+    report(Path("runs"), "none", keep_stale=True)
+    page = Path("runs/report.html").read_text()
+    assert "3 of the runs are stale and still counted" in page and "Shown: shift scores more" in page
 
 
 def test_a_report_says_which_arm_trained_on_the_pictures_of_a_test(cli, without_figures):
