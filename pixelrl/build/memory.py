@@ -13,8 +13,8 @@ from pixelrl.spec import EnvSpec
 PROCESS_BYTES = 10**9
 BYTES_BESIDE_FRAME = 200
 FLOAT_BYTES = 4
-COPIES_OF_A_PAIR = 3
-"""Its logit, its log-probability and its gradient."""
+COPIES = 3
+"""A value, what a layer makes of it, and its gradient."""
 
 
 def memory_limit(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
@@ -70,16 +70,15 @@ def batch_size(config: Config) -> int:
 
 
 def refuse_oversized_batch(config: Config, spec: EnvSpec) -> None:
-    """It counts the stacks, a copy of them in floats, and a contrastive loss's pairs. The rehearsal tries the rest."""
+    """A rough lower bound on an update's memory, from its largest tensors. The rehearsal then tries a real one."""
+    refuse_oversized_replay(config, spec)
+    options = config.options
     stacks = 2 * config.frame_stack * sum(part.nbytes for part in spec.parts) * (1 + FLOAT_BYTES)
-    pair = (
-        COPIES_OF_A_PAIR
-        * FLOAT_BYTES
-        * bool(config.options.get("prediction_weight") or "curl_weight" in config.options)
-    )
+    heads = 2 * config.hidden_size * options.get("critics", 1)
+    is_contrastive = bool(options.get("prediction_weight") or "curl_weight" in options)
 
     def need(size: int) -> int:
-        return config.views * size * (stacks + size * pair)
+        return int(config.views * size * (stacks + COPIES * FLOAT_BYTES * (heads + size * is_contrastive)))
 
     size, room = batch_size(config), max(memory_limit() - PROCESS_BYTES - replay_bytes(config, spec), 0)
     if need(size) > room:

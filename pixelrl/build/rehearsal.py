@@ -12,7 +12,7 @@ from pixelrl.backend.cuda_graph import EAGER_CALLS
 from pixelrl.backend.recording import CALLS_TO_SETTLE
 from pixelrl.backend.transfer import CPU
 from pixelrl.build.agent import make_agent, own_classes
-from pixelrl.build.memory import batch_size, refuse_oversized_batch
+from pixelrl.build.memory import batch_size
 from pixelrl.build.replay import make_feed, make_ring
 from pixelrl.errors import InputError, shorten
 from pixelrl.replay.feeds import ReplayFeed
@@ -86,7 +86,3 @@ def make_rehearsed_agent(config: Config, spec: EnvSpec, size: int, compute: Comp
         agent.acting.recordings.explained = rehearsed.acting.recordings.explained
     agent.updater.recorded = recorded
     return agent
-
-
-def check_batch(config: Config, spec: EnvSpec, size: int, device: torch.device) -> None:
-    refuse_oversized_batch(config, spec)

@@ -14,6 +14,7 @@ import pixelrl
 from pixelrl.migrate.settings import migrated
 from pixelrl.report.results import read_study
 from pixelrl.settings.agents import PLAIN
+from pixelrl.settings.budget import limits_in
 from pixelrl.settings.resolve import as_stored, resolve
 from pixelrl.storage.run_folder import RunFolder, find_runs, policy_header, read_config
 from pixelrl.storage.settling import read_file
@@ -35,8 +36,8 @@ def written(name):
 def test_a_stored_config_repeats_its_run_when_given_as_a_file(name):
     config, then = read_config(FIXTURES / name), written(name)
     del then["format_version"]
-    if "follows_budget" in then:
-        then["follows_budget"] = {"warmup_frames": 4000, "eval_every": 50_000, "lr_decay_frames": 0}
+    if then.pop("follows_budget", ""):
+        assert limits_in(config.model_dump()) == {"warmup_frames": 4000, "eval_every": 50_000, "lr_decay_frames": 0}
     if then["task"].startswith("gym:"):
         then["render"] = "own"
     if "shifts" in name:
