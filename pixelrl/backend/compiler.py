@@ -10,6 +10,7 @@ import tempfile
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from filelock import FileLock
@@ -34,59 +35,69 @@ class CannotCompileError(Exception):
     pass
 
 
+class Program(NamedTuple):
+    main: Path
+    """The file to compile. Its headers are in the same folder."""
+    flags: tuple[str, ...]
+
+
 def targets_of_this_cpu() -> list[str]:
     present = torch.cpu.get_capabilities()
     return [target for target, needs in TARGETS.items() if all(map(present.get, needs.split()))]
 
 
-def command(reduced: bool, target: str) -> list[str]:
-    return [*shlex.split(os.environ.get("CXX") or "c++"), *FLAGS, *target.split(), f"-DREDUCED={reduced:d}"]
+def command(program: Program, target: str) -> list[str]:
+    return [*shlex.split(os.environ.get("CXX") or "c++"), *FLAGS, *target.split(), *program.flags]
 
 
 def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
-def _stem(reduced: bool, target: str) -> str:
+def _stem(program: Program, target: str) -> str:
     """The start of a library's file name. It omits the compiler's version, as a cluster's nodes often have none."""
-    source = b"".join(path.read_bytes() for path in sorted(SOURCES.glob("*.?pp")))
-    system = (command(reduced, target), platform.system(), platform.machine(), platform.libc_ver())
-    return "operations-" + _digest(repr(system).encode() + source)
+    source = b"".join(path.read_bytes() for path in sorted(program.main.parent.glob("*.?pp")))
+    system = (command(program, target), platform.system(), platform.machine(), platform.libc_ver())
+    return f"{program.main.stem}-{_digest(repr(system).encode() + source)}"
 
 
-def _cached(reduced: bool, target: str) -> ctypes.CDLL | None:
+def _cached(program: Program, target: str) -> ctypes.CDLL | None:
     """A library is loaded only if it has the checksum in its name, since a truncated one would kill the process."""
     with suppress(OSError):
-        for path in user_cache_path("pixelrl").glob(f"{_stem(reduced, target)}-*.so"):
+        for path in user_cache_path("pixelrl").glob(f"{_stem(program, target)}-*.so"):
             if path.stem.endswith(_digest(path.read_bytes())):
                 return ctypes.CDLL(str(path))
     return None
 
 
-def _compiled(reduced: bool, target: str) -> ctypes.CDLL:
+def _compiled(program: Program, target: str) -> ctypes.CDLL:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        built = Path(folder) / "operations.so"
-        arguments = [*command(reduced, target), str(SOURCES / "operations.cpp"), "-o", str(built)]
+        output = Path(folder) / "library.so"
+        arguments = [*command(program, target), str(program.main), "-o", str(output)]
         subprocess.run(arguments, capture_output=True, check=True, errors="replace")
-        data, cache_folder = built.read_bytes(), user_cache_path("pixelrl")
+        data, cache_folder = output.read_bytes(), user_cache_path("pixelrl")
         try:
             cache_folder.mkdir(parents=True, exist_ok=True)
             with FileLock(cache_folder / "lock"):  # a study's runs all start at once
-                write_atomically(cache_folder / f"{_stem(reduced, target)}-{_digest(data)}.so", data)
+                write_atomically(cache_folder / f"{_stem(program, target)}-{_digest(data)}.so", data)
         except OSError as error:
             note(f"Cannot write to {cache_folder} ({error.strerror}), so each run compiles again. Set XDG_CACHE_HOME.")
-        return _cached(reduced, target) or ctypes.CDLL(str(built))
+        return _cached(program, target) or ctypes.CDLL(str(output))
+
+
+def built(program: Program, target: str | None = None) -> ctypes.CDLL:
+    best, *slower = targets_of_this_cpu() if target is None else [target]
+    try:
+        return _cached(program, best) or _compiled(program, best)
+    except (OSError, subprocess.CalledProcessError) as error:
+        for other in slower:  # perhaps a login node with an older CPU has built one
+            if found := _cached(program, other):
+                return found
+        said = getattr(error, "stderr", "").splitlines()
+        raise CannotCompileError(next((line for line in said if "error" in line), str(error))) from error
 
 
 @cache
 def library(reduced: bool, target: str | None = None) -> ctypes.CDLL:
-    """With `reduced`, products round their factors to bfloat16."""
-    best, *slower = targets_of_this_cpu() if target is None else [target]
-    try:
-        return _cached(reduced, best) or _compiled(reduced, best)
-    except (OSError, subprocess.CalledProcessError) as error:
-        for other in slower:  # perhaps a login node with an older CPU has built one
-            if found := _cached(reduced, other):
-                return found
-        said = getattr(error, "stderr", "").splitlines()
-        raise CannotCompileError(next((line for line in said if "error" in line), str(error))) from error
+    """The operations. With `reduced`, products round their factors to bfloat16."""
+    return built(Program(SOURCES / "operations.cpp", (f"-DREDUCED={reduced:d}",)), target)
