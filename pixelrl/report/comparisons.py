@@ -92,10 +92,13 @@ def _compare(summary: Summary, measure: str, error: float) -> dict[str, Comparis
 
     differences = over_tasks(*np.moveaxis(np.array(list(tested.values())), -1, 0))
     reach, (shown, negligible) = differences.reach(error), differences.verdicts(error, summary.difference_scale.margin)
+    least, most = summary.bounds(summary.shared_tasks, summary.difference_scale)
     for index, arm in enumerate(tested):
         comparison = comparisons[arm]
         mean = comparison.estimate.value
-        comparison.estimate = Estimate(mean, mean - reach[index], mean + reach[index])
+        comparison.estimate = Estimate(mean, mean - reach[index], mean + reach[index]).within(
+            least - most, most - least
+        )
         comparison.verdict = "shown" if shown[index] else "negligible" if negligible[index] else "open"
         comparison.seeds_needed = differences.seeds_to_show(index, error)
     return comparisons

@@ -34,7 +34,7 @@ def _arm_columns(summary: Summary) -> list[str]:
 def by_task(summary: Summary) -> Table:
     def cell(arm: str, task: str) -> str:
         scores = summary.scores(arm, [task])
-        return f"{statistics.mean(scores, summary.intervals).text()}, n={len(scores[0])}" if scores else "n=0"
+        return f"{summary.mean_return(task, scores[0]).text()}, n={len(scores[0])}" if scores else "n=0"
 
     rows = []
     for task in summary.tasks:

@@ -25,6 +25,8 @@ from pixelrl.support.terminal import note
 STYLE = {
     "text.parse_math": False,
     "pdf.fonttype": 42,
+    "text.hinting": "none",  # so that text is as wide in the PNG as in the PDF
+    "figure.constrained_layout.w_pad": 0.06,
     "font.size": 8,
     "axes.titlesize": 8,
     "figure.labelsize": 8,

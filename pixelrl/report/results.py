@@ -1,5 +1,6 @@
 """Reading a study's runs back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -12,6 +13,7 @@ from pixelrl.migrate.studies import updates_computed_by
 from pixelrl.settings.config import Config
 from pixelrl.settings.labels import arm_label
 from pixelrl.settings.presets import Values
+from pixelrl.settings.tasks import EPISODE_FRAMES, parse_task
 from pixelrl.settings.visual_shifts import GB_COLOURS
 from pixelrl.storage import sources
 from pixelrl.storage.run_folder import RunFolder, find_runs
@@ -67,6 +69,27 @@ class Run:
     training: Array = field(default_factory=lambda: np.zeros((0, 3)))
     evaluations: Array = field(default_factory=lambda: np.zeros((0, 3)))
     """Both have rows of frames, minutes and return."""
+
+    @property
+    def most_return(self) -> int | None:
+        """The most that an episode can earn, if it is of the Control Suite, which pays from 0 to 1 for each frame."""
+        if parse_task(self.task).kind != "suite" or self.task.startswith("lqr"):
+            return None
+        return min(self.settings.get("max_episode_frames", EPISODE_FRAMES), EPISODE_FRAMES)
+
+
+def untrained_returns(runs: Sequence[Run]) -> list[float]:
+    """What a policy earns on these runs' task before it has learnt: each run's first training episode.
+
+    An episode with several starts may earn far more than a whole one does, as a walker is paid until it has fallen.
+    So it counts for no more than the lowest score that any of the runs ever had.
+    """
+    lowest = min(run.evaluations[:, 2].min() for run in runs)
+    return [
+        min(run.training[0, 2], lowest) if run.settings.get("episode_starts", 1) > 1 else run.training[0, 2]
+        for run in runs
+        if len(run.training)
+    ]
 
 
 def _settings(config: Config) -> Values:
@@ -180,14 +203,23 @@ def _mark_stale(runs: list[Run], keep: bool) -> None:
 
 
 def _mark_flat(runs: list[Run]) -> None:
-    """Flat: less than a tenth of the way from the task's first, untrained episodes to its best score."""
-    for task in {run.task for run in runs}:
+    """Flat: less than a tenth of the way from the task's untrained return to the most that it pays.
+
+    Where that is not known the best score stands in. It may itself be luck, so a run must also beat the spread of
+    untrained returns.
+    """
+    for task in {run.task for run in runs if run.scores}:
         scored = [run for run in runs if run.task == task and run.scores]
-        if firsts := [run.training[0, 2] for run in scored if len(run.training)]:
-            start, best = np.mean(firsts), max(run.scores["none"] for run in scored)
-            for run in scored:
-                if run.scores["none"] <= start + FLAT_SHARE * max(best - start, 0):
-                    run.status = "flat"
+        if not (untrained := untrained_returns(scored)):
+            continue
+        start, best = float(np.mean(untrained)), max(run.scores["none"] for run in scored)
+        for run in scored:
+            if run.most_return:
+                least_gain = FLAT_SHARE * (run.most_return - start)
+            else:
+                least_gain = max(FLAT_SHARE * (best - start), float(np.std(untrained)))
+            if run.scores["none"] <= start + least_gain:
+                run.status = "flat"
 
 
 def _refuse_pooling(runs: list[Run]) -> None:

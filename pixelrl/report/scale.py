@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pixelrl.core import Array
-from pixelrl.report.results import Run
-from pixelrl.settings.tasks import EPISODE_FRAMES, parse_task
+from pixelrl.report.results import Run, untrained_returns
 
 PERCENT = "% of each task's range"
 NEGLIGIBLE_SHARE = 0.1
@@ -32,17 +31,14 @@ class Scale(NamedTuple):
 def _range(runs: Sequence[Run]) -> tuple[float, float]:
     """From the worst to the best, of all arms' scores and the untrained return. No arm has a special part in it."""
     returns = [run.scores["none"] for run in runs]
-    if firsts := [run.training[0, 2] for run in runs if len(run.training)]:
-        returns.append(float(sum(firsts) / len(firsts)))
+    if untrained := untrained_returns(runs):
+        returns.append(float(sum(untrained) / len(untrained)))
     return min(returns), max(returns)
 
 
 def _suite_maximum(runs: Sequence[Run]) -> int | None:
-    """The most that an episode can earn, if all are of the Control Suite, which pays from 0 to 1 for each frame."""
-    if any(parse_task(run.task).kind != "suite" or run.task.startswith("lqr") for run in runs):
-        return None
-    lengths = {min(run.settings["max_episode_frames"], EPISODE_FRAMES) for run in runs}
-    return lengths.pop() if len(lengths) == 1 else None
+    maxima = {run.most_return for run in runs}
+    return maxima.pop() if len(maxima) == 1 else None
 
 
 def scales(runs: Sequence[Run]) -> tuple[Scale, Scale]:

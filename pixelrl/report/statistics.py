@@ -24,6 +24,11 @@ class Estimate(NamedTuple):
     low: float
     high: float
 
+    def within(self, least: float, most: float) -> "Estimate":
+        """Leaving out what is impossible makes an interval no less likely to be right."""
+        low, high = np.clip([self.low, self.high], min(least, self.value), max(most, self.value))
+        return Estimate(self.value, float(low), float(high))
+
     def text(self, at_least: int = 0) -> str:
         value, low, high = (f"{each:z.{decimals(*self, at_least=at_least)}f}" for each in self)
         return value if math.isnan(self.low) else f"{value} [{low}, {high}]"

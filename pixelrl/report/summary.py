@@ -1,5 +1,6 @@
 """A study's runs, sorted by arm and task, and each arm's aggregates."""
 
+import math
 from collections import defaultdict
 from functools import cached_property
 
@@ -9,7 +10,7 @@ from pixelrl.core import Array
 from pixelrl.errors import unknown
 from pixelrl.report import statistics
 from pixelrl.report.results import Run
-from pixelrl.report.scale import scales
+from pixelrl.report.scale import Scale, scales
 from pixelrl.report.statistics import Estimate
 
 AREA = "area under the curve"
@@ -51,6 +52,10 @@ class Summary:
     def benchmark(self) -> str:
         return "; ".join(dict.fromkeys(self.pixels.values()))
 
+    @property
+    def shared_tasks_in_words(self) -> str:
+        return self.shared_tasks[0] if len(self.shared_tasks) == 1 else f"{len(self.shared_tasks)} tasks"
+
     def label(self, arm: str) -> str:
         return arm if len(set(self.pixels.values())) == 1 else f"{arm} ({self.pixels[arm]})"
 
@@ -82,15 +87,35 @@ class Summary:
             return []
         return [np.array([self.measured(run, measure) for run in cell]) for cell in cells]
 
+    def scaled_scores(self, arm: str, measure: str = "none") -> list[Array]:
+        """Those of the shared tasks, on the aggregates' scale."""
+        return list(map(self.aggregate_scale.applied, self.shared_tasks, self.scores(arm, self.shared_tasks, measure)))
+
+    @cached_property
+    def _most_returns(self) -> dict[str, float]:
+        most: dict[str, float] = {}
+        for run in self.runs:
+            if run.scores:
+                most[run.task] = max(most.get(run.task, 0), run.most_return or math.inf)
+        return most
+
+    def bounds(self, tasks: list[str], scale: Scale | None = None) -> tuple[float, float]:
+        """The least and the most that an episode of these tasks can earn. They are infinite where it is not known."""
+        most = max(self._most_returns[task] for task in tasks)
+        return (-math.inf, math.inf) if most == math.inf or (scale and scale.unit) else (0, most)
+
+    def mean_return(self, task: str, seeds: Array) -> Estimate:
+        return statistics.mean([seeds], self.intervals).within(*self.bounds([task]))
+
     @cached_property
     def aggregates(self) -> dict[tuple[str, str], Estimate]:
         """The interquartile mean, by arm and measure."""
         aggregates = {}
         for arm in self.arms:
             for measure in [*self.shifts, AREA]:
-                if scores := self.scores(arm, self.shared_tasks, measure):
-                    scaled = list(map(self.aggregate_scale.applied, self.shared_tasks, scores))
-                    aggregates[arm, measure] = statistics.interquartile_mean(scaled, self.intervals)
+                if scores := self.scaled_scores(arm, measure):
+                    estimate = statistics.interquartile_mean(scores, self.intervals)
+                    aggregates[arm, measure] = estimate.within(*self.bounds(self.shared_tasks, self.aggregate_scale))
         return aggregates
 
     @cached_property

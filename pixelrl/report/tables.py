@@ -38,7 +38,9 @@ def spreadsheet_text(cell: object) -> object:
 
 def latex_text(cell: object) -> str:
     """An arm's name often has no space, so a line may break after punctuation, and inside a long word."""
-    text = re.sub(r"(?<=[-_+,(=:/])(?=\S)", "\0", str(cell).replace("\0", "")).translate(str.maketrans(LATEX))
+    text = re.sub(r"(?<=[_(=:/])(?=\S)|(?<=[-+,])(?=[^\s\d.])", "\0", str(cell).replace("\0", "")).translate(
+        str.maketrans(LATEX)
+    )
     text = re.sub(r"(?<![\\\w])([a-zA-Z]{7})(?=[a-zA-Z]{4})", r"\1\\-", text).replace("\0", r"\allowbreak{}")
     # Braces keep a leading [ or * from becoming an argument of the line break before it.
     return f"{{{text}}}" if text.startswith(("[", "*")) else text

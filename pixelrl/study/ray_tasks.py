@@ -101,7 +101,7 @@ class Tasks:
     def _tell_of(self, nodes: Sequence[Mapping[str, Any]]) -> None:
         addresses = {node["NodeID"]: node["NodeManagerAddress"] for node in nodes}
         for lost in self.nodes.keys() - addresses.keys():
-            note(f"Ray has lost the node {self.nodes[lost]}. Its runs will resume on another, from their checkpoints.")
+            note(f"Ray has lost the node {self.nodes[lost]}. In some minutes its runs resume from their checkpoints.")
         unmet = {
             f"{task.needs['CPU']} CPUs, {task.needs['GPU']:g} GPUs and {task.needs['memory'] / 1e9:g} GB"
             for task in self.started

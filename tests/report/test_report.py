@@ -20,6 +20,7 @@ from pixelrl.report.summary import AREA, Summary
 from pixelrl.settings.resolve import resolve
 from pixelrl.support.files import read_rows
 
+CURVES = ("curves_frames", "curves_frames_column", "curves_minutes", "curves_training")
 NASTY = "=1+1 <script>$a_b & 50%\\"
 
 
@@ -63,7 +64,7 @@ def test_a_report_shows_every_seed_and_keeps_names_as_text(cli):
     assert status == 0 and "3 of 9 runs have no score (1 failed, 1 unfinished, 1 missing)" in text
 
     statuses = [row["status"] for row in read_rows(Path("study/tables/seeds.csv"))]
-    assert statuses == ["finished", "finished", "flat", "failed", *["finished"] * 3, "unfinished", "missing"]
+    assert statuses == ["flat", "finished", "flat", "failed", *["finished"] * 3, "unfinished", "missing"]
     _, better = read_rows(Path("study/tables/overall.csv"))
     assert (better["arm"], better["n"], better["pixels"]) == ("'" + NASTY, "3", "32 px lean")
     assert better["paired difference from plain"].startswith("not compared")
@@ -76,7 +77,7 @@ def test_a_report_shows_every_seed_and_keeps_names_as_text(cli):
     assert {source[:5] for source in re.findall(r'(?:src|href)="(.*?)"', page)} == {"data:"}
     figures = {
         f"{name}.{suffix}"
-        for name in ("aggregate", "differences", "shifts", "curves_frames", "curves_frames_column", "curves_minutes")
+        for name in ("aggregate", "differences", "profile", "shifts", *CURVES)
         for suffix in ("pdf", "png")
     }
     assert {path.name for path in Path("study/figures").iterdir()} == figures
@@ -179,6 +180,36 @@ def test_the_survivors_of_a_crashing_arm_decide_nothing(crashing):
     fake_arms(arms | {crashing: [*arms[crashing][:3], None, None]})
     (sentence,) = said_of("runs")["none"]
     assert sentence == f"Not compared: shift and none, as {crashing} has no score for 2 of its 5 runs (2 unfinished)."
+
+
+@pytest.mark.parametrize(
+    ("task", "untrained", "scores"),
+    [
+        ("walker-walk", [20, 25, 30], {"none": [30, 45, 38], "shift": [42, 31, 40]}),
+        ("gym:Maze-v0", [-220, -200, -180], {"none": [-195, -201, -190], "shift": [-192, -193, -199]}),
+    ],
+)
+def test_a_verdict_on_runs_that_mostly_did_not_learn_says_so(cli, without_figures, task, untrained, scores):
+    fake_arms(scores, task=task)
+    for log, first in zip(sorted(Path("runs").rglob("train.csv")), 2 * untrained, strict=True):
+        log.write_text(f"frames,seconds,episode_return\n1000,5,{first}\n")
+    _, text = cli("report", "runs")
+    assert f"Warning: on {task}, 6 of the 6 runs hardly learnt." in text and "seeds would" not in text
+    assert re.search("Not shown: .* But 6 of the 6 runs hardly learnt.* Train for more frames", text)
+
+
+def test_training_episodes_with_several_starts_do_not_make_a_run_that_learnt_look_flat():
+    fake_arms({"none": [200, 210]}, task="walker-walk", episode_starts=4, earlier={500: 30})
+    for log in Path("runs").rglob("train.csv"):
+        log.write_text("frames,seconds,episode_return\n1000,5,150\n")
+    assert [run.status for run in read_study(Path("runs"))] == ["finished"] * 2
+
+
+@pytest.mark.parametrize(("task", "cell"), [("walker-walk", "400 [0, 1000]"), ("gym:Maze-v0", "400 [-3412, 4212]")])
+def test_an_interval_stays_within_what_the_task_can_pay_where_that_is_known(task, cell):
+    fake_arms({"none": [100, 700]}, task=task)
+    tables = tables_of("runs")
+    assert (tables["tasks"].rows[0][2], tables["overall"].rows[0][2]) == (f"{cell}, n=2", cell)
 
 
 def test_two_seeds_get_no_verdict():
