@@ -34,7 +34,7 @@ def refuse_keying_without_a_backdrop(setup: EnvSetup) -> None:
 def make_simulator(
     setup: EnvSetup, shift: VisualShift, source: EnvSource, cuda_index: int | None, renders: bool
 ) -> Simulator:
-    if setup.look == "lean":  # a small image is drawn faster than threads can share it
+    if setup.look in ("lean", "quick"):  # a small image is drawn faster than threads can share it
         os.environ.setdefault("LP_NUM_THREADS", "0")
     if setup.parsed_task.is_gymnasium:
         if shift != UNSHIFTED:

@@ -17,7 +17,7 @@ from pixelrl.settings.conversion import typed
 from pixelrl.settings.visual_shifts import GB_EPISODES, GB_MODES, VisualShift, parse_shift
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.storage.scores import remember, scene
-from pixelrl.storage.sources import remark_on_tests
+from pixelrl.storage.sources import other_environment, remark_on_tests
 from pixelrl.support.terminal import note
 
 
@@ -44,8 +44,9 @@ def score_under(
     other_render = config.look if config.look != stored.config.look else ""
     remark_on_tests(config, shifts)
     trained_on = RunFolder(run).meta().get("renderer") if run.is_dir() else None
-    if other_render and config.parsed_task.is_gymnasium:
-        trained_on = None  # its name holds the look, so it differs only because the user asked for another
+    if other_render:
+        trained_on = None  # its name may hold the look, and then differs only because the user asked for another
+    changed = other_environment(RunFolder(run), stored.config, source) if run.is_dir() else ""
     for shift in shifts:
         with ExitStack() as cleanup:
             (envs,) = open_envs(setup, [("evaluation", shift)], source, None, cleanup)
@@ -54,7 +55,9 @@ def score_under(
                 trained_on = None
             as_in_gb = shift.has(GB_MODES) and "eval_episodes" not in settings
             result = play_episodes(policy, envs, GB_EPISODES if as_in_gb else config.eval_episodes)
-        if run.is_dir() and source is None:  # nothing shows that an environment which is passed is the run's own
+        if changed:
+            note(f"The returns were not saved in {run}, as {changed}.")
+        elif run.is_dir():
             folder, shown = RunFolder(run), scene(shift, config.backgrounds, config.gb_data, other_render)
             try:
                 remember(folder, stored.frames, shown, result.returns, stored.config.backgrounds)
@@ -82,7 +85,7 @@ def evaluate(
     """Score a run's policy as `pixelrl eval` does, and film an episode if `video` names a file.
 
     `env` is a Gymnasium environment or a function that makes one, for a run that was trained on such.
-    Its returns are not stored with the run's.
+    The returns are stored with the run's only if that is known to be the one that it trained on.
     """
     given = {"eval_episodes": episodes, "backgrounds": backgrounds, "gb_data": gb_data, "render": render}
     settings = typed({name: value for name, value in given.items() if value is not None})

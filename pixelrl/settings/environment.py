@@ -40,9 +40,9 @@ class EnvSettings(Settings):
     vectors: Annotated[str, AfterValidator(canonical_vectors)] = setting(
         "", "Observations to see beside the images, such as joints,goal[0:3]. This is another benchmark."
     )
-    render: Annotated[Literal["lean", "coarse", "stock", "own", "auto"], Lower] = setting(
+    render: Annotated[Literal["lean", "coarse", "quick", "stock", "own", "auto"], Lower] = setting(
         "stock",
-        "stock equals physics.render; coarse nearly does; lean has no shadows or sky;"
+        "stock equals physics.render; quick and coarse nearly do; lean has no shadows or sky;"
         " own is a Gymnasium task's render() as it is; auto is lean if it can.",
     )
     image_size: Count = setting(84, "The side of a stored frame, in pixels.", 16, 512)
@@ -114,6 +114,8 @@ class EnvSettings(Settings):
             raise InputError(f"--env-args is for Gymnasium tasks, and {self.task} takes none. Leave it out.")
         if self.images != ALL and (not self.parsed_task.is_gymnasium or self.obs == "state"):
             raise InputError("--images is for a Gymnasium task's pixels. Leave it out; --camera chooses dm_control's.")
+        if self.render == "quick" and self.parsed_task.is_gymnasium:
+            raise InputError(f"--render quick is for dm_control's tasks. For {self.task}, give coarse or lean.")
         if self.render == OWN_PICTURE and not self.parsed_task.is_gymnasium:
             raise InputError(f"--render own is for Gymnasium tasks. For {self.task}'s own pixels, give --render stock.")
         if self.render == OWN_PICTURE and self.camera != -1:

@@ -6,7 +6,6 @@ import re
 from pixelrl.errors import InputError, shorten
 
 ALL, RENDER = "all", "render"
-AS_AN_OLDER_RUN_SAW = "guessed"
 OWN_PICTURE = "own"
 DEFAULT_CAMERA = "default"
 

@@ -193,7 +193,7 @@ def test_gym_hils_interventions_and_successes_are_read():
     assert steps == [(None, False), ([0.5], False), (None, True), (None, True)]
 
 
-def test_a_score_in_an_environment_that_is_passed_never_becomes_the_runs():
+def test_a_score_in_another_environment_never_becomes_the_runs():
     run = pixelrl.train(Spot, **SHORT).out
     (before,) = read_study(run)
     paying = pixelrl.evaluate(run, lambda: gymnasium.wrappers.TransformReward(Spot(), lambda _: 100), episodes=5)

@@ -6,11 +6,10 @@ from types import SimpleNamespace
 import gymnasium
 import numpy as np
 import pytest
-import torch
 from gymnasium import wrappers
 from gymnasium.envs.mujoco.inverted_pendulum_v5 import InvertedPendulumEnv
 from gymnasium.spaces import Box, Dict
-from toys import TINY, Spot
+from toys import TINY, Spot, toy_agent
 
 import pixelrl
 from pixelrl.envs.make import make_env
@@ -184,7 +183,9 @@ def test_meta_worlds_cameras_are_turned_upright(tmp_path):
     seen = []
     with opened(make, camera="corner,front") as env:
         corner, front = (env.stack[-1][name].astype(int) for name in ("corner", "front"))
-        user = pixelrl.Policy(lambda stack: seen.append(stack["corner"][0, -1]) or torch.zeros(1, 1), env.spec, 1)
+        actor = toy_agent(spec={"parts": env.spec.parts}).policy
+        actor.register_forward_pre_hook(lambda _, given: seen.append(given[0]["corner"][0, -1]))
+        user = pixelrl.Policy(actor, env.spec, 1)
         user.act(env.simulator.observer.cameras.render())
         env.simulator.observer.begin_filming(16)
         filmed = env.simulator.large_picture(16)

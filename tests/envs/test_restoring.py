@@ -124,11 +124,11 @@ def test_a_run_whose_environment_raises_at_a_fixed_step_goes_on_in_a_new_episode
         rails.append(Rail(stops_at=8))
         return rails[-1]
 
-    settings = TINY | {"frames": 12, "warmup_frames": 4, "max_episode_frames": 9}
+    settings = TINY | {"frames": 12, "warmup_frames": 4, "max_episode_frames": 9, "task_name": "rail"}
     with pytest.raises(pixelrl.TrainingError, match=r"protective stop.* saved at 7 frames"):
         pixelrl.train(make, **settings, out="run")
     with pytest.raises(pixelrl.TrainingError, match="saved at 12 frames"):  # now in the evaluation
-        pixelrl.train(make, out="run", resume=True)
+        pixelrl.train(make, out="run", resume=True, task_name="rail")
     assert len(rails[2].sent) == 5 and "no longer exact" in capsys.readouterr().err
 
 

@@ -39,7 +39,7 @@ def observes_cell_codes(env: Any) -> bool:
 def refuse_a_second_frame_skip(env: Any, setup: EnvSetup) -> None:
     if setup.action_repeat == 1:
         return
-    skips = {}
+    skips: dict[str, object] = {}
     for layer in layers(env):
         if isinstance(layer, wrappers.AtariPreprocessing):
             skips["give AtariPreprocessing frame_skip=1"] = layer.frame_skip

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import mujoco
 import numpy as np
@@ -14,6 +14,9 @@ from pixelrl.envs.render.floor import WideFloor
 from pixelrl.envs.render.gl import cannot_render
 from pixelrl.envs.render.looks import LOOKS, switch_off
 from pixelrl.envs.render.scenery import Scenery, view_is_fixed
+
+if TYPE_CHECKING:
+    from pixelrl.envs.render.tracer import Tracer
 
 
 def drop_shadow_stencil(context: Any) -> None:
@@ -50,11 +53,21 @@ class Camera:
         self.viewport, self.pixels = mujoco.MjrRect(0, 0, size, size), np.empty((size, size, 3), np.uint8)
         self.scenery: Scenery | None = None
         self.floor: WideFloor | None = None
+        self.tracer = self._opened_tracer() if look == "quick" else None
         self.in_software = "llvmpipe" in self.describe()
         if self.in_software:
             self._in_context(drop_shadow_stencil, self.context.ptr)
         if self.in_software and self.lean:
             self.floor = self._in_context(WideFloor.of, self.model.ptr, self.context.ptr)
+
+    def _opened_tracer(self) -> "Tracer | None":
+        from pixelrl.envs.render.tracer import (
+            Tracer,
+            tracer_library,
+        )  # which imports torch, as no worker does otherwise
+
+        library = tracer_library()
+        return Tracer(library, self.model.ptr, self.scene, self.context.ptr) if library else None
 
     def _in_context(self, function: Callable[..., Any], *arguments: Any) -> Any:
         with self.gl.make_current() as context:
@@ -66,9 +79,11 @@ class Camera:
         """Call this before dm_control uploads or frees anything, or it could do so in another environment's context."""
         self._in_context(lambda: None)
 
-    def keep_scenery(self) -> None:
+    def begin_episode(self) -> None:
         """Call this after each reset, if only a reset changes the model."""
-        if self.scenery:
+        if self.tracer:
+            self.tracer.take_textures()
+        elif self.scenery:
             self.scenery.geoms = None
         elif self.lean and self.in_software and view_is_fixed(self.model, self.index):
             self.scenery = self._in_context(Scenery, self.context.ptr)
@@ -81,9 +96,12 @@ class Camera:
         usual_flags = self.scene.flags.copy()
         for edit in edits:
             edit(self.scene)
-        image = (
-            self._in_context(self.floor.draw, self.scene, self._draw) if self.floor else self._in_context(self._draw)
-        )
+        if self.tracer:
+            image = self.tracer.draw(self.scene, lambda: self._in_context(self._draw))
+        elif self.floor:
+            image = self._in_context(self.floor.draw, self.scene, self._draw)
+        else:
+            image = self._in_context(self._draw)
         self.scene.flags[:] = usual_flags
         return image
 
@@ -104,4 +122,5 @@ class Camera:
         self._in_context(mujoco.mjr_uploadTexture, self.model.ptr, self.context.ptr, texture.id)
 
     def describe(self) -> str:
-        return f"{os.environ['MUJOCO_GL']}: {self._in_context(GL.glGetString, GL.GL_RENDERER).decode()}"
+        driver = self._in_context(GL.glGetString, GL.GL_RENDERER).decode()
+        return f"{os.environ['MUJOCO_GL']}: {driver}" + ", traced" * bool(self.tracer and self.tracer.matches)

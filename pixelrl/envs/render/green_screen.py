@@ -31,7 +31,6 @@ def show_sky(scene: Any) -> None:
 
 def is_green(image: Array) -> Array:
     """`[height, width, 1]`"""
-    # OpenCV divides by a little more than it should, which would lose the colours that lie right on a limit.
-    colours = cv2.cvtColor(np.float32(image) / 255, cv2.COLOR_RGB2HSV)
-    lowest, highest = KEYED_OUT
+    colours = cv2.cvtColor(image.astype(np.float32) / 255, cv2.COLOR_RGB2HSV)
+    lowest, highest = KEYED_OUT  # widened a little, or rounding would lose the colours that lie right on a limit
     return np.asarray(((colours >= lowest - 1e-4) & (colours <= highest + 1e-4)).all(-1, keepdims=True))

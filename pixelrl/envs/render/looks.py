@@ -15,9 +15,11 @@ class Look(NamedTuple):
 
 
 # Shadows are most of a software renderer's cost. Multisampling stays, or thin parts would vanish.
+COARSE = Look({"shadowsize": 256, "numslices": 12, "numstacks": 6, "numquads": 1})
 LOOKS = {
     "stock": Look({}),
-    "coarse": Look({"shadowsize": 256, "numslices": 12, "numstacks": 6, "numquads": 1}),
+    "coarse": COARSE,
+    "quick": COARSE,  # for what the tracer leaves to MuJoCo
     "lean": Look(
         {"offsamples": 4, "shadowsize": 0, "numslices": 8, "numstacks": 4, "numquads": 1},
         ("SHADOW", "REFLECTION", "SKYBOX", "HAZE"),

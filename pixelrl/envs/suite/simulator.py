@@ -59,7 +59,7 @@ class SuiteSimulator(ControlSimulator):
             else:
                 self.env.reset()
         for camera in self.cameras.values():
-            camera.keep_scenery()
+            camera.begin_episode()
 
     def hold(self, action: Array, frames: int) -> Held:
         if not self.stepper:

@@ -1,0 +1,99 @@
+// Arithmetic on several pixels at once. Each lane of a Vec belongs to one pixel of a small tile.
+#pragma once
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#ifdef __AVX__
+#include <immintrin.h>
+#endif
+
+#if defined(__AVX512F__)
+constexpr int LANES = 16;
+#elif defined(__AVX__)
+constexpr int LANES = 8;
+#else
+constexpr int LANES = 4;
+#endif
+
+typedef float Vec __attribute__((vector_size(4 * LANES)));
+typedef int32_t Ints __attribute__((vector_size(4 * LANES)));  // a comparison gives -1 where it holds, and 0 elsewhere
+
+inline Vec all(float value) { return value - Vec{}; }
+inline Vec floats(Ints values) { return __builtin_convertvector(values, Vec); }
+inline Ints truncated(Vec values) { return __builtin_convertvector(values, Ints); }
+inline Vec least(Vec a, Vec b) { return a < b ? a : b; }
+inline Vec most(Vec a, Vec b) { return a > b ? a : b; }
+inline Vec magnitude(Vec values) { return most(values, -values); }
+// A NaN becomes `low`, so that the result is safe as an index.
+inline Vec clamped(Vec values, float low, float high) { return least(most(values, all(low)), all(high)); }
+
+inline Vec floored(Vec values) {
+    const Vec whole = floats(truncated(values));
+    return whole + floats(whole > values);
+}
+
+inline bool any(Ints holds) {
+#if defined(__AVX512F__)
+    return _mm512_test_epi32_mask(__m512i(holds), __m512i(holds));
+#elif defined(__AVX__)
+    return _mm256_movemask_ps(__m256(holds));
+#else
+    return holds[0] | holds[1] | holds[2] | holds[3];
+#endif
+}
+
+inline Vec root(Vec values) {
+#if defined(__AVX512F__)
+    return _mm512_sqrt_ps(values);
+#elif defined(__AVX__)
+    return _mm256_sqrt_ps(values);
+#else
+    return Vec{std::sqrt(values[0]), std::sqrt(values[1]), std::sqrt(values[2]), std::sqrt(values[3])};
+#endif
+}
+
+inline Ints gathered(const int32_t* table, Ints indices) {
+    Ints values;
+    for (int lane = 0; lane < LANES; lane++) values[lane] = table[indices[lane]];
+    return values;
+}
+
+// Of a base from 0 to 1, with the exponent rounded to a whole number.
+inline Vec power(Vec base, float exponent) {
+    Vec result = all(1);
+    for (int bits = int(exponent + 0.5f); bits; bits >>= 1) {
+        if (bits & 1) result *= base;
+        base = base > 1e-4f ? base * base : Vec{};  // a CPU is slow with numbers that have nearly vanished
+    }
+    return result;
+}
+
+// A point, a direction or a colour: one, or one for each lane.
+template <class T>
+struct Triple {
+    T x, y, z;
+};
+using One = Triple<float>;
+using Many = Triple<Vec>;
+
+template <class T>
+inline Triple<T> triple(T x, T y, T z) { return {x, y, z}; }
+inline One one(const float* values) { return {values[0], values[1], values[2]}; }
+inline Many many(One a) { return {all(a.x), all(a.y), all(a.z)}; }
+inline Many many(const Many& a) { return a; }
+
+template <class A, class B>
+inline auto operator+(const Triple<A>& a, const Triple<B>& b) { return triple(a.x + b.x, a.y + b.y, a.z + b.z); }
+template <class A, class B>
+inline auto operator-(const Triple<A>& a, const Triple<B>& b) { return triple(a.x - b.x, a.y - b.y, a.z - b.z); }
+template <class A, class B>
+inline auto operator*(const Triple<A>& a, const Triple<B>& b) { return triple(a.x * b.x, a.y * b.y, a.z * b.z); }
+template <class A, class B>
+inline auto operator*(const Triple<A>& a, B factor) { return triple(a.x * factor, a.y * factor, a.z * factor); }
+template <class A, class B>
+inline auto dot(const Triple<A>& a, const Triple<B>& b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
+
+inline One cross(One a, One b) { return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x}; }
+inline One unit(One a) { return a * (1 / std::sqrt(dot(a, a))); }
+inline Many unit(const Many& a) { return a * (1 / root(dot(a, a) + 1e-30f)); }
+inline Many saturated(const Many& a) { return {clamped(a.x, 0, 1), clamped(a.y, 0, 1), clamped(a.z, 0, 1)}; }

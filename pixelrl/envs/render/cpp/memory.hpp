@@ -1,0 +1,42 @@
+// What is kept from the last frame. While the camera and the lights stand still, most tiles need not be drawn again.
+#pragma once
+#include "views.hpp"
+
+constexpr int MOST_LIGHTS = 8;  // as in OpenGL
+
+// It starts as zeros, which match no scene.
+struct alignas(Set) LastScene {
+    mjvGLCamera camera[2];
+    mjtByte flags[mjNRNDFLAG];
+    int nlight, ngeom;
+    mjvLight lights[MOST_LIGHTS];
+    mjvGeom geoms[MOST_SHAPES];
+
+    static constexpr Set EVERYTHING = ~Set(0);
+
+    // The shapes that have changed since the last call, or EVERYTHING.
+    Set changes_in(const mjvScene& scene) {
+        Set changed = 0;
+        for (int index = 0; index < scene.ngeom; index++)
+            if (took(geoms + index, scene.geoms + index)) changed |= Set(1) << index;
+        const int others = took(&camera, &scene.camera) + took(&nlight, &scene.nlight) + took(&ngeom, &scene.ngeom) +
+                           took(lights, scene.lights, scene.nlight) + took(flags, scene.flags, mjNRNDFLAG);
+        return others ? EVERYTHING : changed;
+    }
+
+  private:
+    // Whether it was different.
+    template <class Kept, class Given>
+    static bool took(Kept* kept, const Given* given, int count = 1) {
+        static_assert(sizeof *kept == sizeof *given);
+        const bool differs = std::memcmp(kept, given, count * sizeof *kept);
+        if (differs) std::memcpy(kept, given, count * sizeof *kept);
+        return differs;
+    }
+};
+
+struct LastTile {
+    Set shapes;  // all that may have had a part in it
+    Block lit_through;  // the cells of the lights' views in which a shape would cast a shadow on it
+    bool is_drawn_on;
+};

@@ -1,0 +1,119 @@
+"""`--render quick`: stock's picture, from the ray tracer in cpp/. Import this only after `gl.choose_backend`.
+
+Software OpenGL spends its time on a shadow map of four million pixels, and on thousands of triangles that are each
+smaller than a pixel. The Control Suite's scenes are a few capsules and boxes, which rays find far sooner. MuJoCo
+still draws the sky, once for each way that the camera faces, and any scene that the tracer does not know.
+"""
+
+import ctypes
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import cv2
+import mujoco
+import numpy as np
+
+from pixelrl.backend.compiler import CannotCompileError, Program, built
+from pixelrl.core import Array
+from pixelrl.support.terminal import note
+
+MUJOCO_HEADERS = Path(mujoco.__file__).with_name("include")
+# The version is named so that another one, whose structures may differ, gets a library of its own.
+PROGRAM = Program(
+    Path(__file__).with_name("cpp") / "tracer.cpp", (f"-I{MUJOCO_HEADERS}", f"-DFOR={mujoco.__version__}")
+)
+MOST_LEVELS = 16
+MOST_DIFFERENCE = 2.0
+"""In mean levels, between our first picture of the floor and MuJoCo's. Its releases have laid out floors otherwise."""
+
+
+class Stage(ctypes.Structure):
+    _fields_ = (
+        ("textures", ctypes.c_void_p),
+        ("texels", ctypes.c_void_p),
+        ("shadow_clip", ctypes.c_float),
+        ("shadow_scale", ctypes.c_float),
+        ("side", ctypes.c_int32),
+        ("sky", ctypes.c_void_p),
+        ("picture", ctypes.c_void_p),
+        ("last_scene", ctypes.c_void_p),
+    )
+
+
+@cache
+def tracer_library() -> ctypes.CDLL | None:
+    try:
+        library = built(PROGRAM)
+    except CannotCompileError as error:
+        note(f"--render quick cannot be compiled ({error}), so it draws as coarse does. Install g++ or clang++.")
+        return None
+    library.can_draw.argtypes, library.can_draw.restype = [ctypes.c_void_p] * 2, ctypes.c_bool
+    library.draw.argtypes, library.draw.restype = [ctypes.c_void_p] * 2, None
+    return library
+
+
+def mipmaps(model: Any) -> tuple[Array, Array]:
+    """For each texture its side and where each of its sizes starts, and all their texels. See `Texture` in cpp/."""
+    table, texels = np.zeros((model.ntex, 1 + MOST_LEVELS), np.int32), np.zeros(0, np.int32)
+    planes = model.geom_matid[model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE.value]
+    for index in set(model.mat_texid[planes[planes >= 0], mujoco.mjtTextureRole.mjTEXROLE_RGB.value]) - {-1}:
+        image = model.texture(index).data
+        is_flat = model.tex_type[index] == mujoco.mjtTexture.mjTEXTURE_2D.value
+        is_linear = model.tex_colorspace[index] != mujoco.mjtColorSpace.mjCOLORSPACE_SRGB.value
+        if not (is_flat and is_linear and image.shape == (len(image), len(image), 3)):
+            continue
+        table[index, 0], image = len(image), cv2.cvtColor(image, cv2.COLOR_RGB2RGBA)
+        for level in range(MOST_LEVELS):
+            table[index, 1 + level], texels = len(texels), np.append(texels, image.view(np.int32))
+            image = cv2.resize(image, (max(len(image) // 2, 1),) * 2)
+    return table, texels
+
+
+@contextmanager
+def first_geoms(scene: Any, count: int) -> Iterator[None]:
+    usual, scene.ngeom = scene.ngeom, count
+    try:
+        yield
+    finally:
+        scene.ngeom = usual
+
+
+class Tracer:
+    def __init__(self, library: ctypes.CDLL, model: Any, scene: Any, context: Any) -> None:
+        self.library, self.model = library, model
+        self.eye, self.flags = scene.camera[0], scene.flags
+        self.sky, self.picture = np.zeros((2, context.offWidth, context.offWidth, 3), np.uint8)
+        self.memory = np.zeros(library.bytes_to_remember(context.offWidth), np.uint8)
+        buffers = (each.ctypes.data for each in (self.sky, self.picture, self.memory))
+        self.stage = Stage(None, None, context.shadowClip, context.shadowScale, context.offWidth, *buffers)
+        self.addresses = ctypes.addressof(self.stage), self.flags.ctypes.data
+        self.matches: bool | None = None
+        self.take_textures()
+
+    def take_textures(self) -> None:
+        """Call this after they may have changed."""
+        self.textures = mipmaps(self.model)
+        self.stage.textures, self.stage.texels = (each.ctypes.data for each in self.textures)
+        self.sky_is_for, self.memory[:] = b"", 0
+
+    def draw(self, scene: Any, draw_scene: Callable[[], Array]) -> Array:
+        """`draw_scene` is MuJoCo's way."""
+        if self.matches is False or not self.library.can_draw(*self.addresses):
+            return draw_scene()
+        # The sky moves along with the camera, so only turning changes it.
+        if (view := self.eye.forward.tobytes() + self.eye.up.tobytes() + self.flags.tobytes()) != self.sky_is_for:
+            with first_geoms(scene, 0):
+                self.sky[:], self.sky_is_for = draw_scene(), view
+        if self.matches is None:
+            with first_geoms(scene, 1):
+                self.matches = bool(cv2.absdiff(self._traced(), draw_scene()).mean() < MOST_DIFFERENCE)
+            if not self.matches:
+                note(f"--render quick does not match MuJoCo {mujoco.__version__} here, so it draws as coarse does.")
+        return self._traced() if self.matches else draw_scene()
+
+    def _traced(self) -> Array:
+        self.library.draw(*self.addresses)
+        return np.array(self.picture)
