@@ -40,7 +40,7 @@ def report(options: Namespace) -> None:
     """Build a study's page, figures and tables."""
     from pixelrl.report.page import report
 
-    print(report(options.study, options.baseline, options.intervals, options.reference))
+    print(report(options.study, options.baseline, options.intervals, options.reference, options.keep_stale))
 
 
 def add_commands(command: AddCommand) -> None:
@@ -62,6 +62,7 @@ def add_commands(command: AddCommand) -> None:
 
     page = command("report", report)
     page.add_argument("study", type=path, metavar="DIR", help="A study, or any folder of runs.")
+    page.add_argument("--keep-stale", action="store_true", help="Count runs that were made from other code or files.")
     page.add_argument("--baseline", metavar="ARM", help="The arm to compare with; by default the first.")
     page.add_argument(
         "--reference", type=path, metavar="PATH", help="Published scores to show too: a CSV file, or a folder of them."

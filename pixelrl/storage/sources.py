@@ -130,10 +130,6 @@ def recorded_in(folder: RunFolder, config: Config) -> Versions:
     return dict(versions)
 
 
-def recorded(meta: Mapping[str, Any]) -> Versions:
-    return dict(migrated_sources(meta)["sources"])
-
-
 class Present:
     """The sources of stored runs as they are now. Many runs share a few, so each is read once."""
 
