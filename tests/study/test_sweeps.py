@@ -9,6 +9,7 @@ import pixelrl
 from pixelrl.errors import InputError
 from pixelrl.report.results import read_study
 from pixelrl.study.grid import read_grid
+from pixelrl.support.files import read_rows
 
 OWN = "class Fade:\n    def __init__(self, maxShare=0.5): ...\n"
 
@@ -81,4 +82,4 @@ def test_a_strength_of_zero_trains_as_no_augmentation_and_the_report_has_each_ru
     assert cli("ablate", grid_file(base=base, grid={"aug.pad": [0, 2]}), "--out", "study")[0] == 0
     plain = pixelrl.train(**base, aug="none").out
     assert [same_weights(run.folder.path, plain) for run in read_study(Path("study"))] == [True, False]
-    assert [run.point for run in read_study(Path("study"))] == [{"aug.pad": 0}, {"aug.pad": 2}]
+    assert [row["aug.pad"] for row in read_rows(Path("study/data/scores.csv"))] == ["0", "2"]
