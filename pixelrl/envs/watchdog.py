@@ -47,7 +47,7 @@ class Call:
 
 class Watchdog:
     def __init__(self) -> None:
-        self.rescues: dict[int, Rescue] = {}
+        self.rescues: dict[int, Rescue | None] = {}
         self.calls: dict[int, Call] = {}
         """Both are by the thread that waits."""
         self.saving = threading.Lock()
@@ -136,11 +136,12 @@ class Watchdog:
 
     @contextmanager
     def rescuing(self, rescue: Rescue) -> Iterator[None]:
-        self.rescues[thread := threading.get_ident()] = rescue
+        outer = self.rescues.get(thread := threading.get_ident())  # a callback may start a run of its own
+        self.rescues[thread] = rescue
         try:
             yield
         finally:
-            del self.rescues[thread]
+            self.rescues[thread] = outer
 
 
 WATCHDOG = Watchdog()

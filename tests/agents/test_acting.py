@@ -172,7 +172,7 @@ def test_a_loaded_policy_remembers_the_action_that_it_is_told_of():
 
 
 def test_the_example_with_a_state_learns_on_a_recording(example, capsys):
-    assert pixelrl.train(**for_agent("tqc", **QUICK) | example).score > 3.5
+    assert pixelrl.train(**for_agent("tqc", **QUICK) | example | {"last_actions": 0}).score > 3.5
     assert "as Python" not in capsys.readouterr().err
 
 
