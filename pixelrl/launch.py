@@ -15,13 +15,13 @@ from pixelrl.errors import InputError
 from pixelrl.settings.config import Config
 from pixelrl.settings.conversion import typed
 from pixelrl.settings.files import FORMAT_VERSION, config_text
-from pixelrl.settings.resolve import resolve
+from pixelrl.settings.resolve import refuse_changes, resolve
 from pixelrl.settings.tasks import FUNCTION_PREFIX
 from pixelrl.settings.visual_shifts import parse_shifts
 from pixelrl.storage import placing
 from pixelrl.storage.origins import Origins
 from pixelrl.storage.passed_task import PassedTask
-from pixelrl.storage.run_folder import RunFolder
+from pixelrl.storage.run_folder import RunFolder, policy_header
 from pixelrl.storage.settling import read_file, settle
 from pixelrl.storage.sources import remark_on_tests
 from pixelrl.support.files import write_atomically
@@ -123,6 +123,8 @@ def launch(
     config = settle(given, folder, resume, allow_imports)
     if folder:
         folder.meta()  # refuses a damaged or a newer one
+        if folder.policy.exists():  # config.yaml may have been edited, and the environment would then be blamed
+            refuse_changes(policy_header(folder.policy)["config"], config.model_dump(), folder.path)
         placing.refuse_another_environments_score(folder, passed, config)
     own_callbacks = [checked_callback(callback) for callback in callbacks]
     origins = Origins(config, passed, {type(callback).__module__ for callback in own_callbacks})

@@ -95,6 +95,8 @@ class Origins:
         packages = {name.partition(".")[0] for name in modules} - {"pixelrl"}
         installed = {name for name in packages - {"__main__"} if any(map(is_installed, files_of(name)))}
         found |= {("package", name): "" for name in sorted(installed)}
+        if "mujoco" in sys.modules or not task.is_gymnasium:  # its releases have changed both physics and pixels
+            found["release", "mujoco"] = ""
         if own := packages - installed:
             only_callbacks = set(self.callback_modules) - modules
             found |= {("module", n): _portable(Path(file)) for n, file in loaded.items() if n not in only_callbacks}

@@ -7,6 +7,7 @@ when it goes on with a source that has changed. Runs are pooled only if they agr
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,7 @@ CALLED = {
     "pixelrl": PIXELRL,
     "module": "the module {}",
     "package": "the package {}",
+    "release": "the release of {}",
     "path": "the file or folder {}",
     "folder": "the folder {}",
     "shapes": OWN_PICTURES,
@@ -104,6 +106,8 @@ def checksum(source: Source, last_seen_at: str = "") -> str | None:
     match kind:
         case "pixelrl":
             return pixelrl_checksum()
+        case "release":
+            return version(name)
         case "shapes":
             return "scattered shapes"
         case "module" if files := [file for file in (Path(last_seen_at), *files_of(name)) if file.is_file()]:

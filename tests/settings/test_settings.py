@@ -271,7 +271,8 @@ def test_an_option_that_asks_for_nothing_is_accepted_by_any_agent():
 
 
 def test_a_batch_that_cannot_fit_is_refused_at_the_start_with_one_that_would(cli, monkeypatch, tmp_path):
-    monkeypatch.setattr("pixelrl.build.memory.memory_limit", lambda: 4 * 10**9)
+    monkeypatch.setattr("pixelrl.build.memory.memory_limit", lambda: 16 * 10**9)
+    monkeypatch.setattr("pixelrl.build.trainer.make_rehearsed_agent", None)  # which would take all of this machine's
     status, text = cli("train", "--batch-size", 65536, "--device", "cpu")
     assert status == 2 and 1024 <= int(text.split()[-1].rstrip(".\n")) < 32768
     assert not list(tmp_path.iterdir())

@@ -128,6 +128,13 @@ def test_an_installed_environment_is_watched(ablate, monkeypatch):
     assert "the package arms has changed" in ablate([1], "--dry-run")
 
 
+def test_mujocos_release_is_watched(cli, monkeypatch):
+    for seed, release in ((1, "4.0"), (2, "4.1")):
+        monkeypatch.setattr(sources, "version", lambda name, release=release: release)
+        pixelrl.train(**CARTPOLE, obs="state", seed=seed)
+    assert "the release of mujoco has changed" in cli("report", "runs")[1]
+
+
 @pytest.mark.parametrize("setting", ["init_from", "encoder_from"])
 def test_the_run_that_others_start_from_is_watched(ablate, setting):
     pixelrl.train(**BASE, out="teacher")

@@ -42,6 +42,7 @@ def train_until(frames, monkeypatch, /, **settings):
 
     with monkeypatch.context() as patch, pytest.raises(Killed):
         patch.setattr(Trainer, "step", dying)
+        patch.setattr("pixelrl.training.saver.Saver._can_save_after", lambda *_: False)  # a kill leaves no time to
         pixelrl.train(**settings, out="cut", resume=True)
 
 
