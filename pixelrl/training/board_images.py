@@ -1,5 +1,6 @@
 """The images that show what an agent sees and attends to."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import cv2
@@ -10,14 +11,18 @@ from torch import Tensor
 from pixelrl.agents.agent import Agent
 from pixelrl.bundle import each, first, leaves, refilled
 from pixelrl.core import Array, Batch
+from pixelrl.encoders.small import SmallEncoder, padded_side
 from pixelrl.imaging.resizing import fit
-from pixelrl.imaging.sheets import enlarge, labelled_sheet
+from pixelrl.imaging.sheets import curves_under_pictures, enlarge, labelled_sheet
 from pixelrl.spec import EnvSpec
+from pixelrl.training.diagnostics import features_of, inputs_to
+from pixelrl.training.traces import Trace
 
 SAMPLES = 3
 SHOWN_MAPS = 5
 ROLLOUT_SIDE = 192
 ROLLOUT_PICTURES = 64
+KEYPOINT_RADIUS = 3
 
 
 def rows_of(stacks: Tensor) -> list[list[Array]]:
@@ -57,12 +62,13 @@ def suffixes(spec: EnvSpec) -> list[str]:
 
 
 def maps_and_saliency(agent: Agent, stacks: Any) -> tuple[Any, Any]:
-    """The encoder's maps, and the gradient of the agent's value, for each part of the observation."""
+    """The encoder's maps, and the gradient of the agent's value or else of its action, for each part."""
     pixels = each(lambda part: part.to(agent.compute.device).float().requires_grad_(), stacks)
-    value = agent.value(agent.policy.features(pixels)).sum()
+    if (value := agent.value(features := agent.policy.features(pixels))) is None:
+        value = agent.policy.first_action(features).square()
     if not value.requires_grad:  # a choice among discrete actions has no gradient
         value = 0 * first(pixels).sum()
-    gradients = torch.autograd.grad(value, leaves(pixels), materialize_grads=True)
+    gradients = torch.autograd.grad(value.sum(), leaves(pixels), materialize_grads=True)
     with torch.no_grad():
         return agent.encoder.maps(pixels), refilled([pixels], gradients)[0]
 
@@ -84,6 +90,35 @@ def pictures(agent: Agent, raw: Tensor, batch: Batch) -> dict[str, Array]:
     return tagged
 
 
-def rollout_pictures(frames: list[Array]) -> list[Array]:
-    stride = -(-len(frames) // ROLLOUT_PICTURES)
-    return [enlarge(frame, max(len(frame), ROLLOUT_SIDE)) for frame in frames[::stride]]
+def keypoints(agent: Agent, obs: Any) -> Array | None:
+    """`[observations, cameras, keypoints, 2]`: each one's y and x, as shares of its picture's side."""
+    layers = [part.from_keypoints for part in agent.encoder.modules() if isinstance(part, SmallEncoder)]
+    if not layers:
+        return None
+    with inputs_to(layers) as calls:
+        features_of(agent, obs)
+    cameras, size, side = len(agent.spec.images), agent.policy.input_size, first(obs).shape[-2]
+    found = torch.stack([torch.cat([given for _, given in calls[camera::cameras]]) for camera in range(cameras)], 1)
+    # -1 and 1 are the centres of the convolution's first and last window, which is 4 pixels wide.
+    pixels = 2 + (found.unflatten(-1, (-1, 2)).float().cpu().numpy() + 1) / 2 * (padded_side(size) - 4)
+    return (pixels - (size - side) // 2) / side
+
+
+def rollout_pictures(frames: Sequence[Array], points: Array | None = None) -> list[Array]:
+    """The frames have their cameras side by side. Each keypoint keeps its colour."""
+    large = [enlarge(frame, max(len(frame), ROLLOUT_SIDE)) for frame in frames]
+    if points is not None:
+        hues = np.linspace(0, 255, points.shape[2], endpoint=False, dtype=np.uint8)
+        colours = cv2.applyColorMap(hues[:, None], cv2.COLORMAP_HSV)[:, 0].tolist()
+        for picture, by_camera in zip(large, points, strict=True):
+            for camera, own in enumerate(by_camera):
+                for (y, x), colour in zip(np.add(own, (0, camera)) * len(picture), colours, strict=True):
+                    cv2.circle(picture, (int(x), int(y)), KEYPOINT_RADIUS, colour, cv2.FILLED)
+    return large[:: -(-len(large) // ROLLOUT_PICTURES)]
+
+
+def value_and_reward(trace: Trace, values: Array | None) -> Array:
+    rewards = np.reshape(trace.rewards, (len(trace.rewards), -1)).mean(1)
+    curves = {} if values is None else {"value": (np.array(trace.steps), values)}
+    curves["reward"] = (1 + np.arange(len(rewards)), rewards)
+    return curves_under_pictures(dict(zip(trace.steps, trace.pictures, strict=True)), curves)

@@ -1,5 +1,6 @@
 """What watches a run. Logging, evaluating and saving are callbacks, just as a user's own are."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from pixelrl.errors import InputError, shorten, unknown
@@ -7,6 +8,7 @@ from pixelrl.settings.fields import names_a_class
 from pixelrl.support.plugins import blaming, import_object
 
 if TYPE_CHECKING:
+    from pixelrl.core import Array
     from pixelrl.training.loop import Trainer
 
 
@@ -26,6 +28,14 @@ class Callback:
         return None
 
     def on_evaluation(self, run: "Trainer", score: float) -> bool | None:
+        return None
+
+    def on_scalars(self, run: "Trainer", scalars: Mapping[str, float]) -> bool | None:
+        """With those that have just gone to TensorBoard, by their tags."""
+        return None
+
+    def on_image(self, run: "Trainer", tag: str, image: "Array") -> bool | None:
+        """With each that has: bytes `[height, width, 3]`, or `[time, height, width, 3]` for an animation."""
         return None
 
     def on_end(self, run: "Trainer") -> bool | None:

@@ -1,6 +1,7 @@
 """A run's CSV files and TensorBoard events. All only grow, so a resume can cut them back."""
 
 import io
+import math
 import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,6 +23,7 @@ TABLES = {
     "train.csv": ("frames", "agent_steps", "updates", "seconds", "episode_return", "episode_frames", "physics_errors"),
     "eval.csv": ("frames", "seconds", "shift", "return_mean", "return_std", "episodes"),
     "eval_episodes.csv": EPISODE_COLUMNS,
+    "diagnostics.csv": ("frames", "updates", "tag", "value"),
 }
 SUCCESS = "success_rate"
 GIF_MILLISECONDS = 80
@@ -49,6 +51,8 @@ class Logs:
     def __init__(self, folder: Path, sizes: Mapping[str, int], frames: int, evaluated_at: int) -> None:
         """The last three are as of the checkpoint that this run goes on from. `sizes` is what `sync` returned."""
         self.folder = folder
+        self._new_scalars: dict[str, float] = {}
+        self._new_images: dict[str, Sequence[Array]] = {}
         kept = {name: rows_until(folder / name, frames if name == "train.csv" else evaluated_at) for name in TABLES}
         cut_events = {
             name: sizes.get(name, 0)
@@ -102,9 +106,19 @@ class Logs:
             "eval.csv", [[*row, "" if success_rate is None else rounded(success_rate)] if self.has_success else row]
         )
 
+    def summary(self, summary: Summary, frames: int) -> None:
+        self._event(step=frames, summary=summary)
+
     def scalars(self, values: Mapping[str, float], frames: int) -> None:
-        entries = [Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]
-        self._event(step=frames, summary=Summary(value=entries))
+        self.summary(
+            Summary(value=[Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]), frames
+        )
+        self._new_scalars |= values
+
+    def diagnostics(self, figures: Mapping[str, float], frames: int, updates: int) -> None:
+        finite = {tag: float(value) for tag, value in sorted(figures.items()) if math.isfinite(value)}
+        self.rows("diagnostics.csv", [(frames, updates, tag, rounded(value)) for tag, value in finite.items()])
+        self.scalars(finite, frames)
 
     def image(self, tag: str, pictures: Sequence[Array], frames: int) -> None:
         """Several pictures make an animation."""
@@ -117,7 +131,13 @@ class Logs:
         image = Summary.Image(
             height=first.height, width=first.width, colorspace=3, encoded_image_string=encoded.getvalue()
         )
-        self._event(step=frames, summary=Summary(value=[Summary.Value(tag=tag, image=image)]))
+        self.summary(Summary(value=[Summary.Value(tag=tag, image=image)]), frames)
+        self._new_images[tag] = pictures
+
+    def take_news(self) -> tuple[dict[str, float], dict[str, Sequence[Array]]]:
+        """The scalars and the images that were logged since the last call, by their tags."""
+        news, self._new_scalars, self._new_images = (self._new_scalars, self._new_images), {}, {}
+        return news
 
     def sync(self) -> dict[str, int]:
         """Put every log on the disk, and return their sizes."""

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pixelrl.agents.agent import Agent
 from pixelrl.imaging.sheets import as_pictures
 from pixelrl.training.callbacks import Callback
@@ -75,10 +77,24 @@ class Trainer:
         for callback in self.callbacks:
             if getattr(callback, hook)(self, *arguments):
                 self.stopping = True
-        recordings = self.learner.agent.updater.recordings
+        if self.own_callbacks:
+            self._pass_on_the_logs()
+            self._tell_own(hook, *arguments)
+            self._pass_on_the_logs()
+
+    def _pass_on_the_logs(self) -> None:
+        scalars, images = self.logs.take_news()
+        if scalars:
+            self._tell_own("on_scalars", scalars)
+        for tag, pictures in images.items():
+            self._tell_own("on_image", tag, np.array(pictures if len(pictures) > 1 else pictures[0]))
+        self.logs.take_news()  # what those two hooks log is not passed on, or there would be no end
+
+    def _tell_own(self, hook: str, *arguments: Any) -> None:
+        recordings, often = self.learner.agent.updater.recordings, hook in ("on_step", "on_scalars")
         for callback in self.own_callbacks:
             try:
-                if recordings.between_calls(getattr(callback, hook), self, *arguments, often=hook == "on_step"):
+                if recordings.between_calls(getattr(callback, hook), self, *arguments, often=often):
                     self.stopping = True
             except BaseException as error:
                 self.callbacks_error = error

@@ -6,9 +6,20 @@ import numpy as np
 from rich.progress import Progress, TaskID
 
 from pixelrl.envs.beat import LATE_SECONDS
+from pixelrl.settings.config import Config
 from pixelrl.support.numbers import rounded
+from pixelrl.training.board_settings import opening_summaries
 from pixelrl.training.callbacks import Callback
 from pixelrl.training.loop import Trainer
+
+
+@dataclass
+class SettingsLog(Callback):
+    config: Config
+
+    def on_start(self, run: Trainer) -> None:
+        for summary in opening_summaries(self.config, str(run.out)):
+            run.logs.summary(summary, run.frames)
 
 
 class TrainingLog(Callback):
@@ -41,6 +52,10 @@ class TrainingLog(Callback):
             run.log_image(f"update/{name}", image)
         if means := run.learner.losses.take():
             self._log_losses(run, means)
+
+
+def loggers(config: Config) -> list[Callback]:
+    return [SettingsLog(config), TrainingLog()]
 
 
 @dataclass
