@@ -60,7 +60,7 @@ def private_views(simulator: Simulator, members: int) -> int:
 def refuse_a_stack_of_stacks(simulator: Simulator, setup: EnvSetup) -> None:
     stacked = getattr(simulator, "stacked_frames", 0)  # only Gymnasium's can stack
     if stacked > 1 and setup.frame_stack > 1:
-        raise setup.refusal(
+        setup.refuse_in_a_new_run(
             f"This environment stacks {stacked} frames itself, and --frame-stack {setup.frame_stack} would stack"
             " those again. Add --frame-stack 1."
         )

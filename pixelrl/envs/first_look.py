@@ -4,7 +4,7 @@ import numpy as np
 
 from pixelrl.bundle import leaves
 from pixelrl.envs.base import BaseEnv
-from pixelrl.errors import TrainingError
+from pixelrl.errors import InputError, TrainingError
 from pixelrl.spec import PartSpec
 from pixelrl.support.terminal import note
 
@@ -44,8 +44,10 @@ def _check_pictures(env: BaseEnv) -> None:
                 f" Give the values that it really has, as in --image-range {part.name}=0:5."
             )
             # A scene may really be dark. A depth camera whose bounds nobody has looked at is almost surely wrong.
-            if blank or (part.depth and not env.setup.image_range):
-                raise env.setup.refusal(problem)
+            if blank:
+                raise InputError(problem)
+            if part.depth and not env.setup.image_range:
+                env.setup.refuse_in_a_new_run(problem)
             note(f"Warning: {problem}")
         if len(part.shape) == 4 and env.spec.frame_stack > 1:
             note(f"{part.name} holds {part.shape[0]} images a step. If it is a stack already, add --frame-stack 1.")

@@ -25,7 +25,7 @@ def is_the_only_one(source: EnvSource) -> bool:
 def refuse_keying_without_a_backdrop(setup: EnvSetup) -> None:
     keys = re.search(r"(^|[+(,])chroma_key($|[+(),])", f"{setup.aug}+{setup.strong_aug}")
     if keys and setup.parsed_task.kind != "suite":
-        raise setup.refusal(
+        setup.refuse_in_a_new_run(
             f"chroma_key replaces the Control Suite's blue sky and floor, and would erase much of {setup.task}."
             " Use overlay in its place."
         )

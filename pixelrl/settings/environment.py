@@ -156,9 +156,10 @@ class EnvSetup(EnvSettings):
     trained: EnvSpec | None = None
     """Of the run that it is opened for, if that has begun. Images and actions go on meaning what they meant there."""
 
-    def refusal(self, problem: str) -> InputError:
-        """For a problem whose fix is another setting."""
-        return InputError(problem + " A run keeps its settings, so this takes a new one." * bool(self.trained))
+    def refuse_in_a_new_run(self, problem: str) -> None:
+        """For settings that work, but are surely a slip. A run that has begun with them cannot change them."""
+        if not self.trained:
+            raise InputError(problem)
 
     def changed(self, **changes: Any) -> Self:
         """A copy, unchecked."""

@@ -28,8 +28,7 @@ class StoredPolicy:
 
     @property
     def environment(self) -> EnvSetup:
-        """For acting in, which no augmentation has a part in."""
-        return self.config.environment.changed(trained=self.spec, aug="none", strong_aug="none")
+        return self.config.environment.changed(trained=self.spec)
 
 
 def save_policy(path: Path, policy: nn.Module, config: Config, spec: EnvSpec, frames: int, evaluated: bool) -> None:

@@ -13,6 +13,7 @@ from toys import TINY, Spot, toy_agent
 
 import pixelrl
 from pixelrl.envs.make import make_env
+from pixelrl.settings.environment import EnvSetup
 from pixelrl.settings.resolve import resolve
 from pixelrl.spec import Declared, EnvSpec, PartSpec
 
@@ -208,10 +209,26 @@ def test_a_released_run_goes_on_seeing_and_acting_as_it_did():
         assert env.spec.to_env_units(np.array([0.9])) == pytest.approx(1.9)
 
 
-def test_a_released_run_with_settings_that_are_now_refused_is_told_to_start_anew():
-    for source, settings in ((grey_stack, {}), (Game, {"action_repeat": 4}), (Game, {"aug": "chroma_key"})):
-        with pytest.raises(pixelrl.InputError, match="this takes a new one"):
-            opened(source, stored=trained_on("observation", "chw"), **settings)
+class FarDepth(Counting):
+    def __init__(self):
+        super().__init__()
+        self.observation_space = Box(0, 5000, (16, 16))
+
+
+@pytest.mark.parametrize(
+    ("source", "settings"),
+    [(lambda: grey_stack(4), {}), (Game, {"action_repeat": 4}), (Game, {"aug": "chroma_key"}), (FarDepth, {})],
+    ids=["a stack of stacks", "two frame skips", "chroma_key", "useless bounds"],
+)
+def test_a_stored_run_goes_on_with_settings_that_a_new_one_is_refused(source, settings, monkeypatch):
+    settings = TINY | {"frames": 16, "warmup_frames": 8, "max_episode_frames": 8, "task_name": "toy"} | settings
+    with pytest.raises(pixelrl.InputError):
+        pixelrl.train(source, **settings)
+    with monkeypatch.context() as as_in_an_earlier_release:
+        as_in_an_earlier_release.setattr(EnvSetup, "refuse_in_a_new_run", lambda *_: None)
+        run = pixelrl.train(source, **settings).out
+    assert pixelrl.train(source, out=run, resume=True, frames=24, task_name="toy").frames == 24
+    assert pixelrl.evaluate(run, source).returns == [0]
 
 
 @pytest.mark.filterwarnings("ignore:.*render_modes")

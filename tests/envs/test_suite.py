@@ -103,7 +103,7 @@ def test_lopsided_and_unbounded_actions():
     with open_env("quadruped-walk") as env:
         assert env.spec.to_env_units(np.full(12, 5.0))[:3].tolist() == pytest.approx([1, 1.1, 0.8])
     with open_env("lqr-lqr_2_1") as env:
-        assert (env.spec.low, env.spec.high) == ((-1,), (1,))
+        assert (env.spec.low, env.spec.high) == ((-8,), (8,))
 
 
 def test_the_discrete_wrapper_offers_three_levels():

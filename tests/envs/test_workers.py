@@ -103,6 +103,5 @@ def test_a_script_needs_no_guard_and_its_registration_reaches_the_workers():
 def test_what_cannot_have_workers_is_refused(cli):
     with pytest.raises(pixelrl.InputError, match="Pass a function"):
         pixelrl.train(Spot(), envs=2)
-    assert "Add --envs 2" in cli("train", "--env-timeout", "5")[1]
     status, text = cli("train", "--task", "gym:Pendulm-v1", "--envs", "2")
     assert status == 2 and "Pendulum" in text

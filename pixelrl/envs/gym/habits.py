@@ -53,7 +53,7 @@ def refuse_a_second_frame_skip(env: Any, setup: EnvSetup) -> None:
         skips["add --env-args frameskip=1"] = env.unwrapped._frameskip
     for fix, skip in skips.items():
         if skip != 1:
-            raise setup.refusal(
+            setup.refuse_in_a_new_run(
                 f"This environment holds each action for {skip} frames itself, which --action-repeat"
                 f" {setup.action_repeat} would multiply. Leave that out, or {fix}."
             )

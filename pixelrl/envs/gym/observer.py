@@ -47,8 +47,8 @@ class GymObserver:
         self.stacked_frames = 0
         if setup.obs == "state":
             return
-        if codes and setup.images == ALL and not setup.trained:
-            raise InputError(
+        if codes and setup.images == ALL:
+            setup.refuse_in_a_new_run(
                 "MiniGrid's image holds the codes of cells, and no pixels. Add --images render to see the whole maze,"
                 " with --env-args agent_pov=true to see only what the agent does; or --obs state for the codes."
             )
