@@ -16,6 +16,10 @@ class EnvironmentFailedError(TrainingError):
     """A user's environment raised, or returned something unusable. The run saves before it stops."""
 
 
+class EnvironmentStoppedError(EnvironmentFailedError):
+    """Something outside cut a call short, such as a signal, or a kill of its worker. The request was not at fault."""
+
+
 class NotFiniteError(FloatingPointError):
     """Learning has made a NaN or an infinity, in the quantity that this names."""
 

@@ -13,7 +13,7 @@ import numpy as np
 from pixelrl.bundle import leaves
 from pixelrl.core import Array
 from pixelrl.envs.watchdog import WATCHDOG
-from pixelrl.errors import EnvironmentFailedError, NotFiniteError
+from pixelrl.errors import EnvironmentFailedError, EnvironmentStoppedError, NotFiniteError
 from pixelrl.imaging.reading import stack_of
 from pixelrl.settings.environment import EnvSetup
 from pixelrl.spec import EnvSpec, Observed, Step
@@ -25,10 +25,6 @@ EPISODE_SPACING = 100
 """Evaluation plays the episodes 0, 100, 200 and so on. A reset that diverges takes the next number, which is free."""
 RESETS_THAT_MUST_AGREE = 5
 """A small picture of a random start can equal another by chance, so one reset proves little."""
-
-
-class WorkerKilledError(EnvironmentFailedError):
-    """Something outside ended an environment's process, such as a lack of memory. The request was not at fault."""
 
 
 def checksum_of(arrays: Iterable[Array]) -> int:
@@ -89,7 +85,7 @@ class BaseEnv(ABC):
             with WATCHDOG.watching(self, self.setup.env_timeout if self.setup.envs == 1 else math.inf):
                 step = self._answer(request)
         except EnvironmentFailedError as error:
-            self.request_failed = not isinstance(error, WorkerKilledError)
+            self.request_failed = not isinstance(error, EnvironmentStoppedError)
             raise
         self.requested = None
         if isinstance(request, int):

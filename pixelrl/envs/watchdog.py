@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from pixelrl.errors import EnvironmentFailedError
+from pixelrl.errors import EnvironmentFailedError, EnvironmentStoppedError
 from pixelrl.support.terminal import note
 
 if TYPE_CHECKING:
@@ -129,9 +129,9 @@ class Watchdog:
                     env.last_answer = (time.time(), wakings)
         except Interrupted:
             self.calls.pop(call.thread, None)
-            raise EnvironmentFailedError(
-                f"The environment has not answered for {time.monotonic() - call.began:.0f} seconds."
-                " If it is slow, raise --env-timeout."
+            waited = time.monotonic() - call.began
+            raise (EnvironmentFailedError if waited > limit else EnvironmentStoppedError)(
+                f"The environment has not answered for {waited:.0f} seconds. If it is slow, raise --env-timeout."
             ) from None
 
     @contextmanager

@@ -82,8 +82,9 @@ def test_a_signal_is_obeyed_during_a_stall(monkeypatch):
 
     monkeypatch.setattr(watchdog, "SECONDS_FOR_A_SIGNAL", 0.5)
     with pytest.raises(KeyboardInterrupt):
-        pixelrl.train(**SHORT | {"task": lambda: Stalling(stall=stall)}, eval_every=0, out="run")
+        pixelrl.train(**SHORT | {"task": lambda: Stalling(stall=stall)}, task_name="spot", eval_every=0, out="run")
     assert RunFolder(Path("run")).saved_frames() == 111
+    assert same_weights(pixelrl.train(Spot, task_name="spot", out="run", resume=True).out, pixelrl.train(**SHORT).out)
 
 
 def test_a_long_step_is_used_for_a_save_which_changes_no_weight(monkeypatch):

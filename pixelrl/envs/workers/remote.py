@@ -15,12 +15,12 @@ from typing import Any
 
 import cloudpickle
 
-from pixelrl.envs.base import BaseEnv, Request, WorkerKilledError
+from pixelrl.envs.base import BaseEnv, Request
 from pixelrl.envs.env import Env
 from pixelrl.envs.make import EnvSource, is_the_only_one, make_env
 from pixelrl.envs.render.gl import ALREADY_TRIED, choose_backend
 from pixelrl.envs.workers.worker import Report
-from pixelrl.errors import EnvironmentFailedError, InputError, TrainingError
+from pixelrl.errors import EnvironmentFailedError, EnvironmentStoppedError, InputError, TrainingError
 from pixelrl.settings.environment import EnvSetup
 from pixelrl.settings.visual_shifts import VisualShift
 from pixelrl.spec import Step
@@ -65,7 +65,7 @@ class Worker:
                 self.close()
                 status = self.process.returncode
                 cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-                failure = WorkerKilledError if status == -signal.SIGKILL else EnvironmentFailedError
+                failure = EnvironmentStoppedError if status == -signal.SIGKILL else EnvironmentFailedError
                 raise failure(f"{self.name} {cause}.") from None
         if isinstance(report := self.arrived.pop(key), Exception):
             raise report
