@@ -142,9 +142,9 @@ class Agent(ABC):
         """What --init-from anchors: a measure of what a policy would do, with a gradient."""
         return policy.first_action(policy.features(obs))
 
-    def value(self, features: Tensor) -> Tensor:
-        """The saliency image shows the gradient of this. Without a critic to ask, it shows what moves the action."""
-        return self.policy.first_action(features).square()
+    def value(self, features: Tensor) -> Tensor | None:
+        """For the logs: the discounted return that the critics expect, if there are any to ask. Its mean is taken."""
+        return None
 
     def follow_schedules(self, frames: int) -> None:
         """Called before each update. A value that changes with time is best written into a tensor here, in place."""

@@ -81,7 +81,7 @@ class TQC(Agent):
     def explore(self, features: Tensor, noise: Tensor) -> Tensor:
         return self.actor.sample(features, noise)[0]
 
-    def value(self, features: Tensor) -> Tensor:
+    def value(self, features: Tensor) -> Tensor | None:
         if self.spec.state_size:  # the critic sees no pixels
-            return super().value(features)
+            return None
         return self.judge(self.critic(features, self.actor(features).detach()))

@@ -2,7 +2,7 @@
 
 TESTED = {
     "pixelrl.agents.acting": "be1bec48",
-    "pixelrl.agents.agent": "edc37ec3",
+    "pixelrl.agents.agent": "7a8170a8",
     "pixelrl.agents.auxiliary": "021c993a",
     "pixelrl.agents.critics": "14803cdb",
     "pixelrl.agents.curl": "3e262e8c",
@@ -20,7 +20,7 @@ TESTED = {
     "pixelrl.agents.sac": "9737e210",
     "pixelrl.agents.sac_v": "222ff8da",
     "pixelrl.agents.targets": "56872797",
-    "pixelrl.agents.tqc": "9dba15e0",
+    "pixelrl.agents.tqc": "b9374b5f",
     "pixelrl.agents.update": "74ff0c19",
     "pixelrl.encoders.conv": "e4aa47dc",
     "pixelrl.encoders.momentum": "a659a479",
@@ -31,8 +31,8 @@ TESTED = {
     "pixelrl.networks.critics": "648bac35",
     "pixelrl.networks.lanes": "b5d2c993",
     "pixelrl.networks.mlp": "dcae6921",
-    "pixelrl.networks.optimiser": "ff1e8a50",
+    "pixelrl.networks.optimiser": "0232eb55",
     "pixelrl.networks.policy": "7b106647",
-    "pixelrl.networks.registry": "fe383c4b",
-    "pixelrl.networks.soap": "768313d4",
+    "pixelrl.networks.registry": "03b0acf7",
+    "pixelrl.networks.soap": "b5805266",
 }

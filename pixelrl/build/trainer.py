@@ -38,7 +38,7 @@ from pixelrl.training.logs import Logs
 from pixelrl.training.loop import Trainer
 from pixelrl.training.progress import Clock
 from pixelrl.training.saver import Saver
-from pixelrl.training.watchers import ProgressBar, TrainingLog
+from pixelrl.training.watchers import ProgressBar, loggers
 
 REPLAY_SHARE_OF_GPU = 0.6
 
@@ -129,7 +129,7 @@ def run_with_watchers(
     with saver.guarding(trainer), progress_bar() as bar:
         shown = ProgressBar(bar, bar.add_task(config.task, total=config.frames, completed=trainer.frames))
         # Each is told in this order, so a checkpoint holds all that was logged at its frame.
-        trainer.run(config.frames, logs, [TrainingLog(), shown, evaluator, saver], own_callbacks)
+        trainer.run(config.frames, logs, [*loggers(config), shown, evaluator, saver], own_callbacks)
 
 
 def make_unwatched_trainer(

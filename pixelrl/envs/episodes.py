@@ -77,7 +77,7 @@ class Evaluation:
 
 
 def play_episodes(
-    policy: Actor, envs: Sequence[BaseEnv], episodes: int, watch: Callable[[BaseEnv, int], None] | None = None
+    policy: Actor, envs: Sequence[BaseEnv], episodes: int, watch: Callable[[BaseEnv, int, Step], None] | None = None
 ) -> Evaluation:
     """`watch` is called at each step, with the episode's number."""
     returns = [0.0] * episodes
@@ -91,6 +91,6 @@ def play_episodes(
                 returns[episode] = 0.0
             successes[episode] = env.success
             if watch:
-                watch(env, episode)
+                watch(env, episode, step)
     reported = any(success is not None for success in successes)
     return Evaluation(returns, fmean(map(bool, successes)) if reported else None)

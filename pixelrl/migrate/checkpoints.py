@@ -63,7 +63,7 @@ def manifest(stored: dict[str, Any], version: int) -> dict[str, Any]:
     if version <= 2:
         loop = _by_job(loop, settings)
     if version <= 3:  # nothing could be frozen, or be given another rate, along the way
-        loop = loop | {"learner": loop["learner"] | {"controls": {"frozen": {}, "rates": {}}}}
+        loop = loop | {"learner": loop["learner"] | {"controls": {"frozen": {}, "rates": {}, "rates_in_force": {}}}}
         positions = list(map(migrated_position, loop["collector"]["positions"]))
         loop = loop | {"collector": loop["collector"] | {"positions": positions}}
     return stored | {"settings": settings, "loop": loop}

@@ -26,6 +26,8 @@ def adam(tensors: Sequence[Sequence[Tensor]], steps: Tensor, rate: Tensor, *numb
 
 
 class Adam:
+    betas = BETAS
+
     def __init__(self, module: nn.Module, rate: Tensor) -> None:
         """`rate` is a tensor that a schedule changes in place, which a recording can follow."""
         self.named = dict(module.named_parameters())
@@ -63,6 +65,11 @@ class Adam:
 
     def adapt(self, updates: int) -> None:
         """Called after each update, for work that only some need, and that a recording therefore cannot hold."""
+
+    def gradient_norm(self) -> float:
+        """The root of its mean square over recent updates, which the second moments already hold."""
+        squares = sum(float(self.variances[name].sum()) for name in self.unfrozen() if name in self.variances)
+        return (squares / (1 - self.betas[1] ** float(self.steps))) ** 0.5
 
     def tensors(self) -> dict[str, Tensor]:
         if not self.means:

@@ -187,12 +187,15 @@ class Networks:
         return self.updated_tensors() | self._arrays
 
     def controls(self) -> dict[str, Any]:
-        """What a callback may have set, for a checkpoint."""
+        """What a callback or a schedule may have set, for a checkpoint."""
         frozen = {name: sorted(each.named.keys() - each.unfrozen()) for name, each in self.optimisers.items()}
-        return {"frozen": frozen, "rates": self._rates_set_later}
+        in_force = {name: float(each.rate) for name, each in self.optimisers.items()}
+        return {"frozen": frozen, "rates": self._rates_set_later, "rates_in_force": in_force}
 
     def restore_controls(self, controls: Mapping[str, Any]) -> None:
         self._rates_set_later = dict(controls["rates"])
+        for name, rate in controls["rates_in_force"].items():
+            self.optimisers[name].rate.fill_(rate)
         for name, frozen in controls["frozen"].items():
             for key, parameter in self.optimisers[name].named.items():
                 parameter.requires_grad_(key not in frozen)

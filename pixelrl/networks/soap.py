@@ -87,6 +87,8 @@ class Side:
 
 
 class Soap(Adam):
+    betas = BETAS
+
     def __init__(self, module: nn.Module, rate: Tensor, dtype: torch.dtype = torch.float32) -> None:
         """`dtype` is that of the rotations' factors."""
         self.dtype = dtype

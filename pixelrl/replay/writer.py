@@ -1,6 +1,7 @@
 """Putting steps into a ring, with their rewards as the agent is to learn from them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -19,12 +20,13 @@ class Writer:
     action_repeat: int
     reward_clip: float
 
+    def as_stored(self, reward: float | Array) -> Any:
+        reward = reward / self.action_repeat if self.learning.average_reward else reward
+        return np.clip(reward, -self.reward_clip, self.reward_clip) if self.reward_clip else reward
+
     def write(self, action: Array | None, step: Step) -> None:
         """Without an action, the step is an episode's first frame."""
-        averaged = self.learning.average_reward
-        reward = step.reward / self.action_repeat if averaged else step.reward
-        if self.reward_clip:
-            reward = np.clip(reward, -self.reward_clip, self.reward_clip)
+        reward, averaged = self.as_stored(step.reward), self.learning.average_reward
         if self.learning.scale_rewards:
             self.reward_scale.notice(reward if averaged else reward / self.action_repeat)
         self.ring.write(step.frame, step.state, action, reward, step.terminated)

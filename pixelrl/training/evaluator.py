@@ -1,25 +1,28 @@
 """Evaluating during training. It has its own environments and random streams, so it changes no weight."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from pixelrl.core import Array
 from pixelrl.envs.base import BaseEnv
 from pixelrl.envs.episodes import Evaluation, play_episodes
 from pixelrl.imaging.sheets import write_png
-from pixelrl.replay.draws import Drawer
 from pixelrl.settings.groups import EvaluationSettings
 from pixelrl.settings.visual_shifts import UNSHIFTED, VisualShift
+from pixelrl.spec import Step
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.storage.scores import scene
 from pixelrl.support.numbers import rounded, score_text, success_text
-from pixelrl.support.streams import derive_seed
 from pixelrl.support.terminal import note
-from pixelrl.training import board_images
 from pixelrl.training.callbacks import Callback
+from pixelrl.training.inspection import Inspection
 from pixelrl.training.loop import Trainer
+from pixelrl.training.traces import Traces
+
+
+def tag_suffix(shift: VisualShift) -> str:
+    return "" if shift == UNSHIFTED else f"_{shift}"
 
 
 @dataclass
@@ -52,30 +55,28 @@ class Evaluator(Callback):
         with run.clock.stopped():
             # All are played before any is logged, so that a run which is stopped meanwhile logs none.
             played = {shift: self._play(run, envs) for shift, envs in self.envs.items()}
-            for shift, (result, rollout) in played.items():
-                self._log(run, shift, result, rollout)
-            if self.settings.log_images and run.agent.spec.images and run.updates:
-                self._log_what_the_agent_sees(run)
+            for shift, (result, _) in played.items():
+                self._log(run, shift, result)
+            traces = {tag_suffix(shift): own for shift, (_, own) in played.items()}
+            Inspection(run, self.seed).log(traces, self.settings.log_images)
         result, progress = played[UNSHIFTED][0], run.progress
         progress.score, progress.evaluated_at, self.score_is_outdated = rounded(result.score), run.frames, False
         outcome = score_text(progress.score) + success_text(result.success_rate)
         note(f"{run.frames:>9,} frames {run.seconds:7.0f} s   score {outcome}")
         run.tell("on_evaluation", progress.score)
 
-    def _play(self, run: Trainer, envs: list[BaseEnv]) -> tuple[Evaluation, list[Array]]:
-        """The result, and the first episode's pictures if they are to be logged."""
-        rollout: list[Array] = []
+    def _play(self, run: Trainer, envs: list[BaseEnv]) -> tuple[Evaluation, Traces]:
+        traces = Traces()
 
-        def watch(env: BaseEnv, episode: int) -> None:
+        def watch(env: BaseEnv, episode: int, step: Step) -> None:
             self.at_each_step(run)
-            if self.settings.log_images and env.spec.images and episode == 0:
-                rollout.append(env.picture)
+            traces.add(env, episode, step)
 
-        return play_episodes(run.agent.policy, envs, self.settings.eval_episodes, watch), rollout
+        return play_episodes(run.agent.policy, envs, self.settings.eval_episodes, watch), traces
 
-    def _log(self, run: Trainer, shift: VisualShift, result: Evaluation, rollout: list[Array]) -> None:
+    def _log(self, run: Trainer, shift: VisualShift, result: Evaluation) -> None:
         logs, frames, returns = run.logs, run.frames, result.returns
-        mean, suffix = float(np.mean(returns)), "" if shift == UNSHIFTED else f"_{shift}"
+        mean, suffix = float(np.mean(returns)), tag_suffix(shift)
         logs.rows("eval_episodes.csv", [(frames, shift, i, rounded(value)) for i, value in enumerate(returns)])
         summary = (frames, round(run.seconds, 2), shift, rounded(mean), rounded(float(np.std(returns))), len(returns))
         logs.evaluation(summary, result.success_rate)
@@ -85,18 +86,3 @@ class Evaluator(Callback):
         if run.agent.spec.images:
             path = scene(shift, self.settings.backgrounds, self.settings.gb_data).picture_in(RunFolder(run.out))
             write_png(path, self.envs[shift][0].picture)
-        if rollout:
-            logs.image(f"eval/rollout{suffix}", board_images.rollout_pictures(rollout), frames)
-
-    def _log_what_the_agent_sees(self, run: Trainer) -> None:
-        rng = np.random.default_rng(derive_seed(self.seed, "images", run.frames))
-        ring, sampler = run.learner.feed.ring, run.learner.feed.sampler
-        viewer = replace(sampler.viewer, rng=rng, strong=sampler.viewer.strong and (sampler.viewer.strong[0], rng))
-        steps = Drawer(ring, rng).draw(board_images.SAMPLES)
-        batch = next(replace(sampler, viewer=viewer).batches(ring, steps[None]))
-        raw = sampler.remembering(ring, ring.stacks(steps - ring.lanes), steps - ring.lanes)
-        drawn = board_images.pictures(run.agent, raw, batch)
-        for tag, picture in drawn.items():
-            run.log_image(tag, picture)
-        first = board_images.suffixes(run.agent.spec)[0]
-        write_png(run.out / "samples.png", drawn.get(f"views/strong{first}", drawn[f"views/weak{first}"]))
