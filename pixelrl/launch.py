@@ -142,7 +142,9 @@ def launch(
         if folder and locks_first:
             in_folder.enter_context(folder.lock())
         compute, resuming = choose_compute(config.machine), bool(folder and folder.policy.exists())
-        envs, evaluation_envs = open_environments(config, folder, source, compute.cuda_index, cleanup)
+        envs, evaluation_envs, open_for_the_score = open_environments(
+            config, folder, source, compute.cuda_index, cleanup
+        )
         trainer = make_trainer(config, envs, compute, cleanup, Clock(started), resuming)
 
         def loaded() -> dict[str, str]:
@@ -158,7 +160,7 @@ def launch(
         announce(config, trainer, machine, folder)
         in_folder.callback(lambda: origins.at_end(folder, loaded()))  # once the environments have closed their files
         with blaming([name for name in callbacks if isinstance(name, str)], only_in_their_files=True):
-            run_with_watchers(config, trainer, saver, evaluation_envs, own_callbacks)
+            run_with_watchers(config, trainer, saver, evaluation_envs, open_for_the_score, own_callbacks)
     return Result(folder.path, trainer.progress.score, trainer.frames, trainer.seconds)
 
 

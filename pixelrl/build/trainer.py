@@ -1,7 +1,7 @@
 """From a config to a trainer, with its environments, its agent and its replay."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 
 import torch
@@ -32,7 +32,7 @@ from pixelrl.support.streams import Streams, derive_seed
 from pixelrl.support.terminal import progress_bar
 from pixelrl.training.callbacks import Callback
 from pixelrl.training.collector import Collector
-from pixelrl.training.evaluator import Evaluator
+from pixelrl.training.evaluator import ByShift, Evaluator
 from pixelrl.training.learner import Learner
 from pixelrl.training.logs import Logs
 from pixelrl.training.loop import Trainer
@@ -43,15 +43,25 @@ from pixelrl.training.watchers import ProgressBar, loggers
 REPLAY_SHARE_OF_GPU = 0.6
 
 
+def _evaluation_kinds(config: Config) -> dict[VisualShift, tuple[str, VisualShift]]:
+    shifts = [shift for shift in parse_shifts(config.eval_shifts) if shift != UNSHIFTED] + [UNSHIFTED]
+    return {shift: ("evaluation", shift) for shift in shifts}
+
+
 def open_environments(
     config: Config, folder: RunFolder | None, source: EnvSource, cuda_index: int | None, cleanup: ExitStack
-) -> tuple[list[BaseEnv], dict[VisualShift, list[BaseEnv]]]:
-    """Those for training, and those for evaluating under each shift."""
-    shifts = [shift for shift in parse_shifts(config.eval_shifts) if shift != UNSHIFTED] + [UNSHIFTED]
-    kinds = [("training", UNSHIFTED), *(("evaluation", shift) for shift in shifts)]
-    training, *evaluating = open_envs(environment_of(config, folder), kinds, source, cuda_index, cleanup)
+) -> tuple[list[BaseEnv], ByShift, Callable[[], ByShift] | None]:
+    """Those for training, those for evaluating under each shift, and what opens any others for the last evaluation."""
+    setup, kinds = environment_of(config, folder), _evaluation_kinds(config)
+    training, *evaluating = open_envs(setup, [("training", UNSHIFTED), *kinds.values()], source, cuda_index, cleanup)
     check_frames(evaluating[-1][0])
-    return training, dict(zip(shifts, evaluating, strict=True))
+
+    def open_for_the_score() -> ByShift:
+        scored = setup.changed(render=setup.scored_render, trained=training[0].spec)
+        return dict(zip(kinds, open_envs(scored, list(kinds.values()), source, cuda_index, cleanup), strict=True))
+
+    is_a_stand_in = setup.scored_render != setup.render and setup.obs == "pixels"
+    return training, dict(zip(kinds, evaluating, strict=True)), open_for_the_score if is_a_stand_in else None
 
 
 def make_learner(config: Config, agent: Agent, setup: EnvSetup, waits: bool) -> Learner:
@@ -114,7 +124,8 @@ def run_with_watchers(
     config: Config,
     trainer: Trainer,
     saver: Saver,
-    evaluation_envs: dict[VisualShift, list[BaseEnv]],
+    evaluation_envs: ByShift,
+    open_for_the_score: Callable[[], ByShift] | None,
     own_callbacks: Sequence[Callback],
 ) -> None:
     logs = Logs(saver.folder.path, saver.log_sizes, trainer.frames, trainer.progress.evaluated_at)
@@ -122,7 +133,9 @@ def run_with_watchers(
         config.evaluation,
         config.eval_every,
         config.seed,
+        config.frames,
         evaluation_envs,
+        open_for_the_score,
         saver.obey_signals,
         saver.scoring_has_changed,
     )

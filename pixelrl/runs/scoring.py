@@ -33,7 +33,8 @@ def score_under(
     if video and video.suffix.lower() not in CODECS:
         raise InputError(f"--video must end in one of: {', '.join(CODECS)}.")
     stored, policy = open_policy(run, allow_imports, *(["task"] if source is None else []))
-    config = stored.config.model_copy(update=settings)
+    as_scored = stored.config.changed(render=stored.config.scored_render)
+    config = as_scored.model_copy(update=settings)
     config = config.changed(envs=1 if is_the_only_one(source) else min(config.envs, config.eval_episodes))
     config.check_environment()
     setup = replace(stored, config=config).environment
@@ -41,11 +42,11 @@ def score_under(
         raise InputError("--render is for a policy whose pixels pixelrl draws. Leave it out.")
     if source is not None and not config.parsed_task.is_gymnasium:
         raise InputError(f"This run is of the suite's {config.task}, which needs no env. Leave it out.")
-    other_render = config.look if config.look != stored.config.look else ""
+    other_render = config.look if config.look != as_scored.look else ""
     remark_on_tests(config, shifts)
     trained_on = RunFolder(run).meta().get("renderer") if run.is_dir() else None
-    if other_render:
-        trained_on = None  # its name may hold the look, and then differs only because the user asked for another
+    if config.look != stored.config.look:
+        trained_on = None  # its name may hold the look, and then differs as it is meant to
     changed = other_environment(RunFolder(run), stored.config, source) if run.is_dir() else ""
     for shift in shifts:
         with ExitStack() as cleanup:

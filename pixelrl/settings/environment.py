@@ -42,7 +42,8 @@ class EnvSettings(Settings):
     )
     render: Annotated[Literal["lean", "coarse", "quick", "stock", "own", "auto"], Lower] = setting(
         "stock",
-        "stock equals physics.render; quick and coarse nearly do; lean has no shadows or sky;"
+        "stock equals physics.render; coarse nearly does, and so does quick, whose runs are scored on stock;"
+        " lean has no shadows or sky;"
         " own is a Gymnasium task's render() as it is; auto is lean if it can.",
     )
     image_size: Count = setting(84, "The side of a stored frame, in pixels.", 16, 512)
@@ -84,6 +85,11 @@ class EnvSettings(Settings):
         return "lean" if self.render == "auto" else self.render
 
     @property
+    def scored_render(self) -> str:
+        """`quick` stands in for `stock` in training, so the score is earned on the real thing."""
+        return "stock" if self.render == "quick" else self.render
+
+    @property
     def drawn_size(self) -> int:
         return self.render_size or self.image_size
 
@@ -97,7 +103,7 @@ class EnvSettings(Settings):
             return "state"
         label = f"{self.drawn_size} px"
         if self.render not in ("auto", OWN_PICTURE) or not self.parsed_task.is_gymnasium:  # which may have no look
-            label += f" {self.look}"
+            label += " stock, trained on quick" if self.render == "quick" else f" {self.look}"
         if self.images != ALL:
             label += f", images {self.images}"
         if self.camera != -1:

@@ -20,6 +20,9 @@ from pixelrl.training.inspection import Inspection
 from pixelrl.training.loop import Trainer
 from pixelrl.training.traces import Traces
 
+ByShift = dict[VisualShift, list[BaseEnv]]
+"""The unshifted one comes last, as its row must in eval.csv."""
+
 
 def tag_suffix(shift: VisualShift) -> str:
     return "" if shift == UNSHIFTED else f"_{shift}"
@@ -30,8 +33,10 @@ class Evaluator(Callback):
     settings: EvaluationSettings
     every: int
     seed: int
-    envs: dict[VisualShift, list[BaseEnv]]
-    """The unshifted one comes last, as its row must in eval.csv."""
+    budget: int
+    envs: ByShift
+    open_for_the_score: Callable[[], ByShift] | None
+    """If the last evaluation is on other frames than the earlier ones."""
     at_each_step: Callable[[Trainer], None]
     """An evaluation can take minutes, and a signal should not wait for it."""
     score_is_outdated: bool
@@ -41,18 +46,21 @@ class Evaluator(Callback):
         # If training's environment is the only one, an evaluation waits for the end of its episode.
         free = run.between_episodes or not self.envs[UNSHIFTED][0].is_only_one
         if free and run.progress.passed(self.every, run.progress.evaluated_at):
-            self.evaluate(run)
+            self.evaluate(run, is_last=run.frames >= self.budget)
 
     on_start = on_step  # the run may have been stopped in an evaluation
 
     def on_end(self, run: Trainer) -> None:
-        if run.progress.evaluated_at < run.frames or not run.frames or self.score_is_outdated:
-            self.evaluate(run)
+        is_void = self.score_is_outdated or run.progress.score_is_provisional
+        if run.progress.evaluated_at < run.frames or not run.frames or is_void:
+            self.evaluate(run, is_last=True)
 
-    def evaluate(self, run: Trainer) -> None:
+    def evaluate(self, run: Trainer, is_last: bool) -> None:
         run.learner.wait()
         run.learner.losses.check()
         with run.clock.stopped():
+            if is_last and self.open_for_the_score:
+                self.envs, self.open_for_the_score = self.open_for_the_score(), None
             # All are played before any is logged, so that a run which is stopped meanwhile logs none.
             played = {shift: self._play(run, envs) for shift, envs in self.envs.items()}
             for shift, (result, _) in played.items():
@@ -61,6 +69,7 @@ class Evaluator(Callback):
             Inspection(run, self.seed).log(traces, self.settings.log_images)
         result, progress = played[UNSHIFTED][0], run.progress
         progress.score, progress.evaluated_at, self.score_is_outdated = rounded(result.score), run.frames, False
+        progress.score_is_provisional = self.open_for_the_score is not None
         outcome = score_text(progress.score) + success_text(result.success_rate)
         note(f"{run.frames:>9,} frames {run.seconds:7.0f} s   score {outcome}")
         run.tell("on_evaluation", progress.score)

@@ -13,6 +13,8 @@ class Progress:
     physics_errors: int = 0
     score: float = 0.0
     evaluated_at: int = 0
+    score_is_provisional: bool = False
+    """It was earned on the frames that stand in for the real ones during training."""
 
     def passed(self, every: int, since: int) -> bool:
         """Whether a multiple of `every` frames has gone by since that frame. With 0, none ever does."""

@@ -74,7 +74,7 @@ class Saver(Callback):
         self._save_policy(run, "policy.safetensors")
 
     def _save_policy(self, run: Trainer, name: str) -> None:
-        evaluated = run.progress.evaluated_at == run.frames
+        evaluated = run.progress.evaluated_at == run.frames and not run.progress.score_is_provisional
         save_policy(self.folder / name, run.agent.policy, self.config, run.agent.spec, run.frames, evaluated)
 
     def _keep_a_snapshot_if_due(self, run: Trainer) -> None:

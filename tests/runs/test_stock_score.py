@@ -1,0 +1,48 @@
+"""A run that trains on quick frames is scored on dm_control's own."""
+
+import json
+
+import numpy as np
+import pytest
+from toys import CARTPOLE
+
+import pixelrl
+from pixelrl.support.files import read_rows
+from pixelrl.support.streams import derive_seed
+
+QUICKLY = CARTPOLE | {"render": "quick", "render_size": 84, "image_size": 32, "max_episode_frames": 60}
+
+
+def in_a_plain_loop(run):
+    from dm_control import suite
+
+    policy, total = pixelrl.load(run), 0.0
+    env = suite.load("cartpole", "swingup", task_kwargs={"random": derive_seed(1, "evaluation")})
+    env.reset()
+    policy.reset()
+    for frame in range(60):
+        if frame % policy.action_repeat == 0:
+            action = policy.act(env.physics.render(84, 84, camera_id=0))
+        total += env.step(action).reward
+    env.physics.free()
+    return total
+
+
+class Content(pixelrl.Callback):
+    def on_evaluation(self, run, score):
+        return run.frames == 300
+
+
+@pytest.mark.parametrize(("callbacks", "evaluated_at"), [([], [300, 400]), ([Content()], [300, 300])])
+def test_the_score_is_that_of_a_plain_dm_control_loop(callbacks, evaluated_at):
+    result = pixelrl.train(**QUICKLY, last_actions=2, eval_every=300, callbacks=callbacks)
+    plain, quick = in_a_plain_loop(result.out), pixelrl.evaluate(result.out, render="quick").score
+    assert pixelrl.evaluate(result.out).score == pytest.approx(plain, rel=1e-9) != quick
+    rows = read_rows(result.out / "eval.csv")
+    assert [int(row["frames"]) for row in rows] == evaluated_at
+    assert (
+        np.abs(result.score - plain) < np.abs(result.score - quick) and float(rows[-1]["return_mean"]) == result.score
+    )
+    assert json.loads((result.out / "meta.json").read_text())["pixels"] == "84 px stock, trained on quick"
+    pixelrl.train(out=result.out, resume=True, frames=result.frames, warmup_frames=200)
+    assert read_rows(result.out / "eval.csv") == rows
