@@ -52,6 +52,17 @@ def evaluate(options: Namespace) -> None:
             print(f"{run}  {shift}  score {score}  ({over}){success_text(result.success_rate)}")
 
 
+def diagnose(options: Namespace) -> None:
+    """Say whether a run has learnt, and if not, why and what to try."""
+    from pixelrl.diagnosis.history import History
+    from pixelrl.diagnosis.verdict import verdict
+    from pixelrl.storage.run_folder import find_runs
+
+    if not (runs := find_runs(options.run)):
+        raise InputError(f"There is no run in {options.run}. Give a run's folder, or a folder of runs.")
+    print("\n\n".join(f"{run.path}\n{verdict(History.of(run, run.config()))}" for run in runs))
+
+
 def export(options: Namespace) -> None:
     """Write a trained policy as ONNX."""
     from pixelrl.runs.export import export

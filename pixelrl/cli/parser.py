@@ -48,6 +48,9 @@ def make_parsers() -> tuple[Parser, dict[str, Parser]]:
     evaluate.add_settings(["eval_episodes", "backgrounds", "gb_data", "render"])
     evaluate.add_allow_imports()
 
+    diagnose = command("diagnose", commands.diagnose)
+    diagnose.add_argument("run", type=path, metavar="RUN", help="A run, or a folder of runs.")
+
     export = command("export", commands.export)
     export.add_argument("run", type=path, metavar="RUN", help="A run or a policy file.")
     export.add_argument("--out", type=path, metavar="FILE.onnx", help="By default beside the policy.")

@@ -14,7 +14,7 @@ CHARTS = {
     "Is it learning?": {
         "Returns": "eval/return|train/episode_return",
         "Predicted and earned returns": "value/",
-        "Losses": "update/.*_loss",
+        "Losses": "update/(?!actor).*_loss",
     },
     "What does it see?": {
         "Pixels that change": "frames/",

@@ -5,9 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from rich.progress import Progress, TaskID
 
+from pixelrl.diagnosis.history import History
+from pixelrl.diagnosis.verdict import verdict
 from pixelrl.envs.beat import LATE_SECONDS
 from pixelrl.settings.config import Config
+from pixelrl.storage.run_folder import RunFolder
 from pixelrl.support.numbers import rounded
+from pixelrl.support.terminal import note
 from pixelrl.training.board_settings import opening_summaries
 from pixelrl.training.callbacks import Callback
 from pixelrl.training.loop import Trainer
@@ -54,8 +58,19 @@ class TrainingLog(Callback):
             self._log_losses(run, means)
 
 
+@dataclass
+class Diagnosis(Callback):
+    config: Config
+
+    def on_evaluation(self, run: Trainer, score: float) -> None:
+        if run.frames >= self.config.frames:
+            history = History.of(RunFolder(run.out), self.config)
+            if history.can_be_judged and not history.has_learnt:
+                note(verdict(history))
+
+
 def loggers(config: Config) -> list[Callback]:
-    return [SettingsLog(config), TrainingLog()]
+    return [SettingsLog(config), TrainingLog(), Diagnosis(config)]
 
 
 @dataclass

@@ -1,0 +1,95 @@
+"""Break runs on purpose, and see whether `pixelrl diagnose` names each cause, and stays quiet on healthy runs.
+
+    python experiments/break_runs.py runs/broken held_out healthy > experiments/diagnoses.csv
+
+The thresholds were chosen on the set `tuning`. A run that has finished is not trained again.
+"""
+
+import csv
+import sys
+from pathlib import Path
+from statistics import fmean
+
+import gymnasium
+from gymnasium.envs.classic_control import PendulumEnv
+
+import pixelrl
+from pixelrl.diagnosis.causes import findings
+from pixelrl.diagnosis.history import History
+from pixelrl.storage.run_folder import RunFolder
+
+BRIEF = {"frames": 20_000, "eval_every": 4000, "eval_episodes": 3, "log_images": False, "threads": 1}
+# The highest of 729 noisy values is bootstrapped from, with no lagging target and almost no discount.
+UNCHECKED_MAXIMUM = {"agent": "qr-dqn", "quantiles": 1, "layer_norm": False, "tau": 1.0, "discount": 0.999}
+UNCHECKED_MAXIMUM |= {"optimiser": "adam", "lr": 0.003, "frames": 10_000, "eval_every": 2500}
+DYING_UNITS = {"encoder": "deep", "trunk_size": 50, "prediction_weight": 0.0, "optimiser": "adam", "lr": 0.1}
+DYING_UNITS |= {"frames": 7000, "eval_every": 3500, "batch_size": 32}
+UNCHECKED_ACTOR = {"agent": "ddpg", "layer_norm": False, "saturation_weight": 0.0, "lr": 0.01, "optimiser": "adam"}
+STUCK = {"task": "gym:break_runs:StuckCamera-v0", "frames": 4000, "eval_every": 1000, "updates_per_step": 0.25}
+HEALTHY_FRAMES = {
+    "cartpole-balance": 50_000,
+    "finger-spin": 80_000,
+    "pendulum-swingup": 80_000,
+    "ball_in_cup-catch": 100_000,
+    "cheetah-run": 60_000,
+    "acrobot-swingup": 120_000,
+    "walker-stand": 80_000,
+}
+
+
+class StuckCamera(PendulumEnv):
+    """Its camera sends its first picture for ever."""
+
+    picture = None
+
+    def render(self):
+        self.picture = super().render() if self.picture is None else self.picture
+        return self.picture
+
+
+# Each run's planted cause, and its settings. The healthy runs have the default recipe, on a short budget.
+SETS = {
+    "tuning": [
+        ("no reward", {"task": "cartpole-swingup_sparse", "max_episode_frames": 40, "frames": 6000}),
+        ("tiny foreground", {"task": "point_mass-easy", "image_size": 16}),
+        ("overestimated values", {"task": "cheetah-run", **UNCHECKED_MAXIMUM}),
+        ("collapsed features", {"task": "cartpole-swingup", **DYING_UNITS}),
+        ("harmful augmentation", {"task": "cartpole-swingup", "aug": "shift(pad=24)"}),
+        ("saturated actions", {"task": "cartpole-swingup", **UNCHECKED_ACTOR}),
+    ],
+    "held_out": [
+        ("no reward", {"task": "humanoid-walk", "frames": 10_000, "eval_episodes": 1}),
+        ("still frames", STUCK),
+        ("tiny foreground", {"task": "reacher-hard", "image_size": 16}),
+        ("overestimated values", {"task": "walker-walk", **UNCHECKED_MAXIMUM}),
+        ("collapsed features", {"task": "pendulum-swingup", **DYING_UNITS}),
+        ("harmful augmentation", {"task": "cartpole-balance", "aug": "cutout(min_size=28,max_size=32)"}),
+        ("saturated actions", {"task": "reacher-easy", **UNCHECKED_ACTOR}),
+        ("still rising", {"task": "finger-spin", "frames": 30_000, "eval_every": 6000}),
+    ],
+    "healthy": [
+        ("", {"task": task, "frames": frames, "eval_every": frames // 4, "eval_episodes": 5})
+        for task, frames in HEALTHY_FRAMES.items()
+    ],
+}
+
+
+def main(out: Path, names: list[str]) -> None:
+    table = csv.writer(sys.stdout, lineterminator="\n")
+    table.writerow(["set", "planted", "task", "frames", "score", "has_learnt", "named"])
+    for name, planted, own in ((name, *run) for name in names for run in SETS[name]):
+        settings = BRIEF | own | {"seed": 1 + list(SETS).index(name)}
+        folder = RunFolder(out / name / (planted.replace(" ", "_") or own["task"]))
+        if not folder.finished(settings["frames"]):
+            pixelrl.train(**settings, out=folder.path, resume=True, allow_imports=True)
+        run = History.of(folder, folder.config())
+        named = "; ".join(finding.cause for finding in findings(run))
+        table.writerow(
+            [name, planted, own["task"], settings["frames"], round(fmean(run.scored), 1), run.has_learnt, named]
+        )
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2:])
+else:
+    gymnasium.register("StuckCamera-v0", StuckCamera, max_episode_steps=200)

@@ -1,0 +1,1 @@
+"""Saying why a run has not learnt, from its logs alone."""
