@@ -167,3 +167,40 @@ def test_several_environments_are_acted_on_as_one_batch(monkeypatch):
     monkeypatch.setattr(Acting, "act", lambda agent, *given: calls.append(given[2]) or act(agent, *given))
     pixelrl.train(**SHORT | {"envs": 2, "frames": 120})
     assert calls[-10:] == [[0, 1]] * 10
+
+
+def test_a_callback_is_given_all_that_tensorboard_gets():
+    class Mirror(pixelrl.Callback):
+        def on_start(self, run):
+            self.scalars, self.shapes = {}, {}
+
+        def on_scalars(self, run, scalars):
+            for tag, value in scalars.items():
+                self.scalars.setdefault(tag, []).append((run.frames, pytest.approx(value, rel=1e-5)))
+            run.log_scalar("echo", 1)
+
+        def on_image(self, run, tag, image):
+            self.shapes[tag] = image.shape
+
+    shutil.copy(ROOT / "examples/own_callback.py", ".")
+    settings = SHORT | {"log_images": True, "frames": 130, "eval_every": 0}
+    board = events(pixelrl.train(**settings, callbacks=[mirror := Mirror(), "own_callback:GoodEnough"]).out)
+    tags = set(board.Tags()["scalars"]) - {"echo"}
+    assert tags > {"update/critic_loss", "value/earned", "mine/encoder_norm"}
+    assert mirror.scalars == {tag: [(event.step, event.value) for event in board.Scalars(tag)] for tag in tags}
+    assert mirror.shapes.keys() == set(board.Tags()["images"])
+    assert mirror.shapes["eval/rollout"] == (6, 192, 192, 3) and len(mirror.shapes["views/raw"]) == 3
+
+
+def test_the_wandb_example_mirrors_a_run_offline(monkeypatch, tmp_path):
+    for name, value in {"MODE": "offline", "ERROR_REPORTING": "false", "SILENT": "true"}.items():
+        monkeypatch.setenv(f"WANDB_{name}", value)
+    for name in ("CACHE", "CONFIG", "DATA"):
+        monkeypatch.setenv(f"WANDB_{name}_DIR", str(tmp_path))
+    wandb = pytest.importorskip("wandb")
+    shutil.copy(ROOT / "examples/track_with_wandb.py", ".")
+    run = pixelrl.train(**SHORT | {"log_images": True, "eval_every": 0}, callbacks=["track_with_wandb:WandB"]).out
+    wandb.teardown()
+    (stored,) = run.glob("wandb/offline-run-*/*.wandb")
+    assert all(tag.encode() in stored.read_bytes() for tag in [*events(run).Tags()["scalars"], "hidden_size"])
+    assert {path.suffix for path in stored.parent.glob("files/media/**/*.*")} == {".png", ".gif"}
