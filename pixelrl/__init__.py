@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from pixelrl.errors import InputError, TrainingError
     from pixelrl.launch import Result, train
     from pixelrl.replay.frames import FrameReplay
+    from pixelrl.runs.environment import make_env
     from pixelrl.runs.policy import Policy, load
     from pixelrl.runs.scoring import evaluate
     from pixelrl.training.callbacks import Callback
@@ -39,6 +40,7 @@ __all__ = [
     "augmentation",
     "evaluate",
     "load",
+    "make_env",
     "train",
 ]
 
@@ -54,6 +56,7 @@ _HOMES = {
     "augmentation": "augment.compose",
     "evaluate": "runs.scoring",
     "load": "runs.policy",
+    "make_env": "runs.environment",
     "train": "launch",
 }
 

@@ -41,6 +41,7 @@ def test_the_public_names_are_promised():
         "Recorder": "env path frames_per_second settings",
         "Result": "out score frames seconds",
         "load": "run allow_imports",
+        "make_env": "run env shift backgrounds gb_data allow_imports",
         "evaluate": "run env shift episodes backgrounds gb_data render video allow_imports",
         "augmentation": "expression",
         "FrameReplay": "frame_shape action_size capacity frame_stack n_step discount views augment seed device",
@@ -170,3 +171,15 @@ def test_the_benchmarks_peer_trains_at_the_sizes_of_its_rival(monkeypatch):
     monkeypatch.setattr(baseline, "BATCH", 4)
     contestant = peer.Peer("cartpole-swingup", torch.device("cpu"))
     assert contestant.cycle() == baseline.STEPS_PER_UPDATE * baseline.REPEAT and contestant.model._n_updates > 0
+
+
+def test_the_pretrained_example_trains_its_head_and_leaves_its_backbone_as_it_came(cli):
+    transformers = pytest.importorskip("transformers")
+    shutil.copy(ROOT / "examples/pretrained_encoder.py", ".")
+    run = pixelrl.train(**CARTPOLE, encoder="pretrained_encoder:FrozenResNet", snapshot_every=200).out
+    first, last = load_file(min((run / "snapshots").iterdir())), weights(run)
+    published = transformers.ResNetModel.from_pretrained("microsoft/resnet-50").state_dict()
+    kept = {name.partition("backbone.")[2]: tensor for name, tensor in last.items() if "backbone." in name}
+    assert len(kept) > 50 and all(torch.equal(tensor, published[name]) for name, tensor in kept.items())
+    assert not torch.equal(first["encoder.module.head.0.weight"], last["encoder.module.head.0.weight"])
+    assert cli("eval", run, "--allow-imports")[0] == 0

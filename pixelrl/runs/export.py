@@ -13,6 +13,7 @@ from pixelrl.errors import TrainingError
 from pixelrl.networks.policy import Actor
 from pixelrl.runs.policy import open_policy
 from pixelrl.spec import EnvSpec, PartSpec
+from pixelrl.storage.expectations import expectations
 from pixelrl.support.files import write_atomically
 from pixelrl.support.plugins import require_extra
 
@@ -120,7 +121,8 @@ def export(run: Path, out: Path, allow_imports: bool) -> float:
     assert program is not None
     ClearMetadataAndDocStringPass()(program.model)  # its stack traces hold this machine's paths
     proto = program.model_proto
-    proto.metadata_props.add(key="action_repeat", value=str(stored.config.action_repeat))
+    for key, text in expectations(stored.config, stored.spec).items():
+        proto.metadata_props.add(key=key, value=text)
     if network.state_size:
         proto.metadata_props.add(key="state", value=about_the_state(network))
     if stored.spec.images:
