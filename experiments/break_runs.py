@@ -77,7 +77,7 @@ SETS = {
 def main(out: Path, names: list[str]) -> None:
     table = csv.writer(sys.stdout, lineterminator="\n")
     table.writerow(["set", "planted", "task", "frames", "score", "has_learnt", "named"])
-    for name, planted, own in ((name, *run) for name in names for run in SETS[name]):
+    for name, planted, own in [(each, *run) for each in names for run in SETS[each]]:
         settings = BRIEF | own | {"seed": 1 + list(SETS).index(name)}
         folder = RunFolder(out / name / (planted.replace(" ", "_") or own["task"]))
         if not folder.finished(settings["frames"]):

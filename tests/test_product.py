@@ -37,7 +37,7 @@ def test_the_public_names_are_promised():
         name: arguments(getattr(pixelrl, name))
         for name in set(pixelrl.__all__) - {"InputError", "TrainingError", "Policy", "Callback"}
     } == {
-        "train": "task out resume config allow_imports callbacks settings",
+        "train": "task out resume config allow_imports callbacks task_name settings",
         "Recorder": "env path frames_per_second settings",
         "Result": "out score frames seconds",
         "load": "run allow_imports",
@@ -55,7 +55,7 @@ def test_the_public_names_are_promised():
     }
     assert methods == {
         "Policy.reset": "self",
-        "Policy.act": "self pixels",
+        "Policy.act": "self pixels last_action",
         "FrameReplay.start": "self frame",
         "FrameReplay.add": "self action reward next_frame terminated",
         "FrameReplay.sample": "self batch_size",

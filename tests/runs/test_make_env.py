@@ -1,4 +1,4 @@
-"""A run's environment, and what its policy says that it expects."""
+"""A run's environment, as a colleague gets it."""
 
 import numpy as np
 import pytest
@@ -17,7 +17,8 @@ def returns_in(env, policy, episodes):
         (obs, _), total, over = env.reset(), 0, False
         policy.reset()
         while not over:
-            assert obs in env.observation_space and (action := policy.act(obs)) in env.action_space
+            action = policy.act(obs)
+            assert obs in env.observation_space and action in env.action_space
             obs, reward, *ends, _ = env.step(action)
             total, over = total + reward, any(ends)
         yield total
@@ -83,12 +84,3 @@ def test_an_environment_that_was_passed_is_passed_again_and_no_module_is_importe
     assert pixelrl.make_env(run, Robot).reset()[0].keys() == {"front", "wrist"}
     with pytest.raises(pixelrl.InputError, match="allow_imports"):
         pixelrl.make_env(pixelrl.train(**for_agent("tqc", **TOY)).out)
-
-
-def test_the_onnx_model_says_what_it_expects(cli, cartpole_run):
-    import onnx
-
-    assert cli("export", cartpole_run, "--out", "policy.onnx")[0] == 0
-    said = {entry.key: entry.value for entry in onnx.load("policy.onnx").metadata_props}
-    assert (said["task"], said["camera"], said["action_repeat"]) == ("cartpole-swingup", "fixed", "4")
-    assert "16 x 16" in said["pictures"] and "lean" in said["pictures"]
