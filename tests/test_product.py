@@ -60,7 +60,11 @@ def test_the_public_names_are_promised():
         "FrameReplay.add": "self action reward next_frame terminated",
         "FrameReplay.sample": "self batch_size",
     }
-    assert {name: arguments(getattr(extend, name)) for name in set(extend.__all__) - {"Agent", "TQC", "Auxiliary"}} == {
+    bases = {"Agent", "TQC", "PPO", "Auxiliary"}
+    assert {name: arguments(getattr(extend, name)) for name in set(extend.__all__) - bases} == {
+        "Stateful": "state_size",
+        "acts_with": "names",
+        "recordable": "code",
         "CriticLoss": "loss metrics features next_features errors",
         "Needs": "future_steps one_draw priority demonstration_share",
         "Head": "layout outputs action_size members depth",

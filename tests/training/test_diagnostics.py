@@ -48,6 +48,20 @@ def test_inspecting_changes_no_weight(cartpole_run, monkeypatch):
     assert same_weights(often, pixelrl.train(config=often / "config.yaml").out)
 
 
+def test_a_resume_just_before_an_evaluation_logs_the_same_figures():
+    class Failing(pixelrl.Callback):
+        def on_step(self, run):
+            assert run.frames < 149
+
+    settings = for_agent("tqc", **SHORT) | {"frames": 150, "lr_decay_frames": 150}
+    with pytest.raises(AssertionError):
+        pixelrl.train(**settings, callbacks=[Failing()], out="cut")
+    resumed = last_figures(pixelrl.train(out="cut", resume=True, allow_imports=True).out)
+    assert (
+        resumed == last_figures(pixelrl.train(**settings).out) and resumed["learning_rate/actor"] < settings["lr"] / 2
+    )
+
+
 def test_values_are_held_against_rewards_in_the_units_that_the_critic_learns():
     class Wage(Spot):
         """Three steps of two frames, each frame worth 50."""
