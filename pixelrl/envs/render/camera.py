@@ -82,7 +82,7 @@ class Camera:
     def begin_episode(self) -> None:
         """Call this after each reset, if only a reset changes the model."""
         if self.tracer:
-            self.tracer.take_textures()
+            self.tracer.begin_episode()
         elif self.scenery:
             self.scenery.geoms = None
         elif self.lean and self.in_software and view_is_fixed(self.model, self.index):

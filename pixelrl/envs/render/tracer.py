@@ -1,11 +1,12 @@
 """`--render quick`: stock's picture, from the ray tracer in cpp/. Import this only after `gl.choose_backend`.
 
 Software OpenGL spends its time on a shadow map of four million pixels, and on thousands of triangles that are each
-smaller than a pixel. The Control Suite's scenes are a few capsules and boxes, which rays find far sooner. MuJoCo
-still draws the sky, once for each way that the camera faces, and any scene that the tracer does not know.
+smaller than a pixel. A small picture has far fewer rays than that, and each meets only a few shapes or triangles.
+MuJoCo still draws the sky, once for each way that the camera faces, and any scene that the tracer does not know.
 """
 
 import ctypes
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -18,6 +19,7 @@ import numpy as np
 
 from pixelrl.backend.compiler import CannotCompileError, Program, built
 from pixelrl.core import Array
+from pixelrl.envs.render.mipmaps import mipmaps, surface_images
 from pixelrl.support.terminal import note
 
 MUJOCO_HEADERS = Path(mujoco.__file__).with_name("include")
@@ -25,13 +27,14 @@ MUJOCO_HEADERS = Path(mujoco.__file__).with_name("include")
 PROGRAM = Program(
     Path(__file__).with_name("cpp") / "tracer.cpp", (f"-I{MUJOCO_HEADERS}", f"-DFOR={mujoco.__version__}")
 )
-MOST_LEVELS = 16
 MOST_DIFFERENCE = 2.0
 """In mean levels, between our first picture of the floor and MuJoCo's. Its releases have laid out floors otherwise."""
 
 
 class Stage(ctypes.Structure):
     _fields_ = (
+        ("model", ctypes.c_void_p),
+        ("meshes", ctypes.c_void_p),
         ("textures", ctypes.c_void_p),
         ("texels", ctypes.c_void_p),
         ("shadow_clip", ctypes.c_float),
@@ -52,24 +55,9 @@ def tracer_library() -> ctypes.CDLL | None:
         return None
     library.can_draw.argtypes, library.can_draw.restype = [ctypes.c_void_p] * 2, ctypes.c_bool
     library.draw.argtypes, library.draw.restype = [ctypes.c_void_p] * 2, None
+    library.open_meshes.argtypes, library.open_meshes.restype = [ctypes.c_void_p], ctypes.c_void_p
+    library.take_heights.argtypes = library.close_meshes.argtypes = [ctypes.c_void_p]
     return library
-
-
-def mipmaps(model: Any) -> tuple[Array, Array]:
-    """For each texture its side and where each of its sizes starts, and all their texels. See `Texture` in cpp/."""
-    table, texels = np.zeros((model.ntex, 1 + MOST_LEVELS), np.int32), np.zeros(0, np.int32)
-    planes = model.geom_matid[model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE.value]
-    for index in set(model.mat_texid[planes[planes >= 0], mujoco.mjtTextureRole.mjTEXROLE_RGB.value]) - {-1}:
-        image = model.texture(index).data
-        is_flat = model.tex_type[index] == mujoco.mjtTexture.mjTEXTURE_2D.value
-        is_linear = model.tex_colorspace[index] != mujoco.mjtColorSpace.mjCOLORSPACE_SRGB.value
-        if not (is_flat and is_linear and image.shape == (len(image), len(image), 3)):
-            continue
-        table[index, 0], image = len(image), cv2.cvtColor(image, cv2.COLOR_RGB2RGBA)
-        for level in range(MOST_LEVELS):
-            table[index, 1 + level], texels = len(texels), np.append(texels, image.view(np.int32))
-            image = cv2.resize(image, (max(len(image) // 2, 1),) * 2)
-    return table, texels
 
 
 @contextmanager
@@ -88,15 +76,28 @@ class Tracer:
         self.sky, self.picture = np.zeros((2, context.offWidth, context.offWidth, 3), np.uint8)
         self.memory = np.zeros(library.bytes_to_remember(context.offWidth), np.uint8)
         buffers = (each.ctypes.data for each in (self.sky, self.picture, self.memory))
-        self.stage = Stage(None, None, context.shadowClip, context.shadowScale, context.offWidth, *buffers)
+        meshes = library.open_meshes(model._address)
+        weakref.finalize(self, library.close_meshes, meshes)
+        self.stage = Stage(
+            model._address, meshes, None, None, context.shadowClip, context.shadowScale, context.offWidth, *buffers
+        )
         self.addresses = ctypes.addressof(self.stage), self.flags.ctypes.data
         self.matches: bool | None = None
-        self.take_textures()
+        self.images: dict[int, Array] = {}
+        self._take_textures()
+        self.begin_episode()
 
-    def take_textures(self) -> None:
-        """Call this after they may have changed."""
-        self.textures = mipmaps(self.model)
+    def _take_textures(self) -> None:
+        self.images = {index: image.copy() for index, image in surface_images(self.model).items()}
+        self.textures = mipmaps(self.model, self.images)
         self.stage.textures, self.stage.texels = (each.ctypes.data for each in self.textures)
+
+    def begin_episode(self) -> None:
+        """A reset or a visual shift may have changed the textures or the terrain."""
+        images = surface_images(self.model)
+        if images.keys() != self.images.keys() or not all(map(np.array_equal, images.values(), self.images.values())):
+            self._take_textures()
+        self.library.take_heights(self.stage.meshes)
         self.sky_is_for, self.memory[:] = b"", 0
 
     def draw(self, scene: Any, draw_scene: Callable[[], Array]) -> Array:
@@ -108,7 +109,8 @@ class Tracer:
             with first_geoms(scene, 0):
                 self.sky[:], self.sky_is_for = draw_scene(), view
         if self.matches is None:
-            with first_geoms(scene, 1):
+            starts_with_a_floor = scene.ngeom and scene.geoms[0].type == mujoco.mjtGeom.mjGEOM_PLANE.value
+            with first_geoms(scene, 1 if starts_with_a_floor else 0):
                 self.matches = bool(cv2.absdiff(self._traced(), draw_scene()).mean() < MOST_DIFFERENCE)
             if not self.matches:
                 note(f"--render quick does not match MuJoCo {mujoco.__version__} here, so it draws as coarse does.")

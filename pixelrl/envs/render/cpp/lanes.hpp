@@ -15,6 +15,9 @@ constexpr int LANES = 8;
 constexpr int LANES = 4;
 #endif
 
+constexpr float NEVER = 1e30f;
+constexpr float DEGREE = 3.14159265f / 180;
+
 typedef float Vec __attribute__((vector_size(4 * LANES)));
 typedef int32_t Ints __attribute__((vector_size(4 * LANES)));  // a comparison gives -1 where it holds, and 0 elsewhere
 
@@ -24,6 +27,7 @@ inline Ints truncated(Vec values) { return __builtin_convertvector(values, Ints)
 inline Vec least(Vec a, Vec b) { return a < b ? a : b; }
 inline Vec most(Vec a, Vec b) { return a > b ? a : b; }
 inline Vec magnitude(Vec values) { return most(values, -values); }
+inline Vec safe_inverse(Vec values) { return 1 / (magnitude(values) > 1e-12f ? values : all(1e-12f)); }
 // A NaN becomes `low`, so that the result is safe as an index.
 inline Vec clamped(Vec values, float low, float high) { return least(most(values, all(low)), all(high)); }
 
@@ -93,7 +97,14 @@ inline auto operator*(const Triple<A>& a, B factor) { return triple(a.x * factor
 template <class A, class B>
 inline auto dot(const Triple<A>& a, const Triple<B>& b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
 
-inline One cross(One a, One b) { return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x}; }
+template <class A, class B>
+inline auto cross(const Triple<A>& a, const Triple<B>& b) {
+    return triple(a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x);
+}
+
+inline Many chosen(Ints holds, const Many& a, const Many& b) {
+    return {holds ? a.x : b.x, holds ? a.y : b.y, holds ? a.z : b.z};
+}
 inline One unit(One a) { return a * (1 / std::sqrt(dot(a, a))); }
 inline Many unit(const Many& a) { return a * (1 / root(dot(a, a) + 1e-30f)); }
 inline Many saturated(const Many& a) { return {clamped(a.x, 0, 1), clamped(a.y, 0, 1), clamped(a.z, 0, 1)}; }

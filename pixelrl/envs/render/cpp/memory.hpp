@@ -1,8 +1,8 @@
 // What is kept from the last frame. While the camera and the lights stand still, most tiles need not be drawn again.
 #pragma once
-#include "views.hpp"
+#include <optional>
 
-constexpr int MOST_LIGHTS = 8;  // as in OpenGL
+#include "views.hpp"
 
 // It starts as zeros, which match no scene.
 struct alignas(Set) LastScene {
@@ -12,16 +12,14 @@ struct alignas(Set) LastScene {
     mjvLight lights[MOST_LIGHTS];
     mjvGeom geoms[MOST_SHAPES];
 
-    static constexpr Set EVERYTHING = ~Set(0);
-
-    // The shapes that have changed since the last call, or EVERYTHING.
-    Set changes_in(const mjvScene& scene) {
-        Set changed = 0;
-        for (int index = 0; index < scene.ngeom; index++)
-            if (took(geoms + index, scene.geoms + index)) changed |= Set(1) << index;
+    // The shapes that have changed since the last call, or nothing if the view itself has.
+    std::optional<Set> changes_in(const mjvScene& scene) {
+        Set changed;
+        for (int index = 0; index < scene.ngeom; index++)  // a skin's geom does not tell of its vertices
+            if (took(geoms + index, scene.geoms + index) || geoms[index].type == mjGEOM_SKIN) changed.add(index);
         const int others = took(&camera, &scene.camera) + took(&nlight, &scene.nlight) + took(&ngeom, &scene.ngeom) +
                            took(lights, scene.lights, scene.nlight) + took(flags, scene.flags, mjNRNDFLAG);
-        return others ? EVERYTHING : changed;
+        return others ? std::nullopt : std::optional(changed);
     }
 
   private:

@@ -1,8 +1,6 @@
-// The colour of a surface, by the rules of OpenGL's fixed lighting and mipmapped textures, which MuJoCo draws with.
+// The colour of a surface, by the rules of OpenGL's fixed lighting, which MuJoCo draws with.
 #pragma once
 #include "views.hpp"
-
-constexpr float DEGREE = 3.14159265f / 180;
 
 struct Light {
     const mjvLight* own;
@@ -17,7 +15,7 @@ struct Light {
 // MuJoCo draws a surface once with the lights that cast no shadow, and adds a pass for each other light.
 struct Pass {
     const Light* lights;
-    Set which;
+    Bits which;
     bool glows;  // only the first pass shows what a surface gives off itself
     One eye;
     float tint;  // what is seen in a mirror is darkened by this
@@ -55,8 +53,8 @@ struct Facet {
     Vec shares[3];
 
     Facet(const Shape& plane, const Many& own_point) {
-        const Stretch x = between_cuts(own_point.x, plane.size.x, plane.size.z);
-        const Stretch y = between_cuts(own_point.y, plane.size.y, plane.size.z);
+        const Stretch x = between_cuts(own_point.x, plane.size.x, plane.squares.x);
+        const Stretch y = between_cuts(own_point.y, plane.size.y, plane.squares.y);
         const Vec across = clamped((own_point.x - x.from) / (x.to - x.from), 0, 1);
         const Vec along = clamped((own_point.y - y.from) / (y.to - y.from), 0, 1);
         const auto corner = [&](Vec a, Vec b) { return plane.centre + plane.axes[0] * a + plane.axes[1] * b; };
@@ -75,47 +73,23 @@ struct Facet {
 
   private:
     // There is an even number of whole squares, with what is left over at both ends.
-    static Stretch between_cuts(Vec place, float half_side, float half_square) {
-        const float square = 2 * std::max(half_square, half_side / (mjMAXPLANEGRID - 2));
+    static Stretch between_cuts(Vec place, float half_side, float square) {
         const Vec from = floored(clamped(place, -0.9999f * half_side, 0.9999f * half_side) / square) * square;
         return {most(from, all(-half_side)), least(from + square, all(half_side))};
     }
 };
 
-constexpr int MOST_LEVELS = 16;
+// Where an endless floor meets the sky, MuJoCo hides the seam behind a cone that reaches up to the camera's height.
+struct Haze {
+    One up, colour;
+    float radius, slope, height;
 
-// A square texture at each of its sizes, each half the side of the last. A texel's low three bytes are its colour.
-struct Texture {
-    int32_t side, starts[MOST_LEVELS];
-
-    // At (s, t), which repeat at 1, for a pixel that spans `footprint` in those units.
-    Many sampled(const int32_t* texels, Vec s, Vec t, Vec footprint) const {
-        const Ints bits = Ints(clamped(footprint * float(side), 1, side));
-        // The logarithm to base 2: a float's exponent, and a parabola through its fraction.
-        const Ints finer = (bits >> 23) - 127;
-        const Vec fraction = floats(bits & 0x7fffff) / float(1 << 23);
-        const Vec share = fraction * (1.3466f - 0.3466f * fraction);
-        s = clamped(s - floored(s), 0, 1), t = clamped(t - floored(t), 0, 1);
-        const Many fine = blended(texels, finer, s, t);
-        return (any(share > 0) ? fine + (blended(texels, finer + 1, s, t) - fine) * share : fine) * (1.0f / 255);
-    }
-
-  private:
-    Many blended(const int32_t* texels, Ints level, Vec s, Vec t) const {
-        const Ints halved = (side - Ints{}) >> level, count = halved > 0 ? halved : 1 - Ints{};
-        const Vec x = s * floats(count) + 0.5f, y = t * floats(count) + 0.5f;
-        const Ints column = truncated(x), row = truncated(y), start = gathered(starts, level);
-        const auto wrapped = [&](Ints index) { return index < 0 ? count - 1 : index < count ? index : Ints{}; };
-        const auto in_row = [&](Ints which) {
-            const Ints first = start + wrapped(which) * count;
-            const Many left = colour_of(gathered(texels, first + wrapped(column - 1)));
-            return left + (colour_of(gathered(texels, first + wrapped(column))) - left) * (x - floats(column));
-        };
-        const Many before = in_row(row - 1);
-        return before + (in_row(row) - before) * (y - floats(row));
-    }
-
-    static Many colour_of(Ints texel) {
-        return {floats(texel & 255), floats(texel >> 8 & 255), floats(texel >> 16 & 255)};
+    // How much it hides of what each ray meets at these depths.
+    Vec opacity(const Many& direction, Vec depths) const {
+        const Vec rise = dot(direction, up), run = root(most(dot(direction, direction) - rise * rise, Vec{}));
+        const Vec along = radius / (run - radius * slope * rise / height), level = 1 + along * rise / height;
+        const float thickest = slope / (1 + slope);
+        const Vec thickness = level < thickest ? level / thickest : (1 - level) / (1 - thickest);
+        return (rise < 0) & (along < depths) ? clamped(thickness, 0, 1) : Vec{};
     }
 };

@@ -1,12 +1,6 @@
-// Where a ray meets one of MuJoCo's simple shapes, and which way the surface faces there.
+// Where a ray meets one of MuJoCo's shapes, and which way the surface faces there.
 #pragma once
-#include <mujoco/mjvisualize.h>
-
-#include <algorithm>
-
-#include "lanes.hpp"
-
-constexpr float NEVER = 1e30f;
+#include "meshes.hpp"
 
 // A part of a ray, from one multiple of its direction to another. It is empty if `from` exceeds `to`.
 struct Stretch {
@@ -16,7 +10,7 @@ struct Stretch {
 };
 
 inline Stretch within_slab(Vec start, Vec direction, float half_width) {
-    const Vec inverse = 1 / (magnitude(direction) > 1e-12f ? direction : all(1e-12f));
+    const Vec inverse = safe_inverse(direction);
     const Vec middle = -start * inverse, half = magnitude(half_width * inverse);
     return {middle - half, middle + half};
 }
@@ -33,28 +27,52 @@ inline Many level(const Many& a) { return {a.x, a.y, Vec{}}; }
 
 struct Shape {
     const mjvGeom* geom;
+    const Mesh* mesh;  // null for a simple shape
     One centre, size, axes[3];
+    One squares;  // the sides of those that MuJoCo cuts a plane into
     float opacity;
 
     Shape() = default;
-    Shape(const mjvGeom& own, One eye) : geom(&own), centre(one(own.pos)), size(one(own.size)), opacity(own.rgba[3]) {
+    Shape(const mjvGeom& own, const Mesh* mesh, One eye, float far)
+        : geom(&own), mesh(mesh), centre(one(own.pos)), size(one(own.size)), opacity(own.rgba[3]) {
         for (int axis = 0; axis < 3; axis++) axes[axis] = {own.mat[axis], own.mat[3 + axis], own.mat[6 + axis]};
-        if (is_plane() && dot(eye - centre, axes[2]) < 0) opacity *= 0.3f;  // as MuJoCo shows it from behind
+        if (own.type == mjGEOM_SKIN) centre = {}, axes[0] = {1, 0, 0}, axes[1] = {0, 1, 0}, axes[2] = {0, 0, 1};
+        if (!is_plane()) return;
+        if (dot(eye - centre, axes[2]) < 0) opacity *= 0.3f;  // as MuJoCo shows it from behind
+        cut(size.x, squares.x, own.texrepeat[0], far), cut(size.y, squares.y, own.texrepeat[1], far);
     }
 
     static bool is_known(const mjvGeom& geom) {
-        if (geom.type == mjGEOM_PLANE) return geom.size[0] > 0 && geom.size[1] > 0;
-        return geom.type >= mjGEOM_SPHERE && geom.type <= mjGEOM_BOX && geom.texid < 0;
+        return geom.type == mjGEOM_PLANE || (geom.type >= mjGEOM_SPHERE && geom.type <= mjGEOM_BOX) || Meshes::has(geom);
     }
 
+    bool is_endless() const { return is_plane() && !geom->size[0] && !geom->size[1]; }
+    bool is_mirror() const { return (is_plane() || geom->type == mjGEOM_BOX) && is_opaque() && geom->reflectance > 0; }
+    // A box is a mirror on its top alone.
+    One middle_of_mirror() const { return is_plane() ? centre : centre + axes[2] * size.z; }
     bool is_plane() const { return geom->type == mjGEOM_PLANE; }
     bool is_opaque() const { return opacity >= 0.995f; }
 
     template <class T>
     Triple<T> to_own(const Triple<T>& a) const { return {dot(a, axes[0]), dot(a, axes[1]), dot(a, axes[2])}; }
-    Many to_world(const Many& a) const { return axes[0] * a.x + axes[1] * a.y + axes[2] * a.z; }
+    template <class T>
+    Triple<T> to_world(const Triple<T>& a) const { return axes[0] * a.x + axes[1] * a.y + axes[2] * a.z; }
 
-    // The multiple of `direction` at which a ray enters it, or NEVER.
+    // The multiple of `direction` at which a ray enters it. A mesh looks only between `from` and `until`, and puts the
+    // triangles that it finds there in `faces`.
+    Vec entry(One origin, const Many& direction, Vec from, Vec until, Ints& faces) const {
+        if (!mesh) return entry(origin, direction);
+        mesh->meet(many(to_own(origin - centre)), to_own(direction), from, until, faces);
+        return until;
+    }
+
+    Ints blocks(const Many& origin, const Many& direction, Vec until) const {
+        if (mesh) return mesh->blocks(to_own(origin - centre), to_own(direction), until);
+        const Vec along = entry(origin, direction);
+        return (along > 0) & (along < until);
+    }
+
+    // The multiple of `direction` at which a ray enters a simple shape, or NEVER.
     template <class T>
     Vec entry(const Triple<T>& origin, const Many& direction) const {
         const Many start = many(to_own(origin - centre)), way = to_own(direction);
@@ -83,7 +101,7 @@ struct Shape {
         }
     }
 
-    // Of a solid, at a point on or just below its surface.
+    // Of a simple solid, at a point on or just below its surface.
     Many normal(const Many& point) const {
         const Many own = to_own(point - centre), scaled = own * inverse_size();
         const Vec x = scaled.x * scaled.x, y = scaled.y * scaled.y, z = scaled.z * scaled.z, none{};
@@ -98,19 +116,27 @@ struct Shape {
         return to_world(unit(outwards));
     }
 
-    // A capsule that holds it: half of its axis, and its radius.
+    // A capsule that holds it: its middle, half of its axis, and its radius.
     struct Bound {
-        One half_axis;
+        One middle, half_axis;
         float radius;
     };
     Bound bound() const {
-        if (geom->type == mjGEOM_CAPSULE || geom->type == mjGEOM_CYLINDER) return {axes[2] * size.z, size.x};
-        const float sides[] = {size.x, size.y, is_plane() ? 0 : size.z};
+        if (geom->type == mjGEOM_CAPSULE || geom->type == mjGEOM_CYLINDER) return {centre, axes[2] * size.z, size.x};
+        const One half = mesh ? mesh->half_sides() : size, middle = mesh ? centre + to_world(mesh->centre()) : centre;
+        const float sides[] = {half.x, half.y, is_plane() ? 0 : half.z};
         const int longest = std::max_element(sides, sides + 3) - sides;
-        if (geom->type == mjGEOM_SPHERE || geom->type == mjGEOM_ELLIPSOID) return {One{}, sides[longest]};
-        return {axes[longest] * sides[longest], std::hypot(sides[(longest + 1) % 3], sides[(longest + 2) % 3])};
+        if (geom->type == mjGEOM_SPHERE || geom->type == mjGEOM_ELLIPSOID) return {centre, One{}, sides[longest]};
+        return {middle, axes[longest] * sides[longest], std::hypot(sides[(longest + 1) % 3], sides[(longest + 2) % 3])};
     }
 
-  private:
     One inverse_size() const { return {1 / size.x, 1 / size.y, 1 / size.z}; }
+
+  private:
+    // Where a plane has no edge, MuJoCo draws a grid that follows the camera and reaches beyond the sky.
+    void cut(float& half_side, float& square, float repeat, float far) const {
+        const float spare = geom->matid >= 0 && repeat > 0 ? 2 / repeat : 2.1f * far / (mjMAXPLANEGRID - 2);
+        if (half_side > 0) square = 2 * std::max(size.z, half_side / (mjMAXPLANEGRID - 2));
+        else half_side = 1.05f * far + spare, square = 2 * half_side / mjMAXPLANEGRID;
+    }
 };

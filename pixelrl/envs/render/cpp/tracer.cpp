@@ -1,9 +1,10 @@
-// Draws a scene of simple shapes as MuJoCo's mjr_render does, by following rays. Like that, it takes four samples in
-// each pixel, and shades each shape once a pixel.
+// Draws a scene as MuJoCo's mjr_render does, by following rays. Like that, it takes four samples in each pixel, and
+// shades each simple shape once a pixel.
 #include <cstddef>
 
 #include "memory.hpp"
 #include "shading.hpp"
+#include "textures.hpp"
 
 constexpr int TILE_WIDTH = LANES > 4 ? 4 : 2, TILE_HEIGHT = LANES / TILE_WIDTH;
 constexpr int SAMPLES = 4;
@@ -14,7 +15,9 @@ constexpr float SKY_DISTANCE = 0.7f;  // the sky is a cylinder round the camera,
 
 // What tracer.py knows of the model and of MuJoCo's context.
 struct Stage {
-    const Texture* textures;  // a side of 0 marks one that cannot be drawn here
+    const mjModel* model;
+    Meshes* meshes;
+    const Texture* textures;  // a width of 0 marks one that cannot be drawn here
     const int32_t* texels;
     float shadow_clip, shadow_scale;
     int32_t side;
@@ -45,13 +48,16 @@ class Tracer {
     const Stage& stage;
     const mjvScene& scene;
     Shape shapes[MOST_SHAPES];
-    Set opaque = 0, plain_lights = 0, shadow_lights = 0;
+    Set opaque;
+    Bits plain_lights = 0, shadow_lights = 0;
     std::vector<int> transparent;  // the farthest first
     std::vector<Light> lights;
     std::vector<View> light_views;
     View camera, reflection;
     int mirror = -1;
     float pixel, near, far;
+    bool has_sky;
+    std::optional<Haze> haze;
 
   public:
     Tracer(const Stage& stage, const mjvScene& scene) : stage(stage), scene(scene) {
@@ -63,6 +69,7 @@ class Tracer {
         pixel = 2 * camera.reach / stage.side;
         take_shapes();
         take_lights();
+        take_sky();
     }
 
     static bool can_draw(const Stage& stage, const mjvScene& scene) {
@@ -72,8 +79,9 @@ class Tracer {
         if (scene.ngeom > MOST_SHAPES || scene.nlight < 1 || scene.nlight > MOST_LIGHTS) return false;
         const auto is_known = [&](const mjvGeom& geom) {
             if (geom.type == mjGEOM_NONE) return true;
-            if (geom.type == mjGEOM_BOX && geom.reflectance > 0) return false;
-            return Shape::is_known(geom) && (geom.texid < 0 || stage.textures[geom.texid].side);
+            if (geom.texid < 0) return Shape::is_known(geom);
+            const Texture& texture = stage.textures[geom.texid];
+            return Shape::is_known(geom) && texture.width && !(texture.is_cube && geom.type == mjGEOM_PLANE);
         };
         const auto is_simple = [](const mjvLight& light) { return light.type <= mjLIGHT_DIRECTIONAL; };
         return std::all_of(scene.geoms, scene.geoms + scene.ngeom, is_known) &&
@@ -81,14 +89,15 @@ class Tracer {
     }
 
     void draw() const {
-        const Set changed = stage.last_scene->changes_in(scene);
-        const bool afresh = changed == LastScene::EVERYTHING;
+        const std::optional<Set> changes = stage.last_scene->changes_in(scene);
+        const bool afresh = !changes;
+        const Set changed = changes.value_or(~Set{});
         if (afresh) std::memcpy(stage.picture, stage.sky, 3 * stage.side * stage.side);
         LastTile* last = reinterpret_cast<LastTile*>(stage.last_scene + 1);
         for (int row = 0; row * TILE_HEIGHT < stage.side; row++)
             for (int column = 0; column * TILE_WIDTH < stage.side; column++, last++) {
                 const int cell = row * camera.columns + column;
-                const Set in_view = camera.cells[cell] | (mirror < 0 ? 0 : reflection.cells[cell]);
+                const Set in_view = camera.cells[cell] | (mirror < 0 ? Set{} : reflection.cells[cell]);
                 if (afresh) *last = {};
                 if (!((in_view | last->shapes | casters_within(last->lit_through)) & changed)) continue;
                 draw_tile(row, column, *last);
@@ -98,8 +107,8 @@ class Tracer {
 
   private:
     Set casters_within(Block block) const {
-        Set found = 0;
-        for_each_in(shadow_lights, [&](int light) { found |= light_views[light].within(block); });
+        Set found;
+        for_each_in(shadow_lights, [&](int light) { found = found | light_views[light].within(block); });
         return found;
     }
 
@@ -111,21 +120,22 @@ class Tracer {
         const Vec u = (floats(x) + 0.5f) * pixel - camera.reach, v = (floats(y) + 0.5f) * pixel - camera.reach;
         Rays rays{camera, false, u, v, {all(near), all(near), all(near), all(near)}, Vec{}, last.lit_through = {}};
         const Many outwards = level(rays.direction(0, 0));
-        rays.until = least(all(far), SKY_DISTANCE * far / root(dot(outwards, outwards)));
+        rays.until = has_sky ? least(all(far), SKY_DISTANCE * far / root(dot(outwards, outwards))) : all(far);
         const Seen seen = look(rays, row * camera.columns + column);
         last.is_drawn_on |= any(seen.covered > 0);
         if (last.is_drawn_on) lay_over_sky(x, y, seen);
     }
 
     void take_shapes() {
-        Set shown = 0;
+        Set shown;
         for (int index = 0; index < scene.ngeom; index++) {
-            if (scene.geoms[index].type == mjGEOM_NONE) continue;
-            const Shape& shape = shapes[index] = Shape(scene.geoms[index], camera.origin);
-            shown |= Set(1) << index;
-            if (shape.is_opaque()) opaque |= Set(1) << index;
+            const mjvGeom& geom = scene.geoms[index];
+            if (geom.type == mjGEOM_NONE) continue;
+            const Shape& shape = shapes[index] = Shape(geom, stage.meshes->of(geom, scene), camera.origin, far);
+            shown.add(index);
+            if (shape.is_opaque()) opaque.add(index);
             else transparent.push_back(index);
-            if (mirror < 0 && shape.is_plane() && shape.is_opaque() && shape.geom->reflectance > 0) mirror = index;
+            if (mirror < 0 && shape.is_mirror()) mirror = index;
         }
         const auto depth = [&](int index) { return dot(shapes[index].centre, camera.forward); };
         std::stable_sort(transparent.begin(), transparent.end(), [&](int a, int b) { return depth(a) > depth(b); });
@@ -133,25 +143,40 @@ class Tracer {
         camera.sort_into_cells(shapes, shown, width_share, height_share);
         if (mirror < 0) return;
         reflection = camera.mirrored_in(shapes[mirror]);
-        const Set reflected = scene.flags[mjRND_REFLECTION] ? shown & ~(Set(1) << mirror) : 0;
+        const bool faces_camera = dot(camera.origin - shapes[mirror].middle_of_mirror(), shapes[mirror].axes[2]) > 0;
+        const Set reflected = scene.flags[mjRND_REFLECTION] && faces_camera ? shown.without(mirror) : Set{};
         reflection.sort_into_cells(shapes, reflected, width_share, height_share);
+    }
+
+    void take_sky() {
+        const mjModel& model = *stage.model;
+        has_sky = scene.flags[mjRND_SKYBOX] && std::count(model.tex_type, model.tex_type + model.ntex, mjTEXTURE_SKYBOX);
+        if (!has_sky || !scene.flags[mjRND_HAZE]) return;
+        for_each_in(opaque, [&](int index) {
+            const Shape& floor = shapes[index];
+            if (haze || !floor.is_endless()) return;
+            const float height = dot(camera.origin - floor.centre, floor.axes[2]);
+            haze = {floor.axes[2], one(model.vis.rgba.haze), SKY_DISTANCE * far, model.vis.map.haze, height};
+        });
     }
 
     // A light casts shadows only within the square that MuJoCo's shadow map would cover.
     void take_lights() {
-        Set casters = 0;
+        Set casters;
         for (int index = 0; index < scene.ngeom; index++) {
             const mjvGeom& geom = scene.geoms[index];
-            casters |= Set(geom.type != mjGEOM_NONE && geom.category != mjCAT_DECOR && index != mirror) << index;
+            const bool is_floor = index == mirror && geom.type == mjGEOM_PLANE;
+            if (geom.type != mjGEOM_NONE && geom.category != mjCAT_DECOR && geom.castshadow && !is_floor)
+                casters.add(index);
         }
         light_views.resize(scene.nlight);
         for (int index = 0; index < scene.nlight; index++) {
             const Light& light = lights.emplace_back(scene.lights[index]);
             const bool casts = light.own->castshadow && scene.flags[mjRND_SHADOW];
-            (casts ? shadow_lights : plain_lights) |= Set(1) << index;
+            (casts ? shadow_lights : plain_lights) |= Bits(1) << index;
             if (!casts) continue;
-            const One forward = light.direction, sideways = cross(forward, {-1, 0, 0});
-            const One up = unit(dot(sideways, sideways) > 0.01f ? sideways : cross(forward, {0, 1, 0}));
+            const One forward = light.direction, sideways = cross(forward, One{-1, 0, 0});
+            const One up = unit(dot(sideways, sideways) > 0.01f ? sideways : cross(forward, One{0, 1, 0}));
             const float spot_reach = std::tan(std::min(light.own->cutoff * stage.shadow_scale, 80.0f) * DEGREE);
             const float reach = light.is_spot() ? spot_reach : stage.shadow_clip;
             light_views[index] = {one(light.own->pos), forward, cross(forward, up), up, reach, !light.is_spot()};
@@ -163,20 +188,21 @@ class Tracer {
         const Set candidates = rays.view.cells[cell];
         Many directions[SAMPLES];
         Vec depths[SAMPLES];
-        Ints hits[SAMPLES];
+        Ints hits[SAMPLES], faces[SAMPLES] = {};
         for (int s = 0; s < SAMPLES; s++) {
             directions[s] = rays.direction(SAMPLE_PLACES[s][0] * pixel, SAMPLE_PLACES[s][1] * pixel);
             depths[s] = rays.until, hits[s] = Ints{} - 1;
         }
         const auto meet = [&](int index) {
             for (int s = 0; s < SAMPLES; s++) {
-                const Vec depth = shapes[index].entry(rays.view.origin, directions[s]);
+                const Vec depth = shapes[index].entry(rays.view.origin, directions[s], rays.from[s], depths[s], faces[s]);
                 const Ints nearer = (depth > rays.from[s]) & (depth < depths[s]);
                 depths[s] = nearer ? depth : depths[s], hits[s] = nearer ? index - Ints{} : hits[s];
             }
         };
         // Scaled by the share of each pixel's samples that it has.
         const auto shown = [&](int index) {
+            if (shapes[index].mesh) return mesh_shown(index, rays, directions, depths, hits, faces);
             Vec count{};
             Many offset{};
             for (int s = 0; s < SAMPLES; s++) {
@@ -198,17 +224,23 @@ class Tracer {
             Rays onwards{reflection, true, rays.u, rays.v, {}, rays.until, rays.lit_through};
             Ints reflects{};
             for (int s = 0; s < SAMPLES; s++) {
-                onwards.from[s] = hits[s] == mirror ? depths[s] : all(NEVER);
-                reflects |= hits[s] == mirror;
+                const Ints on_it = (hits[s] == mirror) & is_on_top(shapes[mirror], directions[s], depths[s]);
+                onwards.from[s] = on_it ? depths[s] : all(NEVER);
+                reflects |= on_it;
             }
             if (any(reflects)) seen.colour = seen.colour + look(onwards, cell).colour;
+        }
+        if (haze && !rays.mirrored) {
+            Vec share{};
+            for (int s = 0; s < SAMPLES; s++) share += haze->opacity(directions[s], depths[s]) / SAMPLES;
+            seen = {seen.colour * (1 - share) + haze->colour * share, seen.covered * (1 - share) + share};
         }
         if (!(candidates & ~opaque)) return seen;
 
         Vec opaque_depths[SAMPLES];
         std::copy(depths, depths + SAMPLES, opaque_depths);
         for (int index : transparent) {
-            if (!(candidates >> index & 1)) continue;
+            if (!candidates.has(index)) continue;
             std::copy(opaque_depths, opaque_depths + SAMPLES, depths);
             meet(index);
             const Seen own = shown(index);
@@ -219,12 +251,71 @@ class Tracer {
         return seen;
     }
 
+    Ints is_on_top(const Shape& shape, const Many& direction, Vec depth) const {
+        if (shape.is_plane()) return Ints{} - 1;
+        return dot(camera.origin - shape.middle_of_mirror() + direction * depth, shape.axes[2]) > -1e-5f * depth;
+    }
+
+    // Its triangles may be far smaller than a pixel, so each sample is shaded by itself.
+    Seen mesh_shown(int index, const Rays& rays, const Many* directions, const Vec* depths, const Ints* hits,
+                    const Ints* faces) const {
+        const Shape& shape = shapes[index];
+        Seen seen{};
+        for (int s = 0; s < SAMPLES; s++) {
+            const Ints wanted = hits[s] == index;
+            if (!any(wanted)) continue;
+            const Many point = rays.view.origin + directions[s] * depths[s], own = shape.to_own(point - shape.centre);
+            const Triangles met = shape.mesh->triangles(faces[s], wanted);
+            Many colour = lit_solid(index, rays, point, shape.to_world(unit(met.blend(met.normals, own))), wanted);
+            const auto flat_place = [&](const Many& at) {
+                return shape.mesh->texcoords ? met.blend(met.texcoords, at) * repeats(*shape.geom)
+                                             : place_from_above(*shape.geom, at);
+            };
+            if (shape.geom->texid >= 0) colour = colour * texel(shape, rays, point, met.facing(), {1, 1, 0}, flat_place);
+            const Vec share = floats(wanted) / -SAMPLES;
+            seen = {seen.colour + saturated(colour) * share, seen.covered + share};
+        }
+        return seen;
+    }
+
+    Many lit_solid(int index, const Rays& rays, const Many& point, const Many& normal, Ints wanted) const {
+        const auto lit = [&](const Pass& pass) { return pass.lit(*shapes[index].geom, point, normal); };
+        return in_all_passes(index, rays, point, wanted, lit);
+    }
+
+    // How far a point moves over a surface from one pixel to the next. All but `along_picture` are in the shape's axes.
+    Many pixel_step(const Shape& shape, One along_picture, const Many& way, Vec depth, const Many& normal) const {
+        const One turn = shape.to_own(along_picture * pixel);
+        return (turn - way * (dot(turn, normal) / dot(way, normal))) * depth;
+    }
+
+    // Of a solid. `flat_place` gives a point's place on a flat texture, before that is multiplied by `repeated`.
+    template <class Place>
+    Many texel(const Shape& shape, const Rays& rays, const Many& point, const Many& own_normal, One repeated,
+               Place flat_place) const {
+        constexpr float NUDGE = 1.0f / 16;  // of a pixel, which seldom crosses an edge
+        const Texture& texture = stage.textures[shape.geom->texid];
+        const One scale = texture.is_cube ? One{1, 1, 1} : repeated;
+        const auto place = [&](const Many& at) { return texture.is_cube ? place_on_cube(shape, at) : flat_place(at); };
+        const Many own = shape.to_own(point - shape.centre), here = place(own);
+        const Vec depth = dot(point - rays.view.origin, rays.view.forward);
+        const Many way = shape.to_own(point - rays.view.origin) * (1 / depth);
+        const auto step = [&](One along_picture) {
+            Many moved = place(own + pixel_step(shape, along_picture * NUDGE, way, depth, own_normal)) - here;
+            if (!shape.mesh) moved.x -= floored(moved.x + 0.5f);  // across the seam of a round shape
+            return moved * scale * (1 / NUDGE);
+        };
+        return texture.sampled(stage.texels, here * scale, step(rays.view.right), step(rays.view.up));
+    }
+
+    // Of a simple shape.
     Many shaded(int index, const Rays& rays, const Many& point, Ints wanted) const {
         const Shape& shape = shapes[index];
         if (!shape.is_plane()) {
-            const Many normal = shape.normal(point);
-            const auto lit = [&](const Pass& pass) { return pass.lit(*shape.geom, point, normal); };
-            return saturated(in_all_passes(index, rays, point, wanted, lit));
+            const Many normal = shape.normal(point), colour = lit_solid(index, rays, point, normal, wanted);
+            if (shape.geom->texid < 0) return saturated(colour);
+            const auto flat_place = [&](const Many& at) { return place_on_solid(shape, at); };
+            return saturated(colour * texel(shape, rays, point, shape.to_own(normal), repeats(*shape.geom), flat_place));
         }
         // A plane is shaded at the pixel's centre, even where that lies beyond its edge.
         const One start = shape.to_own(rays.view.origin - shape.centre);
@@ -237,44 +328,37 @@ class Tracer {
         const mjvGeom& geom = *shape.geom;
         if (geom.texid < 0) return saturated(colour);
 
-        const float s_scale = 0.5f * geom.texrepeat[0] / (geom.texuniform ? 1 : shape.size.x);
-        const float t_scale = -0.5f * geom.texrepeat[1] / (geom.texuniform ? 1 : shape.size.y);
-        const auto squared_step = [&](One along_picture) {  // in the texture, from one pixel to the next
-            const One turn = shape.to_own(along_picture * pixel);
-            const Many step = (turn - way * (turn.z / way.z)) * depth;
-            const Vec s = step.x * s_scale, t = step.y * t_scale;
-            return s * s + t * t;
+        const auto step = [&](One along_picture) {
+            return pixel_step(shape, along_picture, way, depth, many(One{0, 0, 1})) * plane_scale(geom);
         };
-        const Vec footprint = root(most(squared_step(rays.view.right), squared_step(rays.view.up)));
-        // The texture begins at a corner of the plane.
-        const Vec s = (own_point.x + shape.size.x) * s_scale, t = (own_point.y - shape.size.y) * t_scale;
-        return saturated(colour * stage.textures[geom.texid].sampled(stage.texels, s, t, footprint));
+        const Many place = place_on_plane(geom, own_point), right = step(rays.view.right), up = step(rays.view.up);
+        return saturated(colour * stage.textures[geom.texid].sampled(stage.texels, place, right, up));
     }
 
     // Neither a mirror image nor a transparent shape has shadows on it.
     template <class Lit>
     Many in_all_passes(int index, const Rays& rays, const Many& point, Ints wanted, Lit lit) const {
-        const Set with_shadows = rays.mirrored || !shapes[index].is_opaque() ? 0 : shadow_lights;
-        const Set at_once = (plain_lights | shadow_lights) & ~with_shadows;
+        const Bits with_shadows = rays.mirrored || !shapes[index].is_opaque() ? 0 : shadow_lights;
+        const Bits at_once = (plain_lights | shadow_lights) & ~with_shadows;
         const float tint = rays.mirrored ? shapes[mirror].geom->reflectance : 1;
         Many colour = lit(Pass{lights.data(), at_once, true, rays.view.origin, tint});
         for_each_in(with_shadows, [&](int light) {
             const Vec reached = 1 + floats(in_shadow(light_views[light], index, point, wanted, rays.lit_through));
-            colour = colour + lit(Pass{lights.data(), Set(1) << light, false, rays.view.origin, 1}) * reached;
+            colour = colour + lit(Pass{lights.data(), Bits(1) << light, false, rays.view.origin, 1}) * reached;
         });
         return colour;
     }
 
-    // Every shape is convex, and so casts no shadow on its own lit side.
+    // A simple shape is convex, and so casts no shadow on its own lit side.
     Ints in_shadow(const View& light, int own, const Many& point, Ints wanted, Block& lit_through) const {
         const Many at = light.projected(point);
         wanted &= (magnitude(at.x) < light.reach) & (magnitude(at.y) < light.reach) & (at.z > near);
         Ints hidden{};
         if (!any(wanted)) return hidden;
         const Many way = light.parallel ? light.forward * at.z : point - light.origin;
-        for_each_in(light.near(at, wanted, lit_through) & ~(Set(1) << own), [&](int index) {
-            const Vec share_of_the_way = shapes[index].entry(point - way, way);
-            hidden |= (share_of_the_way > 0) & (share_of_the_way < 0.999f);
+        const Set casters = light.near(at, wanted, lit_through);
+        for_each_in(shapes[own].mesh ? casters : casters.without(own), [&](int index) {
+            hidden |= shapes[index].blocks(point - way, way, wanted & ~hidden ? all(0.999f) : all(-1));
         });
         return hidden & wanted;
     }
@@ -299,6 +383,12 @@ class Tracer {
 inline const mjvScene& scene_of(const char* flags) {
     return *reinterpret_cast<const mjvScene*>(flags - offsetof(mjvScene, flags));
 }
+
+extern "C" Meshes* open_meshes(const mjModel* model) { return new Meshes(*model); }
+
+extern "C" void take_heights(Meshes* meshes) { meshes->take_heights(); }
+
+extern "C" void close_meshes(Meshes* meshes) { delete meshes; }
 
 extern "C" bool can_draw(const Stage* stage, const char* flags) { return Tracer::can_draw(*stage, scene_of(flags)); }
 

@@ -4,15 +4,8 @@
 #include <climits>
 #include <vector>
 
+#include "sets.hpp"
 #include "shapes.hpp"
-
-using Set = uint64_t;  // a bit for each shape, or for each light
-constexpr int MOST_SHAPES = 64;
-
-template <class Work>
-inline void for_each_in(Set set, Work work) {
-    for (; set; set &= set - 1) work(__builtin_ctzll(set));
-}
 
 // Some of a view's cells, up to but without `right` and `top`.
 struct Block {
@@ -33,9 +26,10 @@ struct View {
     float cell_width = 0, cell_height = 0;
     std::vector<Set> cells{};
 
-    View mirrored_in(const Shape& plane) const {
-        const auto turned = [&](One a) { return a - plane.axes[2] * (2 * dot(a, plane.axes[2])); };
-        return {plane.centre + turned(origin - plane.centre), turned(forward), turned(right), turned(up), reach};
+    View mirrored_in(const Shape& mirror) const {
+        const One middle = mirror.middle_of_mirror();
+        const auto turned = [&](One a) { return a - mirror.axes[2] * (2 * dot(a, mirror.axes[2])); };
+        return {middle + turned(origin - middle), turned(forward), turned(right), turned(up), reach};
     }
 
     // u, v and the depth.
@@ -50,8 +44,8 @@ struct View {
     void sort_into_cells(const Shape* shapes, Set which, float width_share, float height_share) {
         cell_width = 2 * reach * width_share, cell_height = 2 * reach * height_share;
         columns = int(1 / width_share) + 1, rows = int(1 / height_share) + 1;
-        cells.assign(columns * rows, 0);
-        for_each_in(which, [&](int index) { mark(shapes[index], Set(1) << index); });
+        cells.assign(columns * rows, {});
+        for_each_in(which, [&](int index) { mark(shapes[index], index); });
     }
 
     // The shapes in the cells of the wanted lanes' projected points. `looked_at` grows to hold those cells.
@@ -66,21 +60,21 @@ struct View {
     }
 
     Set within(Block block) const {
-        Set found = 0;
+        Set found;
         for (int row = block.bottom; row < block.top; row++)
-            for (int column = block.left; column < block.right; column++) found |= cells[row * columns + column];
+            for (int column = block.left; column < block.right; column++) found = found | cells[row * columns + column];
         return found;
     }
 
   private:
-    void mark(const Shape& shape, Set bit) {
-        auto [half_axis, radius] = shape.bound();
-        const One first = projected(shape.centre - half_axis), last = projected(shape.centre + half_axis);
+    void mark(const Shape& shape, int number) {
+        auto [middle, half_axis, radius] = shape.bound();
+        const One first = projected(middle - half_axis), last = projected(middle + half_axis);
         if (!parallel) {
             const float gap = std::min(first.z, last.z) - radius;
             if (std::max(first.z, last.z) + radius < 0) return;
             if (gap < 1e-3f) {  // it reaches behind the origin, and so has no bounded picture
-                for (Set& cell : cells) cell |= bit;
+                for (Set& cell : cells) cell.add(number);
                 return;
             }
             const float off_centre = std::max(std::hypot(first.x, first.y), std::hypot(last.x, last.y));
@@ -100,7 +94,7 @@ struct View {
                 const float u = (column + 0.5f) * cell_width - reach, v = (row + 0.5f) * cell_height - reach;
                 const One offset{u - first.x, v - first.y, 0};
                 const One apart = offset - axis * std::clamp(dot(offset, axis) * inverse, 0.0f, 1.0f);
-                if (dot(apart, apart) <= margin * margin) cells[row * columns + column] |= bit;
+                if (dot(apart, apart) <= margin * margin) cells[row * columns + column].add(number);
             }
     }
 };
