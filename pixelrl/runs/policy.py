@@ -19,6 +19,7 @@ from pixelrl.networks.lanes import Lanes
 from pixelrl.networks.policy import Actor
 from pixelrl.settings.own_code import CLASS_SETTINGS, refuse_imports
 from pixelrl.spec import EnvSpec, Observed, PartSpec
+from pixelrl.storage.expectations import expectations
 from pixelrl.storage.policy_file import StoredPolicy, read_policy
 from pixelrl.storage.run_folder import policy_path
 from pixelrl.support.streams import Streams
@@ -53,8 +54,10 @@ def _read(value: Any, part: PartSpec) -> Array:
 class Policy:
     """Call `reset` at the start of an episode, then `act` once every `action_repeat` frames."""
 
-    def __init__(self, network: Actor, spec: EnvSpec, action_repeat: int) -> None:
+    def __init__(self, network: Actor, spec: EnvSpec, action_repeat: int, expects: Mapping[str, str] = {}) -> None:
         self.action_repeat = action_repeat
+        self.expects = dict(expects)
+        """The task, the camera and the pictures, in words."""
         self._acting = Lanes(network)
         self._spec = spec
         self._stack: deque[Observed] = deque(maxlen=spec.frame_stack)
@@ -109,4 +112,4 @@ class Policy:
 def load(run: str | os.PathLike[str], *, allow_imports: bool = False) -> Policy:
     """The policy of a run folder, or of a file from its `snapshots/`. It runs on the CPU."""
     stored, network = open_policy(run, allow_imports)
-    return Policy(network, stored.spec, stored.config.action_repeat)
+    return Policy(network, stored.spec, stored.config.action_repeat, expectations(stored.config, stored.spec))

@@ -14,6 +14,7 @@ from pixelrl.settings.environment import EnvSetup
 from pixelrl.settings.files import FORMAT_VERSION
 from pixelrl.settings.resolve import as_stored
 from pixelrl.spec import EnvSpec
+from pixelrl.storage.expectations import expectations
 from pixelrl.storage.run_folder import POLICY_KEY, RunFolder, policy_header
 from pixelrl.support.files import write_atomically
 
@@ -34,6 +35,7 @@ class StoredPolicy:
 def save_policy(path: Path, policy: nn.Module, config: Config, spec: EnvSpec, frames: int, evaluated: bool) -> None:
     header = {
         "format_version": FORMAT_VERSION,
+        "expects": expectations(config, spec),
         "frames": frames,
         "evaluated": evaluated,
         "input_size": policy.input_size,

@@ -21,7 +21,7 @@ from pixelrl.imaging.sheets import enlarge
 from pixelrl.runs.policy import open_policy
 from pixelrl.spec import PartSpec
 from pixelrl.storage.policy_file import save_policy
-from pixelrl.storage.run_folder import RunFolder
+from pixelrl.storage.run_folder import RunFolder, policy_header
 from pixelrl.support.files import read_rows
 from pixelrl.support.numbers import score_text
 
@@ -81,7 +81,10 @@ def test_onnx_acts_as_the_loaded_policy_does(cli, settings):
     assert cli("export", run)[0] == 0
     session = onnxruntime.InferenceSession(run / "policy.onnx")
     assert ("16 x 16" in session.get_modelmeta().custom_metadata_map.get("resizing", "")) == ("obs" not in settings)
-    policy = pixelrl.load(run)
+    policy, said = pixelrl.load(run), session.get_modelmeta().custom_metadata_map
+    assert policy.expects == policy_header(run / "policy.safetensors")["expects"]
+    assert policy.expects.items() <= said.items() and said["task"] == settings["task"]
+    assert ("camera" in said and "16 x 16" in said["pictures"]) == ("obs" not in settings)
     frame = np.random.default_rng(1).integers(256, size=frame_shape(policy), dtype=np.uint8)
     stack = np.stack([frame] * policy._spec.frame_stack).reshape(1, -1, *frame.shape[-3:])
     (action,) = session.run(None, {"obs": stack.astype(np.float32) if frame.ndim == 1 else stack})

@@ -58,7 +58,7 @@ def make_gym_simulator(
     task = setup.parsed_task
     if task.kind == "function" and source is None:
         raise InputError(
-            "This run's environment is a Python function or object. Pass it to pixelrl.train or pixelrl.evaluate."
+            "This run's environment is a Python function or object. Pass it to pixelrl.train, evaluate or make_env."
         )
     if borrowed and setup.env_args:
         raise InputError("env_args cannot reach an environment that exists. Pass its class, or leave them out.")

@@ -11,7 +11,9 @@ from pixelrl.core import Array
 
 MOST_LEVELS = 16
 LEVELS = np.linspace(0, 1, 256)
-LINEAR_FROM_SRGB = np.uint8(np.round(255 * np.where(LEVELS > 0.04045, ((LEVELS + 0.055) / 1.055) ** 2.4, LEVELS / 12.92)))
+LINEAR_FROM_SRGB = np.uint8(
+    np.round(255 * np.where(LEVELS > 0.04045, ((LEVELS + 0.055) / 1.055) ** 2.4, LEVELS / 12.92))
+)
 
 
 def surface_images(model: Any) -> dict[int, Array]:
