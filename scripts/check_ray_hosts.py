@@ -19,11 +19,15 @@ from pathlib import Path
 import psutil
 from safetensors.numpy import load_file
 
+from pixelrl.storage.run_folder import find_runs
+
 ADDRESSES = {"head": "10.77.0.1", "node": "10.77.0.2"}
 HEAD = f"{ADDRESSES['head']}:6379"
 RAY = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
-# Ray then gives the node up within seconds, while its worker is still alive. By default that takes minutes.
+# Ray then starts a lost node's run again within seconds, while the old worker is alive. By default it takes minutes.
 RAY |= {"RAY_health_check_period_ms": "1000", "RAY_health_check_timeout_ms": "3000"}
+RAY |= {"RAY_grpc_client_keepalive_time_ms": "5000", "RAY_grpc_client_keepalive_timeout_ms": "10000"}
+RAY |= {"RAY_gcs_rpc_server_reconnect_timeout_s": "20"}
 GRID = """
 base: {task: cartpole-swingup, frames: 4000, warmup-frames: 200, max-episode-frames: 120, action-repeat: 4, threads: 1,
        batch-size: 8, updates-per-step: 0.25, eval-episodes: 1, checkpoint-every: 200, aug: "witness:Witness"}
@@ -98,8 +102,8 @@ def updates():
     return [tuple(line.split()) for line in Path("updates").read_text().splitlines()]
 
 
-def ablate_until_the_node_has_saved():
-    study = start_on("head", f"pixelrl ablate grid.yaml --out study --executor ray --address {HEAD}", "said.txt")
+def ablate_until_the_node_has_saved(on="head"):
+    study = start_on(on, f"pixelrl ablate grid.yaml --out study --executor ray --address {HEAD}", "said.txt")
     while sum(host == "node" for host, _ in updates()) < 30:
         assert study.poll() is None, Path("said.txt").read_text()
         time.sleep(0.5)
@@ -110,6 +114,17 @@ def cut_the_wire():
     ip("-n", namespace("node"), "link", "set", "wire", "down")
 
 
+def ablate_here(out):
+    subprocess.run([sys.executable, "-m", "pixelrl", "ablate", "grid.yaml", "--out", out], check=True)
+
+
+def check_against_whole_runs():
+    ablate_here("whole")
+    for policy in Path("whole").rglob("policy.safetensors"):
+        whole, cut = load_file(policy), load_file("study" / policy.relative_to("whole"))
+        assert all((whole[name] == cut[name]).all() for name in whole), f"{policy} has other weights."
+
+
 def check(study):
     status = study.wait(timeout=600)
     print(said := Path("said.txt").read_text())
@@ -118,10 +133,7 @@ def check(study):
     assert all(host == "head" for host, _ in turns[turns.index(heir) :]), "Two processes trained one run at once."
     assert status == 0 and f"lost the node {ADDRESSES['node']}" in said
     assert sum("Resuming at" in log.read_text() for log in Path("study").rglob("log.txt")) == 1
-    subprocess.run([sys.executable, "-m", "pixelrl", "ablate", "grid.yaml", "--out", "whole"], check=True)
-    for policy in Path("whole").rglob("policy.safetensors"):
-        whole, cut = load_file(policy), load_file("study" / policy.relative_to("whole"))
-        assert all((whole[name] == cut[name]).all() for name in whole), f"{policy} has other weights."
+    check_against_whole_runs()
 
 
 def cut_off(local_locks=False):
@@ -151,8 +163,31 @@ def frozen():
         check(study)
 
 
+def head_lost():
+    """`ablate` itself is on the node that is cut off. It ends, and the same grid goes on from there."""
+    with cluster(local_locks=False):
+        study, _ = ablate_until_the_node_has_saved(on="node")
+        cut_the_wire()
+        status = study.wait(timeout=600)
+        print(said := Path("said.txt").read_text())
+        assert status and "Traceback" not in said
+    ablate_here("study")
+    check_against_whole_runs()
+
+
+def interrupted():
+    """Ctrl-C stops `ablate`, and the run on the other host saves before it ends."""
+    with cluster(local_locks=False):
+        study, pid = ablate_until_the_node_has_saved()
+        study.send_signal(signal.SIGINT)
+        assert study.wait(timeout=120) == 128 + signal.SIGINT, Path("said.txt").read_text()
+        assert not psutil.wait_procs([psutil.Process(pid)] if psutil.pid_exists(pid) else [], timeout=30)[1]
+        for run in find_runs(Path("study")):
+            assert run.finished(run.config().frames) or "Saved at" in (run / "log.txt").read_text()
+
+
 if __name__ == "__main__":
-    scenarios = {each.__name__: each for each in (cut_off, cut_off_with_local_locks, frozen)}
+    scenarios = {each.__name__: each for each in (cut_off, cut_off_with_local_locks, frozen, head_lost, interrupted)}
     for name in sys.argv[1:] or scenarios:
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)

@@ -119,26 +119,26 @@ def test_ray_is_asked_for_a_number_of_gpus_that_it_accepts(jobs, asked, reserved
 
 
 HOLDER = """
-import sys
+import os, signal, sys
 from pathlib import Path
 from pixelrl.study import lease
 
 lease.LEASE_SECONDS = 0.5
+sys.setswitchinterval(60)  # so that the write comes before the next renewal
 with lease.leased(Path()):
-    print("holding", flush=True)
-    sys.stdin.read()
+    os.kill(os.getpid(), signal.SIGSTOP)
+    open("checkpoint", "w")
 """
 
 
 def test_a_worker_that_was_out_of_touch_gives_way_to_the_one_that_has_taken_its_run(monkeypatch, capsys):
     monkeypatch.setattr(lease, "LEASE_SECONDS", 0.5)
-    with subprocess.Popen([sys.executable, "-c", HOLDER], stdin=PIPE, stdout=PIPE, stderr=PIPE, text=True) as holder:
-        assert holder.stdout.readline() == "holding\n"
-        holder.send_signal(signal.SIGSTOP)
+    with subprocess.Popen([sys.executable, "-c", HOLDER], stderr=PIPE, text=True) as holder:
+        assert os.WIFSTOPPED(os.waitpid(holder.pid, os.WUNTRACED)[1])
         with lease.leased(Path()):
             holder.send_signal(signal.SIGCONT)
             assert holder.wait(60) == 1 and "stops without saving" in holder.stderr.read()
-    assert "Another worker has this run" in capsys.readouterr().err
+    assert "Another worker has this run" in capsys.readouterr().err and not Path("checkpoint").exists()
 
 
 def test_a_run_that_would_take_all_cores_asks_for_a_number_and_for_memory(jobs, tmp_path):
