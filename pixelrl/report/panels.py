@@ -43,7 +43,7 @@ def nth_style(index: int) -> Style:
 
 def arm_style(summary: Summary, arm: str) -> Style:
     if arm == summary.baseline:
-        return nth_style(0) | {"color": "black", "marker": "x"}
+        return nth_style(0) | {"color": "black", "marker": "x", "zorder": 3}
     return nth_style(summary.other_arms.index(arm))
 
 
