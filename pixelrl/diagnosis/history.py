@@ -47,8 +47,8 @@ class History:
             before_learning = sum(not float(row["updates"]) for row in training)
             for row in folder.evaluations(table := "eval_episodes.csv"):
                 if row["shift"] == "none":
-                    frames = int(row["frames"])
-                    earlier = episodes[frames] if int(row["episode"]) else []  # a frame may have been scored twice
+                    frames = int(float(row["frames"]))
+                    earlier = episodes[frames] if float(row["episode"]) else []  # a frame may have been scored twice
                     episodes[frames] = [*earlier, float(row["return"])]
             for row in read_rows(folder / (table := "diagnostics.csv")):
                 figures[row["tag"]].append(float(row["value"]))

@@ -8,6 +8,7 @@ from rich.progress import Progress, TaskID
 from pixelrl.diagnosis.history import History
 from pixelrl.diagnosis.verdict import verdict
 from pixelrl.envs.beat import LATE_SECONDS
+from pixelrl.errors import InputError
 from pixelrl.settings.config import Config
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.support.numbers import rounded
@@ -63,10 +64,15 @@ class Diagnosis(Callback):
     config: Config
 
     def on_evaluation(self, run: Trainer, score: float) -> None:
-        if run.frames >= self.config.frames:
+        if run.frames < self.config.frames:
+            return
+        try:
             history = History.of(RunFolder(run.out), self.config)
-            if history.can_be_judged and not history.has_learnt:
-                note(verdict(history))
+        except InputError as error:  # a log that was edited must not cost the run its last save
+            note(str(error))
+            return
+        if history.can_be_judged and not history.has_learnt:
+            note(verdict(history))
 
 
 def loggers(config: Config) -> list[Callback]:
