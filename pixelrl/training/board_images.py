@@ -118,7 +118,7 @@ def rollout_pictures(frames: Sequence[Array], points: Array | None = None) -> li
 
 
 def value_and_reward(trace: Trace, values: Array | None) -> Array:
-    rewards = np.reshape(trace.rewards, (len(trace.rewards), -1)).mean(1)
+    rewards = np.array(trace.rewards).reshape(len(trace.rewards), -1).mean(1)
     curves = {} if values is None else {"value": (np.array(trace.steps), values)}
     curves["reward"] = (1 + np.arange(len(rewards)), rewards)
     return curves_under_pictures(dict(zip(trace.steps, trace.pictures, strict=True)), curves)

@@ -11,6 +11,7 @@ from PIL import Image
 from toys import CARTPOLE, TINY, Spot, events, flags, history, same_weights, weights
 
 import pixelrl
+from pixelrl.agents.acting import Acting
 from pixelrl.agents.agent import Agent
 from pixelrl.build import trainer
 from pixelrl.envs.suite.simulator import SuiteSimulator
@@ -151,7 +152,7 @@ def test_a_nan_is_named_and_the_last_checkpoint_survives(cli, monkeypatch, tmp_p
 
 
 def test_a_nan_action_is_not_taken_for_a_physics_error(monkeypatch):
-    monkeypatch.setattr(Agent, "act", lambda *_: np.full((1, 1), np.nan))
+    monkeypatch.setattr(Acting, "act", lambda *_: np.full((1, 1), np.nan))
     with pytest.raises(pixelrl.TrainingError, match="the action went NaN"):
         pixelrl.train(**CARTPOLE)
 
