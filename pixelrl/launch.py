@@ -177,8 +177,8 @@ def train(
 ) -> Result:
     """Train one run. The keywords are the flags of `pixelrl train`, with underscores.
 
-    `task` may also be a Gymnasium environment, or a function that makes one. It is then named after its code and its
-    arguments, unless `task_name` names it. Bad input raises `InputError`.
+    `task` may also be an environment of Gymnasium's or of dm_control's, or a function that makes one. It is then
+    named after its code and its arguments, unless `task_name` names it. Bad input raises `InputError`.
     """
     started = time.perf_counter()
     source = None if isinstance(task, str) else task

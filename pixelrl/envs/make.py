@@ -8,13 +8,12 @@ from typing import Any
 from pixelrl.envs.env import Env
 from pixelrl.envs.render.gl import choose_backend
 from pixelrl.envs.simulator import Simulator
-from pixelrl.errors import InputError
 from pixelrl.settings.environment import EnvSetup
 from pixelrl.settings.visual_shifts import UNSHIFTED, VisualShift, parse_shift
 from pixelrl.support.locks import sole_use_of_machine
 
 EnvSource = Any
-"""A Gymnasium environment, or a function that makes one."""
+"""An environment of Gymnasium's or of dm_control's, or a function that makes one."""
 
 
 def is_the_only_one(source: EnvSource) -> bool:
@@ -37,11 +36,9 @@ def make_simulator(
     if setup.look in ("lean", "quick"):  # a small image is drawn faster than threads can share it
         os.environ.setdefault("LP_NUM_THREADS", "0")
     if setup.parsed_task.is_gymnasium:
-        if shift != UNSHIFTED:
-            raise InputError(f"Visual shifts change a Control Suite scene, and {setup.task} has none.")
         from pixelrl.envs.gym.make import make_gym_simulator
 
-        return make_gym_simulator(setup, source, is_the_only_one(source), cuda_index, renders)
+        return make_gym_simulator(setup, shift, source, is_the_only_one(source), cuda_index, renders)
     choose_backend(cuda_index)
     from pixelrl.envs.render.scene_edits import ShiftedScene
 

@@ -85,7 +85,7 @@ def evaluate(
 ) -> Evaluation:
     """Score a run's policy as `pixelrl eval` does, and film an episode if `video` names a file.
 
-    `env` is a Gymnasium environment or a function that makes one, for a run that was trained on such.
+    `env` is an environment or a function that makes one, for a run that was trained on such.
     The returns are stored with the run's only if that is known to be the one that it trained on.
     """
     given = {"eval_episodes": episodes, "backgrounds": backgrounds, "gb_data": gb_data, "render": render}

@@ -53,9 +53,6 @@ def check_together(config: Config) -> None:
         raise InputError(
             f"--drop-quantiles {values['drop_quantiles']} must be less than --quantiles {values['quantiles']}."
         )
-    for name in ("eval_shifts", "train_shift"):
-        if config.parsed_task.is_gymnasium and getattr(config, name) != "none":
-            raise InputError(f"Visual shifts change a Control Suite scene. Leave out {flag(name)} for this task.")
     config.check_environment()
     if (config.obs == "state" or values["state_critic"]) and values["auxiliary"] not in ("prediction", "none"):
         raise InputError(

@@ -48,7 +48,7 @@ class EnvSettings(Settings):
     )
     image_size: Count = setting(84, "The side of a stored frame, in pixels.", 16, 512)
     render_size: Count = setting(
-        0, "Draw a task of dm_control's at this side, and shrink it to --image-size; 0 draws at that size.", 0, 1024
+        0, "Draw a MuJoCo scene at this side, and shrink it to --image-size; 0 draws at that size.", 0, 1024
     )
     camera: Annotated[Any, AfterValidator(canonical_cameras)] = setting(
         -1, "MuJoCo's cameras, by name or number, such as 0,1. -1 or default is the task's own."
@@ -120,14 +120,16 @@ class EnvSettings(Settings):
             raise InputError(f"--env-args is for Gymnasium tasks, and {self.task} takes none. Leave it out.")
         if self.images != ALL and (not self.parsed_task.is_gymnasium or self.obs == "state"):
             raise InputError("--images is for a Gymnasium task's pixels. Leave it out; --camera chooses dm_control's.")
-        if self.render == "quick" and self.parsed_task.is_gymnasium:
-            raise InputError(f"--render quick is for dm_control's tasks. For {self.task}, give coarse or lean.")
+        if self.render == "quick" and self.real_time:
+            raise InputError(
+                "--render quick is scored in a second environment, which --real-time forbids. Give coarse."
+            )
         if self.render == OWN_PICTURE and not self.parsed_task.is_gymnasium:
             raise InputError(f"--render own is for Gymnasium tasks. For {self.task}'s own pixels, give --render stock.")
         if self.render == OWN_PICTURE and self.camera != -1:
             raise InputError("--render own takes the environment's own camera. Leave out it, or --camera.")
-        if self.render_size and self.parsed_task.is_gymnasium:
-            raise InputError(f"--render-size is for dm_control's tasks. Leave it out for {self.task}.")
+        if self.render_size and self.render == OWN_PICTURE:
+            raise InputError("--render own takes the environment's own size. Leave out it, or --render-size.")
         if self.drawn_size < self.image_size:
             raise InputError(
                 f"--render-size {self.render_size} is less than --image-size {self.image_size}, and frames only shrink."

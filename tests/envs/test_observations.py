@@ -280,7 +280,7 @@ def test_a_backdrop_is_drawn_at_the_render_size_too():
     ("settings", "fix"),
     [
         ({"render_size": 24}, "frames only shrink"),
-        ({"render_size": 84, "task": "gym:Pendulum-v1"}, "Leave it out"),
+        ({"render_size": 84, "task": "gym:Hopper-v5", "render": "own"}, "Leave out it"),
         ({"render_size": 84, "obs": "state"}, "Change one"),
     ],
 )
@@ -300,7 +300,10 @@ def test_coarse_frames_are_within_a_grey_level_of_stock():
 
 def test_size_look_and_cameras_reach_gymnasiums_mujoco():
     task, shown = "gym:HalfCheetah-v5", {}
-    with open_task(task, render="stock") as stock, open_task(task, "evaluation", camera="default,track") as lean:
+    with (
+        open_task(task, render="stock", env_args="camera_id=-1") as stock,
+        open_task(task, "evaluation", camera="default,track") as lean,
+    ):
         assert stock.simulator.observer.cameras.render()["default"].shape == (32, 32, 3)
         for name, env in (("stock", stock), ("lean", lean)):  # each draws after the other has
             env.simulator.reset(3, turn=0, scored=False)

@@ -70,10 +70,6 @@ def first_picture(task, render):
         return env.picture
 
 
-def test_a_scene_with_a_textured_ball_is_left_to_mujoco():
-    assert np.array_equal(first_picture("quadruped-fetch", "quick"), first_picture("quadruped-fetch", "coarse"))
-
-
 @pytest.mark.parametrize("trouble", ["cannot be compiled", "does not match MuJoCo"])
 def test_mujoco_draws_and_a_line_says_so_where_the_tracer(trouble, monkeypatch, capsys):
     if trouble == "cannot be compiled":
@@ -81,7 +77,7 @@ def test_mujoco_draws_and_a_line_says_so_where_the_tracer(trouble, monkeypatch, 
         monkeypatch.setattr(tracer, "tracer_library", tracer.tracer_library.__wrapped__)
     else:
         usual = tracer.mipmaps
-        monkeypatch.setattr(tracer, "mipmaps", lambda model: (usual(model)[0], ~usual(model)[1]))
+        monkeypatch.setattr(tracer, "mipmaps", lambda *given: (usual(*given)[0], ~usual(*given)[1]))
     assert np.array_equal(first_picture("walker-walk", "quick"), first_picture("walker-walk", "coarse"))
     assert trouble in capsys.readouterr().err
 
@@ -92,8 +88,3 @@ def test_a_run_on_it_resumes_to_the_same_bits():
     cut = pixelrl.train(**settings | {"frames": 300}).out
     pixelrl.train(out=cut, resume=True, frames=400)
     assert pixelrl.evaluate(cut).returns == pixelrl.evaluate(whole).returns
-
-
-def test_it_is_refused_for_gymnasiums_tasks():
-    with pytest.raises(pixelrl.InputError, match="--render quick is for dm_control's"):
-        pixelrl.train("gym:Hopper-v5", render="quick")

@@ -21,6 +21,11 @@ def is_from(env: Any, package: str) -> bool:
     return any(kind.__module__.partition(".")[0] == package for kind in type(env.unwrapped).__mro__)
 
 
+def is_own_scene(env: Any) -> bool:
+    """Whether it stands for an environment of dm_control's. Importing `ControlEnv` to ask would load MuJoCo."""
+    return type(env).__module__ == "pixelrl.envs.gym.control"
+
+
 def stacked_frames(env: Any) -> int:
     """How many moments an observation holds along its first axis, or 0 if it is no stack."""
     for layer in layers(env):

@@ -7,14 +7,16 @@ from typing import Any
 
 import gymnasium
 
+from pixelrl.envs.gym.habits import is_own_scene
 from pixelrl.envs.gym.observer import is_mujoco
-from pixelrl.envs.gym.simulator import GymEnv, GymSimulator
+from pixelrl.envs.gym.simulator import GymEnv, GymSimulator, failing_as
 from pixelrl.envs.gym.spaces import image_names
 from pixelrl.envs.render.gl import choose_backend
 from pixelrl.errors import InputError, TrainingError
 from pixelrl.settings.env_args import parse_env_args
 from pixelrl.settings.environment import EnvSetup
 from pixelrl.settings.observed import RENDER
+from pixelrl.settings.visual_shifts import VisualShift
 from pixelrl.support.plugins import import_module
 
 
@@ -46,13 +48,21 @@ def _made(make: Callable[..., GymEnv], arguments: dict[str, Any]) -> GymEnv:
         ) from error
     except Exception as error:
         raise InputError(f"This environment cannot be made. {type(error).__name__}: {error}") from error
+    if not isinstance(env, gymnasium.Env) and hasattr(env, "action_spec") and hasattr(env, "physics"):
+        from pixelrl.envs.gym.control import ControlEnv
+
+        with failing_as("start"):
+            return ControlEnv(env)
     if not isinstance(env, gymnasium.Env):
-        raise InputError(f"The task's function must return a gymnasium.Env, not {type(env).__name__}.")
+        raise InputError(
+            "The task's function must return a gymnasium.Env or an environment of dm_control's,"
+            f" not {type(env).__name__}."
+        )
     return env
 
 
 def make_gym_simulator(
-    setup: EnvSetup, source: Any, borrowed: bool, cuda_index: int | None, renders: bool
+    setup: EnvSetup, shift: VisualShift, source: Any, borrowed: bool, cuda_index: int | None, renders: bool
 ) -> GymSimulator:
     """`source` is a function that makes the environment, the environment itself if it is `borrowed`, or None."""
     task = setup.parsed_task
@@ -70,9 +80,9 @@ def make_gym_simulator(
     make = partial(_registered, setup, renders) if source is None else source
     env = _made((lambda: source) if borrowed else make, parse_env_args(setup.env_args))
     try:
-        if is_mujoco(env) and env.render_mode == "rgb_array":
+        if is_mujoco(env) and env.render_mode == "rgb_array" and (renders or not is_own_scene(env)):
             choose_backend(cuda_index)
-        return GymSimulator(env, setup, borrowed)
+        return GymSimulator(env, setup, borrowed, shift)
     except BaseException:
         if not borrowed:
             env.close()

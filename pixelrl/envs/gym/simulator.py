@@ -13,8 +13,9 @@ from pixelrl.envs.gym import atari, habits
 from pixelrl.envs.gym.observer import GymObserver
 from pixelrl.envs.gym.spaces import named_spaces
 from pixelrl.envs.simulator import Held, frame_by_frame
-from pixelrl.errors import EnvironmentFailedError, InputError, shorten
+from pixelrl.errors import EnvironmentFailedError, InputError, SimulationError, shorten
 from pixelrl.settings.environment import EnvSetup
+from pixelrl.settings.visual_shifts import UNSHIFTED, VisualShift
 from pixelrl.spec import UNBOUNDED
 
 GymEnv = gymnasium.Env[Any, Any]
@@ -24,7 +25,7 @@ GymEnv = gymnasium.Env[Any, Any]
 def failing_as(method: str) -> Iterator[None]:
     try:
         yield
-    except (InputError, EnvironmentFailedError):
+    except (InputError, EnvironmentFailedError, SimulationError):
         raise
     except gymnasium.error.DependencyNotInstalled as error:
         raise InputError(f"This environment cannot {method}: {error}") from error
@@ -64,7 +65,7 @@ class GymSimulator:
     """A team's environment has a Tuple of Boxes as its action space, and may have a Tuple of images as
     its observation and each member's reward in `info["rewards"]`."""
 
-    def __init__(self, env: GymEnv, setup: EnvSetup, borrowed: bool = False) -> None:
+    def __init__(self, env: GymEnv, setup: EnvSetup, borrowed: bool = False, shift: VisualShift = UNSHIFTED) -> None:
         """A `borrowed` environment is the user's own, and stays open."""
         self.env, self.borrowed = env, borrowed
         self.success: bool | None = None
@@ -91,7 +92,7 @@ class GymSimulator:
                 self.whole_numbers = whole
         habits.refuse_a_second_frame_skip(env, setup)
         with failing_as("start"):
-            self.observer = GymObserver(env, setup)
+            self.observer = GymObserver(env, setup, shift)
         self.parts, self.stacked_frames = self.observer.parts, self.observer.stacked_frames
 
     def _as_it_is_played(self) -> AbstractContextManager[None]:
@@ -103,6 +104,7 @@ class GymSimulator:
             self.observer.take_context()
             habits.seed_ahead_of_reset(self.env, seed)
             result = self.env.reset(seed=seed)
+            self.observer.begin_episode(seed, turn)
         with_info = isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], Mapping | None)
         self.observation, self.success = result[0] if with_info else result, None
 
@@ -133,6 +135,7 @@ class GymSimulator:
                 self.intervention = self._read_intervention(taken)
             self.success = habits.success_so_far(info, self.success)
         self.observation = observation
+        self.observer.frames += 1
         return rewards.item() if rewards.size == 1 else rewards, terminated, truncated
 
     def observe(self) -> dict[str, Array]:
@@ -148,7 +151,7 @@ class GymSimulator:
             return self.observer.state(self.observation)
 
     def renderer(self) -> str:
-        return f"gymnasium, {self.observer.setup.look}" if self.observer.cameras else "gymnasium"
+        return f"gymnasium, {self.observer.cameras.describe()}" if self.observer.cameras else "gymnasium"
 
     def close(self) -> None:
         self.observer.close()

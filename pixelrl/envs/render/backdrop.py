@@ -56,7 +56,7 @@ class Backdrop:
     def whiten(self, scene: Any) -> None:
         """Make the foreground white and all else black. A pixel's level then says how much of it is covered."""
         switch_off(scene, ("SKYBOX", "HAZE", "FOG", "SHADOW", "REFLECTION"))
-        for geom in scene.geoms:
+        for geom in scene.geoms[: scene.ngeom]:
             geom.matid = geom.texid = -1
             geom.emission = 1
             geom.rgba[:3] = 1

@@ -7,20 +7,24 @@ import mujoco
 import numpy as np
 
 from pixelrl.core import Array
-from pixelrl.envs.render.camera import Camera
+from pixelrl.envs.render.drawing import Drawing
 
 GREEN = (51, 204, 51)
 KEYED_OUT = np.array([(100, 80 / 255, 70 / 255), (185, 1, 1)])
 """The least and the most hue, saturation and value. A thin blue part, such as cartpole's rail, blends into them."""
 
 
-def paint_green(camera: Camera, floor_too: bool) -> None:
-    model = camera.model.ptr
-    textures = [*np.flatnonzero(model.tex_type == mujoco.mjtTexture.mjTEXTURE_SKYBOX.value)]
-    if floor_too:
-        floor = np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE.value)[0]
-        textures.append(model.mat_texid[model.geom_matid[floor], mujoco.mjtTextureRole.mjTEXROLE_RGB.value])
-    for texture in textures:
+def skies_and_floor(model: Any) -> tuple[list[int], list[int]]:
+    """Their textures. Either list is empty if the scene has no such thing."""
+    skies = np.flatnonzero(model.tex_type == mujoco.mjtTexture.mjTEXTURE_SKYBOX.value)
+    material = model.geom_matid[model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE.value][:1]
+    floor = model.mat_texid[material[material >= 0], mujoco.mjtTextureRole.mjTEXROLE_RGB.value]
+    return skies.tolist(), floor[floor >= 0].tolist()
+
+
+def paint_green(camera: Drawing, floor_too: bool) -> None:
+    skies, floor = skies_and_floor(camera.model)
+    for texture in skies + floor * floor_too:
         camera.replace_texture(texture, np.array(GREEN))
 
 

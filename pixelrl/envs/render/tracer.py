@@ -27,6 +27,7 @@ MUJOCO_HEADERS = Path(mujoco.__file__).with_name("include")
 PROGRAM = Program(
     Path(__file__).with_name("cpp") / "tracer.cpp", (f"-I{MUJOCO_HEADERS}", f"-DFOR={mujoco.__version__}")
 )
+SKYBOX, SHADOW = mujoco.mjtRndFlag.mjRND_SKYBOX.value, mujoco.mjtRndFlag.mjRND_SHADOW.value
 MOST_DIFFERENCE = 2.0
 """In mean levels, between our first picture of the floor and MuJoCo's. Its releases have laid out floors otherwise."""
 
@@ -73,7 +74,7 @@ class Tracer:
     def __init__(self, library: ctypes.CDLL, model: Any, scene: Any, context: Any) -> None:
         self.library, self.model = library, model
         self.eye, self.flags = scene.camera[0], scene.flags
-        self.sky, self.picture = np.zeros((2, context.offWidth, context.offWidth, 3), np.uint8)
+        self.sky, self.no_sky, self.picture = np.zeros((3, context.offWidth, context.offWidth, 3), np.uint8)
         self.memory = np.zeros(library.bytes_to_remember(context.offWidth), np.uint8)
         buffers = (each.ctypes.data for each in (self.sky, self.picture, self.memory))
         meshes = library.open_meshes(model._address)
@@ -82,6 +83,7 @@ class Tracer:
             model._address, meshes, None, None, context.shadowClip, context.shadowScale, context.offWidth, *buffers
         )
         self.addresses = ctypes.addressof(self.stage), self.flags.ctypes.data
+        self.sky_address = self.sky.ctypes.data
         self.matches: bool | None = None
         self.images: dict[int, Array] = {}
         self._take_textures()
@@ -104,17 +106,32 @@ class Tracer:
         """`draw_scene` is MuJoCo's way."""
         if self.matches is False or not self.library.can_draw(*self.addresses):
             return draw_scene()
-        # The sky moves along with the camera, so only turning changes it.
-        if (view := self.eye.forward.tobytes() + self.eye.up.tobytes() + self.flags.tobytes()) != self.sky_is_for:
-            with first_geoms(scene, 0):
-                self.sky[:], self.sky_is_for = draw_scene(), view
+        self._take_sky(scene, draw_scene)
         if self.matches is None:
-            starts_with_a_floor = scene.ngeom and scene.geoms[0].type == mujoco.mjtGeom.mjGEOM_PLANE.value
-            with first_geoms(scene, 1 if starts_with_a_floor else 0):
-                self.matches = bool(cv2.absdiff(self._traced(), draw_scene()).mean() < MOST_DIFFERENCE)
+            self.matches = self._floor_matches(scene, draw_scene)
             if not self.matches:
                 note(f"--render quick does not match MuJoCo {mujoco.__version__} here, so it draws as coarse does.")
         return self._traced() if self.matches else draw_scene()
+
+    def _take_sky(self, scene: Any, draw_scene: Callable[[], Array]) -> None:
+        """The sky moves along with the camera, so only turning changes it."""
+        if not self.flags[SKYBOX]:
+            self.stage.sky = self.no_sky.ctypes.data
+            return
+        self.stage.sky = self.sky_address
+        if (view := self.eye.forward.tobytes() + self.eye.up.tobytes()) != self.sky_is_for:
+            with first_geoms(scene, 0):
+                self.sky[:], self.sky_is_for = draw_scene(), view
+
+    def _floor_matches(self, scene: Any, draw_scene: Callable[[], Array]) -> bool:
+        """Without shadows, since MuJoCo's floor can cast stripes of them on itself."""
+        if not scene.ngeom or scene.geoms[0].type != mujoco.mjtGeom.mjGEOM_PLANE.value:
+            return True
+        usual, self.flags[SHADOW] = self.flags[SHADOW], False
+        with first_geoms(scene, 1):
+            difference = cv2.absdiff(self._traced(), draw_scene()).mean()
+        self.flags[SHADOW] = usual
+        return bool(difference < MOST_DIFFERENCE)
 
     def _traced(self) -> Array:
         self.library.draw(*self.addresses)

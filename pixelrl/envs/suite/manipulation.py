@@ -35,6 +35,9 @@ class ManipulationSimulator(ControlSimulator):
             self.latest = self.env.reset()
         self.open_cameras(self.env.physics)
         self.shift.begin(np.random.default_rng(seed), turn, self.camera)
+        for camera in self.cameras.values():
+            if camera.tracer:  # the shift may have painted a texture
+                camera.tracer.begin_episode()
 
     def hold(self, action: Array, frames: int) -> Held:
         return frame_by_frame(self.step, action, frames)

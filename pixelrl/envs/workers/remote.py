@@ -22,7 +22,7 @@ from pixelrl.envs.render.gl import ALREADY_TRIED, choose_backend
 from pixelrl.envs.workers.worker import Report
 from pixelrl.errors import EnvironmentFailedError, EnvironmentStoppedError, InputError, TrainingError
 from pixelrl.settings.environment import EnvSetup
-from pixelrl.settings.visual_shifts import VisualShift
+from pixelrl.settings.visual_shifts import UNSHIFTED, VisualShift
 from pixelrl.spec import Step
 
 # Not multiprocessing's own start, which would run the user's script again.
@@ -128,6 +128,11 @@ def open_envs(
     """For each stream and shift, `--envs` environments. Above one, each worker holds one of every kind."""
     if is_the_only_one(source) and setup.envs > 1:
         raise InputError(f"envs={setup.envs} needs that many environments. Pass a function that makes one.")
+    is_shifted = setup.train_shift != "none" or any(shift != UNSHIFTED for _, shift in kinds)
+    if is_shifted and len(kinds) > 1 and (is_the_only_one(source) or setup.real_time):
+        raise InputError(
+            "Each visual shift needs an environment of its own. Pass a function that makes one, without --real-time."
+        )
     if setup.envs == 1:
         here: list[Env] = []
         for stream, shift in kinds:
