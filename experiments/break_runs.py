@@ -1,6 +1,6 @@
 """Break runs on purpose, and see whether `pixelrl diagnose` names each cause, and stays quiet on healthy runs.
 
-    python experiments/break_runs.py runs/broken held_out healthy > experiments/diagnoses.csv
+    python experiments/break_runs.py runs/broken tuning held_out healthy > experiments/diagnoses.csv
 
 The thresholds were chosen on the set `tuning`. A run that has finished is not trained again.
 """
