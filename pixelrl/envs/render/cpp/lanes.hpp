@@ -36,15 +36,24 @@ inline Vec floored(Vec values) {
     return whole + floats(whole > values);
 }
 
-inline bool any(Ints holds) {
+using Bits = uint64_t;
+
+template <class Work>
+inline void for_each_in(Bits bits, Work work) {
+    for (; bits; bits &= bits - 1) work(__builtin_ctzll(bits));
+}
+
+inline Bits lanes_where(Ints holds) {
 #if defined(__AVX512F__)
     return _mm512_test_epi32_mask(__m512i(holds), __m512i(holds));
 #elif defined(__AVX__)
     return _mm256_movemask_ps(__m256(holds));
 #else
-    return holds[0] | holds[1] | holds[2] | holds[3];
+    return (holds[0] & 1) | (holds[1] & 2) | (holds[2] & 4) | (holds[3] & 8);
 #endif
 }
+
+inline bool any(Ints holds) { return lanes_where(holds); }
 
 inline Vec root(Vec values) {
 #if defined(__AVX512F__)
@@ -85,6 +94,8 @@ inline Triple<T> triple(T x, T y, T z) { return {x, y, z}; }
 inline One one(const float* values) { return {values[0], values[1], values[2]}; }
 inline Many many(One a) { return {all(a.x), all(a.y), all(a.z)}; }
 inline Many many(const Many& a) { return a; }
+inline One in_lane(const Many& a, int lane) { return {a.x[lane], a.y[lane], a.z[lane]}; }
+inline void put(Many& into, int lane, One a) { into.x[lane] = a.x, into.y[lane] = a.y, into.z[lane] = a.z; }
 
 template <class A, class B>
 inline auto operator+(const Triple<A>& a, const Triple<B>& b) { return triple(a.x + b.x, a.y + b.y, a.z + b.z); }

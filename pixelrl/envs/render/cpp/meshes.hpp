@@ -26,14 +26,13 @@ class Meshes {
         if (!has(geom)) return nullptr;
         if (geom.type == mjGEOM_HFIELD) return &kept(terrains, geom.dataid, [&] { return terrain(geom.dataid); });
         if (geom.type != mjGEOM_SKIN) return &kept(rigid, geom.dataid / 2, [&] { return mesh(geom.dataid / 2); });
-        Mesh& moving = kept(skins, geom.objid, [&] { return skin(geom.objid, scene); });
-        moving.fit_boxes();
-        return &moving;
+        const float* vertices = scene.skinvert + 3 * scene.skinvertadr[geom.objid];
+        return &kept(skins, geom.objid, [&] { return skin(geom.objid, scene); }).place(vertices);
     }
 
     // A reset may have raised other hills.
     void take_heights() {
-        for (auto& [id, each] : terrains) place_terrain_vertices(id), each.fit_boxes();
+        for (auto& [id, each] : terrains) each.place(grid_of(id));
     }
 
   private:
@@ -43,37 +42,35 @@ class Meshes {
         return (found == made.end() ? made.emplace(id, make()).first : found)->second;
     }
 
-    static std::vector<Face> faces(int first, int count, const int* vertices, const int* normals, const int* texcoords) {
-        std::vector<Face> all(count);
-        for (int i = 0; i < 3 * count; i++) {
-            Face& face = all[i / 3];
-            face.vertices[i % 3] = vertices[3 * first + i];
-            face.normals[i % 3] = normals[3 * first + i];
-            face.texcoords[i % 3] = texcoords[3 * first + i];
-        }
-        return all;
-    }
-
-    Mesh mesh(int id) const {
-        const int texcoords = model.mesh_texcoordadr[id];
-        return {faces(model.mesh_faceadr[id], model.mesh_facenum[id], model.mesh_face, model.mesh_facenormal,
-                      model.mesh_facetexcoord),
-                model.mesh_vert + 3 * model.mesh_vertadr[id], model.mesh_normal + 3 * model.mesh_normaladr[id],
-                texcoords < 0 ? nullptr : model.mesh_texcoord + 2 * texcoords, texcoords < 0};
-    }
-
-    // Its tree is made from its vertices at rest, so that a picture does not depend on which frame was drawn first.
-    Mesh skin(int id, const mjvScene& scene) const {
-        const int texcoords = model.skin_texcoordadr[id], first = 3 * scene.skinvertadr[id];
-        Mesh made{faces(model.skin_faceadr[id], model.skin_facenum[id], model.skin_face, model.skin_face, model.skin_face),
-                  model.skin_vert + 3 * model.skin_vertadr[id], scene.skinnormal + first,
-                  texcoords < 0 ? nullptr : model.skin_texcoord + 2 * texcoords, false};
-        made.vertices = scene.skinvert + first;
+    // `address` counts values of this size, and is negative where there are none.
+    static AtCorners at_corners(const float* values, int size, int address, const int* faces, int first, int count) {
+        if (address < 0) return {};
+        AtCorners made{values + size * address, std::vector<Corners>(count)};
+        std::memcpy(made.triangles.data(), faces + 3 * first, count * sizeof(Corners));
         return made;
     }
 
+    Mesh mesh(int id) const {
+        const int first = model.mesh_faceadr[id], count = model.mesh_facenum[id];
+        const int texcoords = model.mesh_texcoordadr[id];
+        Mesh made{at_corners(model.mesh_vert, 3, model.mesh_vertadr[id], model.mesh_face, first, count),
+                  at_corners(model.mesh_normal, 3, model.mesh_normaladr[id], model.mesh_facenormal, first, count),
+                  at_corners(model.mesh_texcoord, 2, texcoords, model.mesh_facetexcoord, first, count), texcoords < 0};
+        made.place(made.vertices.values);
+        return made;
+    }
+
+    // Its tree is shaped for it at rest, so that a picture does not depend on which frame was drawn first.
+    Mesh skin(int id, const mjvScene& scene) const {
+        const auto own = [&](const float* values, int size, int address) {
+            return at_corners(values, size, address, model.skin_face, model.skin_faceadr[id], model.skin_facenum[id]);
+        };
+        return {own(model.skin_vert, 3, model.skin_vertadr[id]), own(scene.skinnormal, 3, scene.skinvertadr[id]),
+                own(model.skin_texcoord, 2, model.skin_texcoordadr[id]), false};
+    }
+
     // A grid with one more ring of vertices round it, at the foot of its walls.
-    const float* place_terrain_vertices(int id, bool level = false) {
+    const float* grid_of(int id, bool level = false) {
         const int rows = model.hfield_nrow[id], columns = model.hfield_ncol[id];
         const mjtNum* size = model.hfield_size + 4 * id;
         std::vector<float>& vertices = terrain_vertices[id];
@@ -90,17 +87,17 @@ class Meshes {
         return vertices.data();
     }
 
-    // Its tree is made from level ground, and so suits every episode's hills alike.
+    // Its tree is shaped for level ground, and so suits every episode's hills alike.
     Mesh terrain(int id) {
         const int rows = model.hfield_nrow[id] + 2, columns = model.hfield_ncol[id] + 2;
-        std::vector<Face> all;
+        std::vector<Corners> triangles;
         for (int row = 0; row + 1 < rows; row++)
             for (int at = row * columns; at + 1 < (row + 1) * columns; at++) {
-                all.push_back({{at + columns, at, at + columns + 1}, {}, {}});
-                all.push_back({{at, at + 1, at + columns + 1}, {}, {}});
+                triangles.push_back({at + columns, at, at + columns + 1});
+                triangles.push_back({at, at + 1, at + columns + 1});
             }
-        Mesh made{all, place_terrain_vertices(id, true), nullptr, nullptr, true};
-        place_terrain_vertices(id), made.fit_boxes();
+        Mesh made{{grid_of(id, true), triangles}, {}, {}, true};
+        made.place(grid_of(id));
         return made;
     }
 };

@@ -1,11 +1,9 @@
 // Sets of a scene's shapes, and of its lights, with a bit for each.
 #pragma once
-#include <cstdint>
+#include "lanes.hpp"
 
-constexpr int MOST_SHAPES = 256;
+constexpr int MOST_SHAPES = 512;
 constexpr int MOST_LIGHTS = 8;  // as in OpenGL
-
-using Bits = uint64_t;
 
 struct Set {
     static constexpr int WORDS = MOST_SHAPES / 64;
@@ -36,11 +34,6 @@ struct Set {
         return result;
     }
 };
-
-template <class Work>
-inline void for_each_in(Bits bits, Work work) {
-    for (; bits; bits &= bits - 1) work(__builtin_ctzll(bits));
-}
 
 template <class Work>
 inline void for_each_in(const Set& set, Work work) {

@@ -62,12 +62,12 @@ struct Shape {
     // triangles that it finds there in `faces`.
     Vec entry(One origin, const Many& direction, Vec from, Vec until, Ints& faces) const {
         if (!mesh) return entry(origin, direction);
-        mesh->meet(many(to_own(origin - centre)), to_own(direction), from, until, faces);
+        mesh->tree.meet(many(to_own(origin - centre)), to_own(direction), from, until, faces);
         return until;
     }
 
     Ints blocks(const Many& origin, const Many& direction, Vec until) const {
-        if (mesh) return mesh->blocks(to_own(origin - centre), to_own(direction), until);
+        if (mesh) return mesh->tree.blocks(to_own(origin - centre), to_own(direction), until);
         const Vec along = entry(origin, direction);
         return (along > 0) & (along < until);
     }

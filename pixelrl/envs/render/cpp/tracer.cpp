@@ -268,8 +268,8 @@ class Tracer {
             const Triangles met = shape.mesh->triangles(faces[s], wanted);
             Many colour = lit_solid(index, rays, point, shape.to_world(unit(met.blend(met.normals, own))), wanted);
             const auto flat_place = [&](const Many& at) {
-                return shape.mesh->texcoords ? met.blend(met.texcoords, at) * repeats(*shape.geom)
-                                             : place_from_above(*shape.geom, at);
+                return shape.mesh->texcoords.values ? met.blend(met.texcoords, at) * repeats(*shape.geom)
+                                                    : place_from_above(*shape.geom, at);
             };
             if (shape.geom->texid >= 0) colour = colour * texel(shape, rays, point, met.facing(), {1, 1, 0}, flat_place);
             const Vec share = floats(wanted) / -SAMPLES;
