@@ -13,7 +13,9 @@ import torch
 from toys import ROOT, TINY, Spot, weights
 
 import pixelrl
+from pixelrl.backend.compiler import built, targets_of_this_cpu
 from pixelrl.envs.make import make_env
+from pixelrl.envs.render import tracer
 from pixelrl.envs.render.gl import choose_backend
 from pixelrl.runs import video
 from pixelrl.settings.resolve import resolve
@@ -100,6 +102,33 @@ def test_quick_draws_meshes_skins_terrain_and_textures_as_stock_does_and_leaves_
     assert state.tobytes() == stock_state.tobytes()
 
 
+def test_neither_kept_tiles_nor_a_cpu_without_wide_vectors_change_a_mesh(monkeypatch):
+    usual = played(partial(scene, EVERY_SHAPE), "quick")[0]
+    monkeypatch.setattr(tracer, "built", lambda program: built(program, targets_of_this_cpu()[-1]))
+    monkeypatch.setattr(tracer, "tracer_library", tracer.tracer_library.__wrapped__)
+    draw = tracer.Tracer.draw
+    monkeypatch.setattr(tracer.Tracer, "draw", lambda self, *given: self.memory.fill(0) or draw(self, *given))
+    assert np.abs(played(partial(scene, EVERY_SHAPE), "quick")[0] - usual).mean() < 0.05
+
+
+def test_what_the_tracer_does_not_know_is_drawn_as_coarse():
+    flat = partial(scene, BALL.replace('name="above"', 'name="above" projection="orthographic" fovy="2"'))
+    with opened(flat, render="quick") as quick, opened(flat, render="coarse") as coarse:
+        assert np.array_equal(quick.picture, coarse.picture) and "traced" not in quick.renderer
+
+
+def test_a_marker_that_an_environment_adds_as_it_renders_is_traced():
+    class Marked(gymnasium.Wrapper):
+        def render(self):
+            self.unwrapped.mujoco_renderer.viewer.add_marker(pos=np.array([0.4, 0, 0.3]), size=np.full(3, 0.2))
+            return self.env.render()
+
+    plain = partial(gymnasium.make, "InvertedPendulum-v5", render_mode="rgb_array", disable_env_checker=True)
+    marked = played(lambda: Marked(plain()), "quick")[0]
+    assert_alike(marked, played(lambda: Marked(plain()), "coarse")[0])
+    assert np.abs(marked - played(plain, "quick")[0]).max() > 100
+
+
 @pytest.mark.parametrize("make", [partial(scene, ENDLESS), composed], ids=["control", "composer"])
 def test_stock_frames_and_the_physics_are_dm_controls_own_to_the_bit(make):
     action = np.full(2, 0.5, np.float32)
@@ -157,15 +186,23 @@ def test_a_scenes_only_camera_is_its_default_but_not_for_a_run_that_has_learnt_f
             assert np.array_equal(env.picture, picture)
 
 
-@pytest.mark.parametrize("kind", ["control", "composer"])
-def test_a_run_resumes_to_the_same_bits(kind, capsys):
-    make = composed if kind == "composer" else example()["ball_and_goal"]
-    settings = SHORT | {"train_shift": "colour", "render": "quick" if kind == "control" else "lean"}
+def test_a_run_resumes_to_the_same_bits(capsys):
+    make, settings = example()["ball_and_goal"], SHORT | {"train_shift": "colour", "render": "quick"}
     whole = pixelrl.train(make, **settings).out
     cut = pixelrl.train(make, **settings | {"frames": 40}).out
     pixelrl.train(make, out=cut, resume=True, frames=60)
     assert all(torch.equal(tensor, weights(cut)[name]) for name, tensor in weights(whole).items())
     assert "differently" not in capsys.readouterr().err
+
+
+def test_composers_episodes_differ_and_each_is_restored():
+    with opened(composed) as env:
+        first = env.picture
+        env.reset(100)
+        assert not np.array_equal(env.picture, first)
+        env.step(np.ones(2, np.float32))
+        position, picture = env.position(), env.picture
+        assert env.restore(position) and np.array_equal(env.picture, picture)
 
 
 def test_a_run_in_workers_is_scored_filmed_and_loaded(monkeypatch):

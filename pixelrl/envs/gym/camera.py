@@ -12,6 +12,7 @@ from pixelrl.envs.gym import habits
 from pixelrl.envs.render.drawing import Drawing
 from pixelrl.envs.render.looks import LOOKS, chosen_cameras
 from pixelrl.envs.render.scene_edits import ShiftedScene
+from pixelrl.errors import InputError
 
 FREE_CAMERA = -1
 
@@ -111,18 +112,25 @@ class GymCameras:
         if not (drawing.tracer or self.shift.changes_anything or self.is_own_scene):
             return self.env.render()
 
+        pictures = []
+
         def draw(render_mode: str) -> Any:
             if render_mode != "rgb_array":
                 return type(renderer).render(renderer, render_mode)
-            picture = self.shift.render(drawing, frames)
+            pictures.append(self.shift.render(drawing, frames))
             renderer.viewer._markers.clear()
-            return picture
+            return pictures[-1]
 
         renderer.render = draw
         try:
-            return self.env.render()
+            picture = self.env.render()
         finally:
             del renderer.render
+        if not pictures:
+            raise InputError(
+                "Its render() does not call mujoco_renderer.render, so no visual shift or --render quick can reach it."
+            )
+        return picture
 
     def describe(self) -> str:
         return self.look + ", traced" * any(drawing.is_traced for drawing in self.drawings.values())
