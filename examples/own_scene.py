@@ -32,6 +32,6 @@ def ball_and_goal():
 
 
 if __name__ == "__main__":
-    result = pixelrl.train(ball_and_goal, render="quick", frames=sys.argv[1] if sys.argv[1:] else "15k")
+    result = pixelrl.train(ball_and_goal, render="quick", frames=sys.argv[1] if sys.argv[1:] else "5k")
     shifted = pixelrl.evaluate(result.out, ball_and_goal, shift="camera:0.2", episodes=3)
     print(f"score {result.score:.1f} of 50, and {shifted.score:.1f} with the camera moved")

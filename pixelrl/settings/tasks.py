@@ -51,7 +51,10 @@ class Task(NamedTuple):
 
     @property
     def is_gymnasium(self) -> bool:
-        """Whether it is named in Gymnasium's registry, or was passed to `train` as a function or an object."""
+        """Whether it is named in Gymnasium's registry, or was passed to `train` as a function or an object.
+
+        A user's own environment of dm_control's counts, since it is run as one of Gymnasium's.
+        """
         return self.kind in ("gym", "function")
 
 

@@ -27,7 +27,7 @@ def space_of(spec: Any) -> spaces.Space[Any]:
     dtype, widest = (np.uint8, (0, 255)) if spec.dtype == np.uint8 else (np.float64, (-np.inf, np.inf))
     bounds = (spec.minimum, spec.maximum) if hasattr(spec, "minimum") else widest
     low, high = (np.full(spec.shape, bound, dtype) for bound in bounds)
-    return spaces.Box(low, high, spec.shape, dtype)  # type: ignore[arg-type]
+    return spaces.Box(low, high, spec.shape, dtype)
 
 
 def renderer_of(physics: Any) -> MujocoRenderer:

@@ -1,4 +1,4 @@
-"""Making a Gymnasium environment, from its name or from what the user passed."""
+"""Making a Gymnasium environment, from its name or from what the user passed, which may be one of dm_control's."""
 
 from collections.abc import Callable
 from contextlib import suppress

@@ -11,9 +11,8 @@ from pixelrl.core import Array
 
 MOST_LEVELS = 16
 LEVELS = np.linspace(0, 1, 256)
-LINEAR_FROM_SRGB = np.uint8(
-    np.round(255 * np.where(LEVELS > 0.04045, ((LEVELS + 0.055) / 1.055) ** 2.4, LEVELS / 12.92))
-)
+LINEAR = np.where(LEVELS > 0.04045, ((LEVELS + 0.055) / 1.055) ** 2.4, LEVELS / 12.92)
+LINEAR_FROM_SRGB = np.round(255 * LINEAR).astype(np.uint8)
 
 
 def surface_images(model: Any) -> dict[int, Array]:

@@ -43,7 +43,8 @@ struct Shape {
     }
 
     static bool is_known(const mjvGeom& geom) {
-        return geom.type == mjGEOM_PLANE || (geom.type >= mjGEOM_SPHERE && geom.type <= mjGEOM_BOX) || Meshes::has(geom);
+        const bool is_simple_solid = geom.type >= mjGEOM_SPHERE && geom.type <= mjGEOM_BOX;
+        return geom.type == mjGEOM_PLANE || is_simple_solid || Meshes::has(geom);
     }
 
     bool is_endless() const { return is_plane() && !geom->size[0] && !geom->size[1]; }

@@ -27,7 +27,10 @@ struct Texture {
 
   private:
     Many blended(const int32_t* texels, Ints level, Ints face, Vec s, Vec t) const {
-        const auto halved = [&](int side) { return (side - Ints{}) >> level > 0 ? (side - Ints{}) >> level : 1 - Ints{}; };
+        const auto halved = [&](int side) {
+            const Ints count = (side - Ints{}) >> level;
+            return count > 0 ? count : 1 - Ints{};
+        };
         const Ints columns = halved(width), rows = halved(height);
         const Vec x = s * floats(columns) + 0.5f, y = t * floats(rows) + 0.5f;
         const Ints column = truncated(x), row = truncated(y), start = gathered(starts, level) + face * rows * columns;

@@ -1,5 +1,5 @@
 // Draws a scene as MuJoCo's mjr_render does, by following rays. Like that, it takes four samples in each pixel, and
-// shades each simple shape once a pixel.
+// shades each shape once a pixel.
 #include <cstddef>
 
 #include "memory.hpp"
@@ -150,7 +150,8 @@ class Tracer {
 
     void take_sky() {
         const mjModel& model = *stage.model;
-        has_sky = scene.flags[mjRND_SKYBOX] && std::count(model.tex_type, model.tex_type + model.ntex, mjTEXTURE_SKYBOX);
+        const int skies = std::count(model.tex_type, model.tex_type + model.ntex, mjTEXTURE_SKYBOX);
+        has_sky = skies && scene.flags[mjRND_SKYBOX];
         if (!has_sky || !scene.flags[mjRND_HAZE]) return;
         for_each_in(opaque, [&](int index) {
             const Shape& floor = shapes[index];
@@ -194,8 +195,17 @@ class Tracer {
             depths[s] = rays.until, hits[s] = Ints{} - 1;
         }
         const auto meet = [&](int index) {
+            // A mesh is slow to trace and a mirror image is faint, so there the first sample stands for all.
+            const Shape& shape = shapes[index];
+            const bool takes_one = shape.mesh && rays.mirrored;
             for (int s = 0; s < SAMPLES; s++) {
-                const Vec depth = shapes[index].entry(rays.view.origin, directions[s], rays.from[s], depths[s], faces[s]);
+                if (s && takes_one) {
+                    const Ints same = (hits[0] == index) & (depths[0] > rays.from[s]) & (depths[0] < depths[s]);
+                    depths[s] = same ? depths[0] : depths[s], hits[s] = same ? hits[0] : hits[s];
+                    faces[s] = same ? faces[0] : faces[s];
+                    continue;
+                }
+                const Vec depth = shape.entry(rays.view.origin, directions[s], rays.from[s], depths[s], faces[s]);
                 const Ints nearer = (depth > rays.from[s]) & (depth < depths[s]);
                 depths[s] = nearer ? depth : depths[s], hits[s] = nearer ? index - Ints{} : hits[s];
             }
@@ -256,26 +266,28 @@ class Tracer {
         return dot(camera.origin - shape.middle_of_mirror() + direction * depth, shape.axes[2]) > -1e-5f * depth;
     }
 
-    // Its triangles may be far smaller than a pixel, so each sample is shaded by itself.
+    // Each pixel is shaded where the first of its samples meets the mesh.
     Seen mesh_shown(int index, const Rays& rays, const Many* directions, const Vec* depths, const Ints* hits,
                     const Ints* faces) const {
         const Shape& shape = shapes[index];
-        Seen seen{};
-        for (int s = 0; s < SAMPLES; s++) {
-            const Ints wanted = hits[s] == index;
-            if (!any(wanted)) continue;
-            const Many point = rays.view.origin + directions[s] * depths[s], own = shape.to_own(point - shape.centre);
-            const Triangles met = shape.mesh->triangles(faces[s], wanted);
-            Many colour = lit_solid(index, rays, point, shape.to_world(unit(met.blend(met.normals, own))), wanted);
-            const auto flat_place = [&](const Many& at) {
-                return shape.mesh->texcoords.values ? met.blend(met.texcoords, at) * repeats(*shape.geom)
-                                                    : place_from_above(*shape.geom, at);
-            };
-            if (shape.geom->texid >= 0) colour = colour * texel(shape, rays, point, met.facing(), {1, 1, 0}, flat_place);
-            const Vec share = floats(wanted) / -SAMPLES;
-            seen = {seen.colour + saturated(colour) * share, seen.covered + share};
+        Vec share{};
+        Many offset{};
+        Ints face{};
+        for (int s = SAMPLES - 1; s >= 0; s--) {
+            const Ints here = hits[s] == index;
+            share -= floats(here) / SAMPLES;
+            offset = chosen(here, directions[s] * depths[s], offset), face = here ? faces[s] : face;
         }
-        return seen;
+        if (!any(share > 0)) return Seen{};
+        const Many point = rays.view.origin + offset, own = shape.to_own(point - shape.centre);
+        const Triangles met = shape.mesh->triangles(face, share > 0);
+        Many colour = lit_solid(index, rays, point, shape.to_world(unit(met.blend(met.normals, own))), share > 0);
+        const auto flat_place = [&](const Many& at) {
+            if (!shape.mesh->texcoords.values) return place_from_above(*shape.geom, at);
+            return met.blend(met.texcoords, at) * repeats(*shape.geom);
+        };
+        if (shape.geom->texid >= 0) colour = colour * texel(shape, rays, point, met.facing(), {1, 1, 0}, flat_place);
+        return {saturated(colour) * share, share};
     }
 
     Many lit_solid(int index, const Rays& rays, const Many& point, const Many& normal, Ints wanted) const {
@@ -315,7 +327,8 @@ class Tracer {
             const Many normal = shape.normal(point), colour = lit_solid(index, rays, point, normal, wanted);
             if (shape.geom->texid < 0) return saturated(colour);
             const auto flat_place = [&](const Many& at) { return place_on_solid(shape, at); };
-            return saturated(colour * texel(shape, rays, point, shape.to_own(normal), repeats(*shape.geom), flat_place));
+            const Many own_normal = shape.to_own(normal);
+            return saturated(colour * texel(shape, rays, point, own_normal, repeats(*shape.geom), flat_place));
         }
         // A plane is shaded at the pixel's centre, even where that lies beyond its edge.
         const One start = shape.to_own(rays.view.origin - shape.centre);
