@@ -99,7 +99,7 @@ class GymObserver:
     def _refuse_a_shift_that_would_not_show(self) -> None:
         setup, problem = self.setup, f"The visual shift {self.shift} changes a MuJoCo scene as pixelrl draws it"
         if not is_mujoco(self.env):
-            raise InputError(f"{problem}, and {setup.task} has none. Leave it out.")
+            raise InputError(f"{problem}, and {setup.task} has none. Leave out --train-shift and any other shift.")
         if setup.obs == "state" or setup.render == OWN_PICTURE:
             raise InputError(f"{problem}. Leave out it, or --obs state and --render own.")
         if image_names(self.env.observation_space, setup) != [RENDER]:
