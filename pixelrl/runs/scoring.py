@@ -45,8 +45,9 @@ def score_under(
     other_render = config.look if config.look != as_scored.look else ""
     remark_on_tests(config, shifts)
     trained_on = RunFolder(run).meta().get("renderer") if run.is_dir() else None
-    if config.look != stored.config.look:
-        trained_on = None  # its name may hold the look, and then differs as it is meant to
+    name_holds_the_look = config.parsed_task.is_gymnasium or "quick" in (config.look, stored.config.look)
+    if name_holds_the_look and config.look != stored.config.look:
+        trained_on = None  # it then differs as it is meant to
     changed = other_environment(RunFolder(run), stored.config, source) if run.is_dir() else ""
     for shift in shifts:
         with ExitStack() as cleanup:
