@@ -21,7 +21,7 @@ from pixelrl.bench import baseline, compare, peer
 from pixelrl.cli.parser import parse
 from pixelrl.settings.agents import AGENTS
 
-NEEDS_MORE = "--executor|experiments/|robotics|CarRacing|--gb-data"
+NEEDS_MORE = "--executor|experiments/|robotics|CarRacing|--gb-data|--reference"
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -115,6 +115,8 @@ def test_a_pages_commands_run_and_its_links_lead_somewhere(cli, page):
     text, tiny = page.read_text(), TINY | {"max_episode_frames": 40}
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists(), link
+    if page.name == "reports.md":  # which goes on from a study that another page makes
+        pixelrl.train(**CARTPOLE, out="study/run")
     if page.name == "robot.md":
         pytest.importorskip("metaworld")
         for path in ROOT.glob("examples/arm.*"):

@@ -41,6 +41,7 @@ def _home(function: Any) -> str:
     return str(function.__globals__.get("__name__"))
 
 
+@cache
 def _is_a_librarys(module: str) -> bool:
     return module.partition(".")[0] in LIBRARIES or module.startswith("namedtuple_")
 

@@ -23,8 +23,8 @@ from pixelrl.support.terminal import note
 LARGEST_TAPE_BYTES = 48 * 2**20
 CALLS_TO_SETTLE = 4
 """To survey a call, witness the next, record the third, and check the fourth."""
-CALLS_OF_REST = 20
-"""After a disturbance. Recording is slow, and would not pay if another disturbance came soon."""
+CALLS_OF_REST, PLAYS_THAT_PAY = 20, 100
+"""Recording is slow, so it waits after a disturbance: twice as long each time that the last recording did not pay."""
 CHECK_OURS_EVERY, CHECK_DECLARED_EVERY = 1999, 97
 """Primes, so that a change which comes and goes with some round period is met in the end."""
 TOLERANCE_OFF_THE_CPU = 0.01
@@ -131,14 +131,16 @@ class Recording:
     def __init__(self, owner: Recordings, make_player: Callable[[], Player]) -> None:
         self.owner, self.make_player, self.seen = owner, make_player, owner.disturbances
         self.player: Player | None = None
-        self.calls = self.plays = 0
+        self.calls = self.plays = self.rest = 0
         self.distrusted = self.was_disturbed = False
 
     def __call__(self, function: Callable[..., Any], inputs: tuple[Any, ...]) -> Any:
         if self.distrusted:
             self.owner.disturb()
         if self.seen != self.owner.disturbances:
-            self.seen, self.player, self.calls = self.owner.disturbances, None, -CALLS_OF_REST
+            if self.player or not self.rest:
+                self.rest = max(2 * self.rest * (self.plays < PLAYS_THAT_PAY), CALLS_OF_REST)
+            self.seen, self.player, self.calls = self.owner.disturbances, None, -self.rest
             self.was_disturbed = True
         self.calls += 1
         if self.player:

@@ -11,7 +11,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from pixelrl.backend.arithmetic import LARGEST, as_arithmetic
 from pixelrl.backend.kernels import Library, NativeCall, noting_calls
@@ -27,7 +26,20 @@ def _storage(tensor: Tensor) -> int:
 
 
 def _tensors(values: object) -> list[Tensor]:
-    return [leaf for leaf in tree_leaves(values) if isinstance(leaf, Tensor)]
+    """An ATen call has only these containers. PyTorch's `tree_leaves` would be most of a recording's time."""
+    if isinstance(values, Tensor):
+        return [values]
+    items = values.values() if isinstance(values, dict) else values if isinstance(values, list | tuple) else ()
+    return [tensor for item in items for tensor in _tensors(item)]
+
+
+def _aliases(values: Any) -> Any:
+    """They keep their shapes whatever happens to the tensors themselves."""
+    if isinstance(values, dict):
+        return {name: _aliases(value) for name, value in values.items()}
+    if isinstance(values, list | tuple):
+        return (list if isinstance(values, list) else tuple)(map(_aliases, values))
+    return values.detach() if isinstance(values, Tensor) else values
 
 
 def _made(result: object, arguments: object) -> list[Tensor]:
@@ -132,8 +144,7 @@ class Tape(Dispatched):
         self.held.append(made := _made(result, (args, kwargs)))
         # A view makes nothing and changes nothing, and so is left off the tape.
         if function.overloadpacket.__name__ not in ALLOCATES and (made or function._schema.is_mutable):
-            # Aliases, which keep their shapes whatever happens to the tensors themselves.
-            args, kwargs, outputs = tree_map_only(Tensor, Tensor.detach, (args, kwargs, result))
+            args, kwargs, outputs = _aliases((args, kwargs, result))
             if self.library and (parts := as_arithmetic(function.overloadpacket.__name__, args, kwargs, outputs)):
                 for part in parts:
                     self.add(NativeCall(self.library.entry("arithmetic"), part.packed(), b""), part)

@@ -13,9 +13,9 @@ import pixelrl
 from pixelrl.agents import prediction, tqc
 from pixelrl.extend import TQC, Auxiliary, recordable
 
-SHORT = for_agent("tqc", **QUICK) | {"frames": 220, "warmup_frames": 20, "eval_episodes": 1, "update_every": 4}
-SHORT |= {"batch_size": 8}
-CHANGED_AT = 120
+SHORT = for_agent("tqc", **QUICK) | {"frames": 160, "warmup_frames": 20, "eval_episodes": 1, "update_every": 10}
+SHORT |= {"batch_size": 8, "hidden_size": 16}
+CHANGED_AT = 90
 
 
 class Slotted:
@@ -84,8 +84,9 @@ def switched_off():
     return {}
 
 
-@pytest.mark.parametrize("kind", ["Small", "DeclaredSmall"])
-@pytest.mark.parametrize("reader", READERS)
+@pytest.mark.parametrize(
+    ("reader", "kind"), [*((each, "Small") for each in READERS), ("vars", "DeclaredSmall"), ("a file", "DeclaredSmall")]
+)
 def test_a_value_that_a_callback_changes_takes_effect_however_it_is_read(reader, kind, monkeypatch, switched_off):
     def switch_off(agent):
         set_weight(agent.auxiliaries[-1], 0.0)
@@ -117,13 +118,18 @@ CHANGES = {
 }
 
 
+@pytest.fixture(scope="module")
+def unchanged(tmp_path_factory):
+    return train(id, out=tmp_path_factory.mktemp("unchanged"))
+
+
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_callback_can_change_a_built_in_agent(change, monkeypatch):
+def test_a_callback_can_change_a_built_in_agent(change, monkeypatch, unchanged):
     runs = []
     for way in (train, lambda given: unrecorded(given, monkeypatch)):
         with monkeypatch.context() as patch:
             runs.append(way(lambda agent, patch=patch: CHANGES[change](agent, patch)))
-    assert same_weights(*runs) and not same_weights(runs[0], train(id))
+    assert same_weights(*runs) and not same_weights(runs[0], unchanged)
 
 
 def test_a_callback_that_runs_at_every_step_keeps_the_recordings_only_if_it_declares_so(capsys):

@@ -20,7 +20,7 @@ BLACK = torch.zeros_like(SAME)
 def test_keying_a_frame_comes_close_to_rendering_it_before_that_picture(tmp_path, task, render):
     cv2.imwrite(str(tmp_path / "green.png"), np.full((8, 8, 3), (60, 200, 20), np.uint8))
     config, frames = resolve({"task": task, "render": render, "backgrounds": str(tmp_path)}), []
-    for shift in (UNSHIFTED, parse_shift("video_hard")):
+    for shift in (UNSHIFTED, parse_shift("clips_hard")):
         with closing(make_env(config.environment, "evaluation", shift)) as env:
             frames.append(torch.from_numpy(env.stack[-1]))
     plain, rendered = frames

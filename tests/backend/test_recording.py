@@ -94,7 +94,7 @@ def test_after_a_disturbance_it_is_recorded_anew():
     recorded = on_tape(lambda values: values * factor[0])
     for value in (2, 3):
         recorded.between_calls(partial(factor.insert, 0, value))
-        assert [recorded(torch.ones(1)).item() for _ in range(30)] == [value] * 30 and recorded.playing
+        assert [recorded(torch.ones(1)).item() for _ in range(50)] == [value] * 50 and recorded.playing
 
 
 def test_pytorchs_random_numbers_and_numpys_arithmetic_are_recorded():

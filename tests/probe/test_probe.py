@@ -4,7 +4,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 import torch
-from toys import TINY, Spot, flags
+from toys import TINY, Spot, flags, toy_agent
 
 import pixelrl
 from pixelrl.envs.make import make_env
@@ -56,8 +56,8 @@ def test_a_blind_encoder_explains_nothing(cli, toy_run, monkeypatch):
 
 
 def test_own_play_takes_the_policys_action_four_times_in_five():
-    policy = torch.nn.Linear(1, 1)
-    policy.forward = lambda stacks: torch.full((1, 1), 0.5)
+    policy = toy_agent().policy
+    policy.forward = lambda *_: (torch.full((1, 1), 0.5), None)
     with closing(make_env(resolve(TOY).environment, "evaluation")) as env:
         samples = play(env, policy, 500, np.random.default_rng(0))
         actions = by_part(samples.states.numpy().T, env)["action"]

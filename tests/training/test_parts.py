@@ -149,7 +149,7 @@ def test_a_rare_reward_keeps_its_size_and_an_outlier_is_bounded():
 
 
 def test_the_critic_loss_compiles_without_a_graph_break():
-    agent = toy_agent(spec={"parts": PARTS}, trunk_size=8, strong_aug="conv")
-    batch, noise = toy_batch(agent), torch.zeros(8, 1)
-    compiled = torch.compile(agent._with_auxiliaries, backend="eager", fullgraph=True)
-    assert torch.equal(compiled(batch, noise)[0], agent._with_auxiliaries(batch, noise)[0])
+    agent = toy_agent(spec={"parts": PARTS}, trunk_size=8, strong_aug="conv", last_actions=2)
+    batch, noise = toy_batch(agent), torch.zeros(4, 4, 1)
+    compiled = torch.compile(agent.updater._critic_loss, backend="eager", fullgraph=True)
+    assert torch.equal(compiled(batch, noise)[0], agent.updater._critic_loss(batch, noise)[0])
