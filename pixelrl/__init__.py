@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from pixelrl.runs.scoring import evaluate
     from pixelrl.training.callbacks import Callback
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Batch",
     "Callback",

@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -15,6 +16,16 @@ torch.set_num_threads(1)
 os.environ["LP_NUM_THREADS"] = "0"
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.path.dirname(__file__), os.environ.get("PYTHONPATH")]))
 os.environ[ALREADY_TRIED] = choose_backend()
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would visit the millions of objects that the imports have made
+
+
+@pytest.fixture
+def without_figures(monkeypatch):
+    """Drawing them is most of a report's time, and tests/report looks at them."""
+    monkeypatch.setattr("pixelrl.report.page.write_figures", lambda *_: {})
 
 
 @pytest.fixture(autouse=True)

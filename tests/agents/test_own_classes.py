@@ -13,6 +13,7 @@ import pixelrl
 from pixelrl.backend import arithmetic
 from pixelrl.support.files import read_rows
 
+pytestmark = pytest.mark.usefixtures("without_figures")
 SHORT = for_agent("tqc", **QUICK) | {"frames": 140, "eval_episodes": 1}
 MINE = """
 import torch

@@ -20,6 +20,7 @@ from pixelrl.storage.run_folder import RunFolder, find_runs, policy_header, read
 from pixelrl.storage.settling import read_file
 from pixelrl.support.files import read_rows
 
+pytestmark = pytest.mark.usefixtures("without_figures")
 FIXTURES = ROOT / "tests/fixtures"
 CONFIGS = sorted(str(path.relative_to(FIXTURES)) for path in FIXTURES.glob("format-*/config.yaml"))
 

@@ -6,7 +6,7 @@ from pixelrl.study.worker import finish
 
 
 @pytest.fixture
-def in_this_process(monkeypatch):
+def in_this_process(monkeypatch, without_figures):
     """A study's runs are real, but wait for no worker to start, and get no figures."""
 
     def execute(jobs, *_):
@@ -20,4 +20,3 @@ def in_this_process(monkeypatch):
         return failed
 
     monkeypatch.setattr(ablate, "execute", execute)
-    monkeypatch.setattr("pixelrl.report.page.write_figures", lambda *_: {})

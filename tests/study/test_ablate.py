@@ -29,6 +29,7 @@ from pixelrl.study.slurm import Requeued
 from pixelrl.support.files import read_rows
 from pixelrl.support.terminal import progress_bar
 
+pytestmark = pytest.mark.usefixtures("without_figures")
 LONG = CARTPOLE | {"frames": 2400, "checkpoint_every": 200}
 
 

@@ -15,7 +15,7 @@ COMMAND = ("ablate", "grid.yaml", "--out", "study", "--workers", 1)
 
 
 @pytest.fixture
-def machine(monkeypatch):
+def machine(monkeypatch, without_figures):
     """Each run takes an hour. `flip` is far worse than `none`, and `shift` a little better."""
     machine = SimpleNamespace(trained=[], crashes=set())
 
@@ -34,7 +34,6 @@ def machine(monkeypatch):
     monkeypatch.setattr(ablate, "execute", execute)
     monkeypatch.setattr(ablate, "check_jobs", lambda *_: None)
     monkeypatch.setattr(ablate, "time", SimpleNamespace(monotonic=lambda: 3600 * len(machine.trained)))
-    monkeypatch.setattr("pixelrl.report.page.write_figures", lambda *_: {})
     grid_file(base=CARTPOLE, grid={"aug": ["none", "shift", "flip"], "seed": [1, 2, 3]})
     return machine
 
