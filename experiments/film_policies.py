@@ -22,7 +22,7 @@ FRAMES, FRAMES_PER_PICTURE, MILLISECONDS = 640, 8, 100
 def pictures(run):
     """The policy sees its own small frames. A twin of its simulator takes the same actions, and is drawn larger."""
     stored, policy = open_policy(run.folder.path, allow_imports=False)
-    large = stored.config.changed(image_size=SIDE, render="coarse")
+    large = stored.config.changed(image_size=SIDE, render_size=0, fovea=1.0, render="quick")
     with (
         closing(make_env(stored.config.environment, "evaluation")) as env,
         closing(make_env(large.environment, "evaluation")) as twin,

@@ -142,9 +142,7 @@ def launch(
         if folder and locks_first:
             in_folder.enter_context(folder.lock())
         compute, resuming = choose_compute(config.machine), bool(folder and folder.policy.exists())
-        envs, evaluation_envs, open_for_the_score = open_environments(
-            config, folder, source, compute.cuda_index, cleanup
-        )
+        envs, evaluation_envs, open_for_the_score = open_environments(config, folder, source, compute, cleanup)
         trainer = make_trainer(config, envs, compute, cleanup, Clock(started), resuming)
 
         def loaded() -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple
@@ -30,6 +30,14 @@ class Declared:
 
 
 @dataclass(frozen=True)
+class Fovea:
+    magnification: float
+    """Of the picture's centre, against shrinking it evenly."""
+    side: int
+    """Of the picture that it is applied to. One of any other size is first brought to this."""
+
+
+@dataclass(frozen=True)
 class PartSpec:
     name: str
     shape: tuple[int, ...]
@@ -42,6 +50,14 @@ class PartSpec:
     """Where only a stretch of the environment's vector is used."""
     upside_down: bool = False
     """The environment draws it so, and it is turned upright as it is read."""
+    fovea: Fovea | None = None
+
+    @property
+    def before_fovea(self) -> "PartSpec":
+        """The same picture, undistorted, as it is handed to a policy."""
+        if not self.fovea:
+            return self
+        return replace(self, shape=(*self.shape[:-3], self.fovea.side, self.fovea.side, 3), fovea=None)
 
     @property
     def is_image(self) -> bool:

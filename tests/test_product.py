@@ -21,7 +21,7 @@ from pixelrl.bench import baseline, compare, peer
 from pixelrl.cli.parser import parse
 from pixelrl.settings.agents import AGENTS
 
-NEEDS_MORE = "--executor|experiments/|robotics|CarRacing|--gb-data|--reference"
+NEEDS_MORE = "--executor|CarRacing|--gb-data|--reference"
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -109,12 +109,24 @@ def test_the_settings_page_is_made_from_the_code():
     assert (ROOT / "docs/settings.md").read_text() == python(ROOT / "scripts/write_settings_doc.py")
 
 
+def assert_links_lead_somewhere(page):
+    for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text()):
+        target = page.parent / link if link else page
+        assert target.exists(), link
+        headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], f"{link}#{anchor}"
+
+
+@pytest.mark.parametrize("page", ["CHANGELOG.md", "experiments/README.md"])
+def test_the_other_pages_links_lead_somewhere(page):
+    assert_links_lead_somewhere(ROOT / page)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_commands_run_and_its_links_lead_somewhere(cli, page):
     """With tiny budgets. Those for a cluster, the benchmark, or another package's tasks or data are only parsed."""
     text, tiny = page.read_text(), TINY | {"max_episode_frames": 40}
-    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / link).exists(), link
+    assert_links_lead_somewhere(page)
     if page.name == "reports.md":  # which goes on from a study that another page makes
         pixelrl.train(**CARTPOLE, out="study/run")
     if page.name == "robot.md":

@@ -27,6 +27,7 @@ TINY = {"image_size": 16, "hidden_size": 16, "batch_size": 8, "eval_episodes": 1
 TINY |= {"threads": 1}  # the tests themselves fill the cores
 TINY |= {"lr_decay_frames": 0}  # so that a run which is cut short and extended equals a whole one
 CARTPOLE = TINY | {"task": "cartpole-swingup", "frames": 400, "warmup_frames": 200, "max_episode_frames": 120}
+CARTPOLE |= {"render": "lean", "render_size": 0}  # or each run would end with an evaluation on slow stock frames
 # So that retuning the preset moves no count.
 CARTPOLE |= {"action_repeat": 4, "updates_per_step": 0.25, "episode_starts": 1}
 

@@ -4,5 +4,5 @@ base:
   checkpoint-every: 100k
   log-images: false
 grid:
-  task: [finger-turn_easy, finger-turn_hard, walker-walk, walker-run, quadruped-walk, cartpole-swingup, reacher-easy]
+  task: [acrobot-swingup, cheetah-run, hopper-hop, quadruped-run, quadruped-walk, walker-run, finger-turn_easy, reacher-easy]
   seed: [101, 102]

@@ -20,8 +20,10 @@ from pixelrl.support.terminal import print_table
 GRID = Path(__file__).with_name("grid.yaml")
 DEFAULT = "default"
 KINDS = ("training", "evaluation")
-# The tasks that the recipe fails count twice. The other two are there to show what a change breaks.
-WEIGHTS = {"finger-turn_easy": 2, "finger-turn_hard": 2, "walker-walk": 2, "walker-run": 2, "quadruped-walk": 2}
+# The six tasks where the recipe is weakest count twice. The other two are there to show what a change breaks.
+WEIGHTS = dict.fromkeys(
+    ("acrobot-swingup", "cheetah-run", "hopper-hop", "quadruped-run", "quadruped-walk", "walker-run"), 2
+)
 
 
 def setting(text):

@@ -18,7 +18,7 @@ from pixelrl.storage.run_folder import policy_path
 from pixelrl.support.terminal import note
 from pixelrl.training.checkpoint import newest_agent
 
-SHAPE_THE_ENCODER = ("obs", "encoder", "encoder_channels", "image_size", "frame_stack", "aug")
+SHAPE_THE_ENCODER = ("obs", "encoder", "encoder_channels", "image_size", "fovea", "frame_stack", "aug")
 SHAPE_THE_POLICY = ("agent", *SHAPE_THE_ENCODER, "trunk_size", "hidden_size", "layer_norm", "last_actions")
 
 
@@ -44,6 +44,12 @@ def _refuse_another_order(run: str, then: EnvSpec, now: EnvSpec) -> None:
         )
 
 
+def _refuse_another_fovea(run: str, stored: StoredPolicy, now: EnvSpec) -> None:
+    """The weights would fit, but would look in the wrong places."""
+    if any((part.fovea.magnification if part.fovea else 1) != stored.config.fovea for part in now.images):
+        raise InputError(f"{run} was trained with --fovea {stored.config.fovea:g}. Give the same.")
+
+
 def _copy_encoder(run: str, agent: Agent) -> None:
     stored = read_policy(policy_path(run))
     _refuse_another_order(run, stored.spec, agent.spec)
@@ -53,6 +59,7 @@ def _copy_encoder(run: str, agent: Agent) -> None:
             f"The encoder of {run} has another shape. It was trained with {_flags(stored, SHAPE_THE_ENCODER)},"
             f" and saw {stored.spec.describe()}: use the same."
         )
+    _refuse_another_fovea(run, stored, agent.spec)
     agent.policy.seeing.load_state_dict(weights)
 
 
@@ -70,6 +77,7 @@ def _copy_policy(run: str, agent: Agent) -> None:
             f"The policy of {run} has another shape. It was trained with {_flags(stored, SHAPE_THE_POLICY)},"
             f" and saw {then.describe()}: use the same."
         )
+    _refuse_another_fovea(run, stored, now)
     agent.policy.load_state_dict(stored.weights)
 
 

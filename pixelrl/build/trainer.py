@@ -1,5 +1,6 @@
 """From a config to a trainer, with its environments, its agent and its replay."""
 
+import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
@@ -49,15 +50,18 @@ def _evaluation_kinds(config: Config) -> dict[VisualShift, tuple[str, VisualShif
 
 
 def open_environments(
-    config: Config, folder: RunFolder | None, source: EnvSource, cuda_index: int | None, cleanup: ExitStack
+    config: Config, folder: RunFolder | None, source: EnvSource, compute: Compute, cleanup: ExitStack
 ) -> tuple[list[BaseEnv], ByShift, Callable[[], ByShift] | None]:
     """Those for training, those for evaluating under each shift, and what opens any others for the last evaluation."""
-    setup, kinds = environment_of(config, folder), _evaluation_kinds(config)
+    setup, kinds, cuda_index = environment_of(config, folder), _evaluation_kinds(config), compute.cuda_index
     training, *evaluating = open_envs(setup, [("training", UNSHIFTED), *kinds.values()], source, cuda_index, cleanup)
     check_frames(evaluating[-1][0])
 
     def open_for_the_score() -> ByShift:
         scored = setup.changed(render=setup.scored_render, trained=training[0].spec)
+        if not setup.parsed_task.is_gymnasium and sys.platform != "win32":
+            # A stock frame is slow to draw, so each of the run's threads becomes a worker that plays some episodes.
+            scored = scored.changed(envs=max(setup.envs, min(compute.threads, config.eval_episodes)))
         return dict(zip(kinds, open_envs(scored, list(kinds.values()), source, cuda_index, cleanup), strict=True))
 
     is_a_stand_in = setup.scored_render != setup.render and setup.obs == "pixels"

@@ -10,7 +10,18 @@ from pixelrl.settings.agents import FIELDS
 from pixelrl.settings.conversion import flag
 from pixelrl.settings.fields import read_count
 
-WHAT_IS_SEEN = ("task", "env_args", "preset", "images", "image_range", "image_size", "render_size", "render", "camera")
+WHAT_IS_SEEN = (
+    "task",
+    "env_args",
+    "preset",
+    "images",
+    "image_range",
+    "image_size",
+    "render_size",
+    "render",
+    "camera",
+    "fovea",
+)
 
 
 class Parser(argparse.ArgumentParser):

@@ -56,8 +56,9 @@ class DataSet:
 
 
 def conversion(part: PartSpec) -> list[Any]:
-    """What reading a part does that cannot be undone: the stretch of a vector, or an image's black and white."""
-    return [list(part.declared.low), list(part.declared.high)] if part.declared else list(part.span or ())
+    """What reading a part does that cannot be undone: the stretch of a vector, or an image's levels and fovea."""
+    values = [list(part.declared.low), list(part.declared.high)] if part.declared else list(part.span or ())
+    return [*values, {"fovea": part.fovea.magnification}] if part.fovea else values
 
 
 def look_of(setup: EnvSetup) -> str:

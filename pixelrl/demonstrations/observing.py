@@ -90,11 +90,15 @@ def _as_stored(data: DataSet, name: str, part: PartSpec, own: Any) -> PartSpec:
                 f"{name} was stored at {side} px, so it would be more blurred than live frames of {part.shape[-2]} px."
                 f" Use --image-size {side}, or record it again at the larger size."
             )
+        if part.fovea and name not in data.facts.converted and side < part.shape[-2] * part.fovea.magnification:
+            raise InputError(f"{name} was stored at {side} px, which is too small to magnify. Give --fovea 1.")
     if name in data.facts.converted:
         if data.facts.converted[name] != conversion(part):
-            raise InputError(f"{name} was recorded with another --image-range or --vectors. Use the recorded run's.")
+            raise InputError(
+                f"{name} was recorded with another --image-range, --vectors or --fovea. Use the recorded run's."
+            )
         levels = Declared("fhwc"[-len(space.shape) :], (0,), (255,), whole_numbers=True)
-        return replace(part, span=None, declared=levels if part.is_image else None)
+        return replace(part, span=None, fovea=None, declared=levels if part.is_image else None)
     if part.is_image:
         return _image_as_stored(name, space, part, own)
     if own is not None and (size := spaces.flatdim(space)) != spaces.flatdim(own):

@@ -10,6 +10,7 @@ import numpy as np
 from pixelrl.bundle import each
 from pixelrl.core import Array
 from pixelrl.errors import InputError
+from pixelrl.imaging.fovea import foveated
 from pixelrl.spec import Declared, PartSpec
 
 WHOLE = "observation"
@@ -20,6 +21,12 @@ GREY_STACK = "fhw"
 
 def resized(image: Array, size: int) -> Array:
     return cv2.resize(image, (size, size), interpolation=cv2.INTER_AREA)
+
+
+def shrunk(picture: Array, part: PartSpec) -> Array:
+    """The frame of an RGB picture that is uint8 and square, and of the fovea's side if there is one."""
+    size = part.shape[-2]
+    return foveated(picture, part.fovea, size) if part.fovea else resized(picture, size)
 
 
 def to_frame(image: Array, size: int) -> Array:
@@ -89,6 +96,8 @@ def upright(picture: Any, part: PartSpec) -> Array:
 def read_part(value: Any, part: PartSpec) -> Array:
     """A new array of the part's shape. An image may come in any size."""
     array = np.asarray(value)
+    if part.fovea:
+        return shrunk(read_part(array, part.before_fovea), part)
     if not part.is_image:
         frame = np.array(array, np.float32).ravel()[slice(*part.span or (None,))]
     elif array.dtype.kind == "f" and np.isnan(array).all():

@@ -15,7 +15,7 @@ from pixelrl.envs.base import EPISODE_SPACING, Request
 from pixelrl.envs.beat import Beat
 from pixelrl.envs.env import Env
 from pixelrl.errors import InputError, shorten
-from pixelrl.imaging.reading import looked_up, upright
+from pixelrl.imaging.reading import looked_up, to_frame, upright
 from pixelrl.settings.conversion import typed
 from pixelrl.settings.own_code import refuse_imports
 from pixelrl.settings.visual_shifts import parse_shift
@@ -25,7 +25,9 @@ from pixelrl.storage.run_folder import policy_path
 
 
 def is_passed_on_unread(part: PartSpec) -> bool:
-    """A policy cuts a vector's stretch, and maps a picture's levels, itself. That must not be done twice."""
+    """A policy itself cuts a vector's stretch, maps levels and applies a fovea. None of that may be done twice."""
+    if part.fovea:
+        return True
     if not part.declared:
         return part.span is not None
     other_levels = part.declared.whole_numbers and (part.declared.low, part.declared.high) != ((0,), (255,))
@@ -55,16 +57,20 @@ class RunEnv(gymnasium.Env[Any, Any]):
 
     def _unread(self, part: PartSpec) -> Array:
         simulator: Any = self._env.simulator
-        whole = simulator.observation if self._env.setup.parsed_task.is_gymnasium else simulator.observations()
+        is_gymnasium = self._env.setup.parsed_task.is_gymnasium
+        if part.name in (drawn := (simulator.observer if is_gymnasium else simulator).pictures):
+            return to_frame(drawn[part.name], part.before_fovea.shape[-2])
+        whole = simulator.observation if is_gymnasium else simulator.observations()
         value = looked_up(whole, part.name)
         return np.array(value) if part.is_image else np.array(value, np.float32).ravel()
 
     def _space_of(self, part: PartSpec) -> spaces.Space[Any]:
         if not part.is_image:
             return spaces.Box(-np.inf, np.inf, self._unread(part).shape if part.span else part.shape)
-        if is_passed_on_unread(part):
-            return self._env.spec.observation_space[part.name]
-        return spaces.Box(0, 255, part.shape, np.uint8)
+        observed = self._env.spec.observation_space
+        if is_passed_on_unread(part) and observed and part.name in observed.spaces:
+            return observed[part.name]
+        return spaces.Box(0, 255, part.before_fovea.shape, np.uint8)
 
     def _observation(self) -> Any:
         # A policy turns an upside-down picture itself, so such a one is turned back.

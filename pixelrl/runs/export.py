@@ -10,9 +10,10 @@ from torch import Tensor, nn
 
 from pixelrl.bundle import packed
 from pixelrl.errors import TrainingError
+from pixelrl.imaging.fovea import area_weights
 from pixelrl.networks.policy import Actor
 from pixelrl.runs.policy import open_policy
-from pixelrl.spec import EnvSpec, PartSpec
+from pixelrl.spec import EnvSpec, Fovea, PartSpec
 from pixelrl.storage.expectations import expectations
 from pixelrl.support.files import write_atomically
 from pixelrl.support.plugins import require_extra
@@ -21,12 +22,27 @@ TOLERANCE = 1e-3
 TRIALS = 8
 
 
+class Foveation(nn.Module):
+    """`imaging.fovea.foveated` in PyTorch, for stacks."""
+
+    def __init__(self, fovea: Fovea, size: int) -> None:
+        super().__init__()
+        self.weights = nn.Buffer(torch.from_numpy(area_weights(fovea, size)))
+
+    def forward(self, stacks: Tensor) -> Tensor:
+        levels = self.weights @ stacks.float().movedim(-1, -3) @ self.weights.T
+        return (levels + 0.5).floor().movedim(-3, -1).to(torch.uint8)
+
+
 class InEnvUnits(nn.Module):
-    """A policy, followed by `EnvSpec.to_env_units` in PyTorch."""
+    """A policy, after any fovea, and followed by `EnvSpec.to_env_units` in PyTorch."""
 
     def __init__(self, network: Actor, spec: EnvSpec) -> None:
         super().__init__()
         self.network, self.names = network, [part.name for part in spec.parts]
+        self.foveas = nn.ModuleList(
+            Foveation(part.fovea, part.shape[-2]) if part.fovea else nn.Identity() for part in spec.parts
+        )
         self.continuous, self.views = spec.actions == "continuous", spec.private_views
         table = np.stack([spec.centre, spec.reach]) if self.continuous else spec.choices
         self.table = nn.Buffer(torch.tensor(table, dtype=torch.int64 if spec.actions == "discrete" else torch.float32))
@@ -39,7 +55,8 @@ class InEnvUnits(nn.Module):
         inputs, state = (inputs[:-1], inputs[-1]) if self.network.state_size else (inputs, None)
         if self.views:
             inputs = [*inputs[0].unflatten(1, (-1, self.views)).unbind(2), *inputs[1:]]
-        action, state = self.network(packed(dict(zip(self.names, inputs, strict=True))), state)
+        seen = {name: fovea(each) for name, fovea, each in zip(self.names, self.foveas, inputs, strict=True)}
+        action, state = self.network(packed(seen), state)
         return (self.converted(action),) if state is None else (self.converted(action), state)
 
     def converted(self, action: Tensor) -> Tensor:
@@ -54,11 +71,12 @@ class InEnvUnits(nn.Module):
 
 def inputs_of(spec: EnvSpec) -> dict[str, tuple[PartSpec, tuple[int, ...]]]:
     """Each input's part and shape. A team's views share one input, and alternate along its frame axis."""
-    first, views = spec.parts[0], spec.private_views
+    parts = [part.before_fovea for part in spec.parts]
+    first, views = parts[0], spec.private_views
     if len(spec.parts) == 1:
         return {"obs": (first, first.stacked(spec.frame_stack))}
     team = {"obs": (first, first.stacked(spec.frame_stack * views))} if views else {}
-    return team | {f"obs.{part.name}": (part, part.stacked(spec.frame_stack)) for part in spec.parts[views:]}
+    return team | {f"obs.{part.name}": (part, part.stacked(spec.frame_stack)) for part in parts[views:]}
 
 
 def preparation(part: PartSpec) -> str:

@@ -14,7 +14,7 @@ from pixelrl.build.agent import make_agent
 from pixelrl.bundle import leaves
 from pixelrl.core import Array
 from pixelrl.errors import InputError, shorten
-from pixelrl.imaging.reading import axes_of, looked_up, read_part, stack_of, stored_shape, to_frame, upright
+from pixelrl.imaging.reading import axes_of, looked_up, read_part, shrunk, stack_of, stored_shape, to_frame, upright
 from pixelrl.networks.lanes import Lanes
 from pixelrl.networks.policy import Actor
 from pixelrl.settings.own_code import CLASS_SETTINGS, refuse_imports
@@ -47,7 +47,7 @@ def _read(value: Any, part: PartSpec) -> Array:
     if declared and len(part.shape) == 3 and not part.depth:
         like = array.ndim == len(declared.axes) and axes_of(array.shape) == declared.axes
         if not like or (array.dtype.kind != "f") != declared.whole_numbers or stored_shape(array.shape, 1)[:-3]:
-            return to_frame(array, part.shape[-2])
+            return shrunk(to_frame(array, part.before_fovea.shape[-2]), part)
     return read_part(array, part)
 
 

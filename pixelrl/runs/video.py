@@ -37,6 +37,7 @@ def video_frames(policy: Actor, setup: EnvSetup, shift: VisualShift, source: Env
                 obs="pixels",
                 image_size=VIDEO_SIDE,
                 render_size=0,
+                fovea=1.0,
                 render="stock",
                 camera=setup.cameras[0],
                 trained=None,

@@ -1,5 +1,6 @@
 """The settings of an environment: the task, what the agent sees of it, and how long an episode is."""
 
+import math
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator
@@ -18,7 +19,7 @@ from pixelrl.settings.observed import (
 )
 from pixelrl.settings.tasks import Task, canonical_task, parse_task
 from pixelrl.settings.visual_shifts import WITH_PICTURES, parse_shift
-from pixelrl.spec import EnvSpec
+from pixelrl.spec import EnvSpec, Fovea
 
 
 class EnvSettings(Settings):
@@ -48,7 +49,10 @@ class EnvSettings(Settings):
     )
     image_size: Count = setting(84, "The side of a stored frame, in pixels.", 16, 512)
     render_size: Count = setting(
-        0, "Draw a MuJoCo scene at this side, and shrink it to --image-size; 0 draws at that size.", 0, 1024
+        0, "Draw a MuJoCo scene at this side, and shrink it to --image-size; 0 draws no more than is needed.", 0, 1024
+    )
+    fovea: float = setting(
+        1.0, "Magnify a picture's centre so many times as it is shrunk, and squeeze its rim; 1 shrinks it evenly.", 1, 4
     )
     camera: Annotated[Any, AfterValidator(canonical_cameras)] = setting(
         -1, "MuJoCo's cameras, by name or number, such as 0,1. -1 or default is the task's own."
@@ -91,7 +95,15 @@ class EnvSettings(Settings):
 
     @property
     def drawn_size(self) -> int:
-        return self.render_size or self.image_size
+        return self.render_size or self.least_drawn_size
+
+    @property
+    def least_drawn_size(self) -> int:
+        return math.ceil(round(self.image_size * self.fovea, 6))
+
+    @property
+    def image_fovea(self) -> Fovea | None:
+        return Fovea(self.fovea, self.drawn_size) if self.fovea > 1 else None
 
     @property
     def pixels(self) -> str:
@@ -134,6 +146,11 @@ class EnvSettings(Settings):
             raise InputError(
                 f"--render-size {self.render_size} is less than --image-size {self.image_size}, and frames only shrink."
                 " Raise it, or give --render-size 0."
+            )
+        if self.drawn_size < self.least_drawn_size:
+            raise InputError(
+                f"--fovea {self.fovea:g} at --image-size {self.image_size} needs a picture of"
+                f" {self.least_drawn_size} px, and --render-size is {self.render_size}. Raise that, or lower --fovea."
             )
         if self.image_range and not self.parsed_task.is_gymnasium:
             raise InputError(f"--image-range is for Gymnasium tasks, and {self.task} needs none. Leave it out.")

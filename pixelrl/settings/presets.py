@@ -84,6 +84,7 @@ FAST_FOREIGN = {
     **FOREIGN,
     **BY_ADAM,
     "render": "auto",
+    "render_size": 0,
     "episode_starts": 1,
     "noise_hold": 1,
     "updates_per_step": 4 / 6,
@@ -135,19 +136,19 @@ FAST_BUDGETS = {
     "cartpole-balance": 150_000,
     "cartpole-balance_sparse": 200_000,
     "cartpole-swingup_sparse": 500_000,
-    "cheetah-run": 700_000,
+    "cheetah-run": 800_000,
     "finger-spin": 400_000,
     "finger-turn_easy": 700_000,
     "finger-turn_hard": 1_000_000,
-    "hopper-stand": 700_000,
+    "hopper-*": 700_000,
     "pendulum-swingup": 300_000,
-    "quadruped-run": 600_000,
-    "quadruped-walk": 800_000,
+    "quadruped-run": 700_000,
+    "quadruped-walk": 600_000,
     "reacher-easy": 450_000,
     "reacher-hard": 700_000,
-    "walker-run": 800_000,
+    "walker-run": 900_000,
     "walker-stand": 250_000,
-    "walker-walk": 700_000,
+    "walker-walk": 600_000,
 }
 # A start every five seconds or so. These tasks' episodes last ten, and the others' twenty or more.
 TWO_STARTS = {task: {"episode_starts": 2} for task in ("acrobot-*", "cartpole-*", "cheetah-run")}
@@ -174,18 +175,31 @@ def _by_soap(summary: str, frames_per_update: int, values: Values, tasks: dict[s
     )
 
 
+# Small frames show little of what a leg is doing, and the last actions tell the rest.
+LEGGED = ("cheetah-*", "hopper-*", "humanoid*", "quadruped-*", "walker-*")
+# A body that balances needs a decision every 40 or 50 ms. The quadruped learns more slowly with such short steps.
+BALANCING = ("hopper-*", "humanoid*", "walker-*")
+SHORT_STEPS = {"action_repeat": 2, "updates_per_step": 2 / FAST_FRAMES_PER_UPDATE, "discount": 0.98}
+# The camera keeps these bodies in its centre, and the task has nothing to look for at the rim.
+CENTRED = (*BALANCING, "quadruped-walk", "quadruped-run")
+
 FAST = _by_soap(
-    "a result in minutes on a CPU: 32 px, lean rendering",
+    "a score on dm_control's own frames, in minutes on a CPU",
     FAST_FRAMES_PER_UPDATE,
-    {"frames": 500_000},
-    {task: {"frames": frames} for task, frames in FAST_BUDGETS.items()},
+    {"frames": 500_000, "render": "quick", "render_size": 84},
+    _joined(
+        {task: {"frames": frames} for task, frames in FAST_BUDGETS.items()},
+        {task: {"last_actions": 3} for task in LEGGED},
+        dict.fromkeys(BALANCING, SHORT_STEPS),
+        {task: {"fovea": 2.0} for task in CENTRED},
+    ),
 )
 
 # Augmentation matters where frames are few and each is learnt from often, as in the papers.
 ABLATION_FRAMES_PER_UPDATE = 3
 FEW_FRAMES = {"frames": 24_000, "eval_every": 8000}
 ABLATION = _by_soap(
-    "for comparing augmentations: fast, on few frames that it learns from often",
+    "for comparing augmentations: few lean frames, each learnt from often",
     ABLATION_FRAMES_PER_UPDATE,
     FEW_FRAMES | {"next_obs_aug": "independent"},
     dict.fromkeys(FOREIGN_TASKS, FEW_FRAMES),
@@ -369,6 +383,7 @@ IMPLIED: dict[tuple[str, Any], Values] = {
         "vectors": "",
         "image_range": "",
         "render_size": 0,
+        "fovea": 1.0,
     },
     ("state_critic", True): {"prediction_weight": 0.0, "strong_aug": "none", "freeze_encoder": False},
     ("strong_aug", "none"): {"strong_on": "critic"},

@@ -65,9 +65,17 @@ def with_defaults(given: Values, presets: Mapping[str, Preset] = PRESETS) -> Val
     keeps_pace = preset.frames_per_update and not parse_task(values["task"]).is_gymnasium
     if keeps_pace and "action_repeat" in given and "updates_per_step" not in given:
         values["updates_per_step"] = min(given["action_repeat"] / preset.frames_per_update, MOST_UPDATES_PER_STEP)
+    values |= _picture(values, given) | given
     for _, implied in implied_by(values):
         values |= implied | given
     return values | _schedules(preset, values, given)
+
+
+def _picture(values: Values, given: Values) -> Values:
+    """A preset's fovea is for the task's own camera. It and the size that is drawn give way to what was given."""
+    drawn, stored = values["render_size"], values["image_size"]
+    fovea = given.get("fovea", min(values["fovea"], max(drawn / stored, 1.0)) if values["camera"] == -1 else 1.0)
+    return {"fovea": fovea, "render_size": drawn if drawn >= round(stored * fovea, 6) else 0}
 
 
 def _preset_values(preset: Preset, given: Values) -> Values:

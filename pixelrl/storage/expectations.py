@@ -17,6 +17,8 @@ def expectations(config: Config, spec: EnvSpec) -> dict[str, str]:
     if spec.images:
         side, look = config.image_size, LOOKS.get(config.render, config.render)
         shrunk = f", drawn at {config.render_size} px and shrunk" if config.render_size else ""
+        if config.fovea > 1:
+            side, shrunk = config.drawn_size, ", which the policy shrinks itself"
         chosen = config.camera != -1 and config.parsed_task.is_gymnasium
         said["camera"] = ", ".join(config.cameras if chosen else [part.name for part in spec.images])
         said["pictures"] = f"RGB, {side} x {side}{shrunk}, in stacks of {spec.frame_stack}, with --render {look}"

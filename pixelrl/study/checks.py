@@ -28,7 +28,7 @@ from pixelrl.support.plugins import import_module
 from pixelrl.support.streams import Streams
 
 OF_THE_ENVIRONMENT = (
-    "task env_args obs images vectors image_range render image_size render_size camera frame_stack agent members"
+    "task env_args obs images vectors image_range render image_size render_size fovea camera frame_stack agent members"
     " state_critic eval_shifts backgrounds gb_data train_shift train_backgrounds action_repeat"
 )
 OF_THE_AUGMENTATIONS = "obs image_size aug strong_aug encoder"

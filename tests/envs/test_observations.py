@@ -246,7 +246,7 @@ def test_a_suite_tasks_cameras_and_vectors_are_dm_controls():
 
 @pytest.mark.parametrize("task", ["cartpole-swingup", "walker-walk"])
 def test_a_frame_drawn_larger_is_the_mean_of_physics_renders_pixels(task):
-    with open_task(task, render="stock", render_size=84, image_size=42) as env:
+    with open_task(task, render="stock", render_size=84, image_size=42, fovea=1) as env:
         step = env.step(np.ones(env.spec.action_size))
         means = env.simulator.physics.render(84, 84, 0).reshape(42, 2, 42, 2, 3).mean((1, 3))
         assert np.abs(step.frame - means).max() <= 0.5
@@ -271,7 +271,7 @@ def test_dmc100k_sees_physics_render_at_84_px_and_nothing_else():
 def test_a_backdrop_is_drawn_at_the_render_size_too():
     with (
         open_task("cartpole-swingup", render_size=64, train_shift="background:1") as shrunk,
-        open_task("cartpole-swingup", image_size=64, train_shift="background:1") as whole,
+        open_task("cartpole-swingup", image_size=64, render_size=0, train_shift="background:1") as whole,
     ):
         assert np.abs(shrunk.picture - whole.picture.reshape(32, 2, 32, 2, 3).mean((1, 3))).max() <= 0.5
 

@@ -226,7 +226,7 @@ def test_a_run_in_workers_is_scored_filmed_and_loaded(monkeypatch):
         (partial(scene, BALL), {"eval_shifts": "color_hard"}, "Use colour in its place"),
         (
             "gym:InvertedPendulum-v5",
-            {"eval_shifts": "video_easy", "backgrounds": ROOT / "docs/images/fetch_reach.png"},
+            {"eval_shifts": "video_easy", "backgrounds": ROOT / "examples/study/differences.png"},
             "Use clips_easy",
         ),
         (Spot, {"eval_shifts": "colour"}, "changes a MuJoCo scene.*has none"),

@@ -15,7 +15,8 @@ from pixelrl.settings.visual_shifts import parse_shift
 
 
 def open_env(task, shift="none", **settings):
-    return closing(make_env(resolve({"task": task} | settings).environment, "training", parse_shift(shift)))
+    lean = {"task": task, "render": "lean", "render_size": 0}
+    return closing(make_env(resolve(lean | settings).environment, "training", parse_shift(shift)))
 
 
 def everything(physics):

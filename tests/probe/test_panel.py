@@ -12,7 +12,7 @@ panel = SimpleNamespace(**runpy.run_path(ROOT / "experiments/panel/judge.py"))
 
 def test_the_panels_grid_has_the_tasks_that_it_weighs():
     tasks = [cell.config.task for cell in read_grid(panel.GRID).cells]
-    assert len(tasks) == 14 and panel.WEIGHTS.keys() < set(tasks)
+    assert len(tasks) == 16 and panel.WEIGHTS.keys() < set(tasks)
 
 
 def test_an_area_is_the_mean_height_over_the_frames_that_both_curves_cover():

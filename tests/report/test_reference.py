@@ -26,7 +26,7 @@ def beside(cli, without_figures):
         status, text = cli("report", "runs", "--reference", reference or name)
         rows = [list(row.values())[2:] for row in read_rows(Path("runs/tables/reference.csv"))]
         assert status == (0 if rows else 2)
-        assert rows[:1] in ([], [["default", "2,000", "32 px lean", "110 ± 10", "3", "this study"]])
+        assert rows[:1] in ([], [["default", "2,000", "84 px stock, trained on quick", "110 ± 10", "3", "this study"]])
         return rows[1:], text
 
     return report

@@ -66,7 +66,7 @@ def test_a_report_shows_every_seed_and_keeps_names_as_text(cli):
     statuses = [row["status"] for row in read_rows(Path("study/tables/seeds.csv"))]
     assert statuses == ["flat", "finished", "flat", "failed", *["finished"] * 3, "unfinished", "missing"]
     _, better = read_rows(Path("study/tables/overall.csv"))
-    assert (better["arm"], better["n"], better["pixels"]) == ("'" + NASTY, "3", "32 px lean")
+    assert (better["arm"], better["n"], better["pixels"]) == ("'" + NASTY, "3", "84 px stock, trained on quick")
     assert better["paired difference from plain"].startswith("not compared")
     assert read_rows(Path("study/tables/shifts.csv"))[0]["colour"].startswith("52 ")
     assert r"=1+1 \textless{}script\textgreater{}\$a\_b \& 50\%\textbackslash{}" in Path(
@@ -109,13 +109,14 @@ def test_unlike_runs_are_not_pooled(cli, other, message):
 
 
 def test_other_pixels_are_neither_pooled_nor_compared(cli):
-    fake_run(Path("runs/a"), 100)
-    fake_run(Path("runs/b"), 200, image_size=48)
+    lean = {"render": "lean", "render_size": 0}
+    fake_run(Path("runs/a"), 100, **lean)
+    fake_run(Path("runs/b"), 200, image_size=48, **lean)
     first, second = tables_of("runs")["overall"].rows
     assert (first[0], second[0]) == ("image_size=32 (32 px lean)", "image_size=48 (48 px lean)")
     assert second[3].startswith("not compared")
-    fake_run(Path("tasks/a"), 100)
-    fake_run(Path("tasks/b"), 200, image_size=48, task="cheetah-run")
+    fake_run(Path("tasks/a"), 100, **lean)
+    fake_run(Path("tasks/b"), 200, image_size=48, task="cheetah-run", **lean)
     assert "different pixels" in cli("report", "tasks")[1]
 
 

@@ -10,6 +10,7 @@ from pixelrl.networks.lanes import Lanes
 from pixelrl.support.files import read_rows
 
 TOY = TINY | {"frames": 40, "warmup_frames": 10, "eval_episodes": 2}
+SUITE = TOY | {"render": "lean", "max_episode_frames": 20, "episode_starts": 1}
 
 
 def returns_in(env, policy, episodes):
@@ -35,10 +36,13 @@ def stored_returns(run):
         for_agent("maddpg", **TOY),
         for_agent("tqc", **TOY, image_range="0:300", last_actions=1, action_repeat=2),
         TOY | {"task": "gym:toys:Robot-v0", "vectors": "joints[1:2]"},
-        TOY | {"task": "reacher-easy", "vectors": "to_target[1:2]", "max_episode_frames": 20, "episode_starts": 1},
+        SUITE | {"task": "reacher-easy", "vectors": "to_target[1:2]"},
         TOY | {"task": "gym:Pendulum-v1", "obs": "state", "max_episode_frames": 20},
+        SUITE | {"task": "hopper-hop", "fovea": 2},
+        TOY | {"task": "gym:Hopper-v5", "fovea": 1.5, "max_episode_frames": 10},
+        TOY | {"task": "gym:toys:Robot-v0", "fovea": 2},
     ],
-    ids=["discrete", "team", "levels", "depth", "suite", "state"],
+    ids=["discrete", "team", "levels", "depth", "suite", "state", "fovea", "drawn fovea", "observed fovea"],
 )
 def test_the_policy_earns_there_what_it_earned_in_its_evaluation(settings, monkeypatch):
 

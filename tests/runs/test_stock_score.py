@@ -1,4 +1,4 @@
-"""A run that trains on quick frames is scored on dm_control's own."""
+"""A default run trains on quick frames, and is scored on dm_control's own."""
 
 import json
 
@@ -10,7 +10,8 @@ import pixelrl
 from pixelrl.support.files import read_rows
 from pixelrl.support.streams import derive_seed
 
-QUICKLY = CARTPOLE | {"render": "quick", "render_size": 84, "image_size": 32, "max_episode_frames": 60}
+QUICKLY = {name: value for name, value in CARTPOLE.items() if name not in ("render", "render_size", "image_size")}
+QUICKLY |= {"max_episode_frames": 60}
 
 
 def in_a_plain_loop(run):
@@ -33,9 +34,11 @@ class Content(pixelrl.Callback):
         return run.frames == 300
 
 
-@pytest.mark.parametrize(("callbacks", "evaluated_at"), [([], [300, 400]), ([Content()], [300, 300])])
-def test_the_score_is_that_of_a_plain_dm_control_loop(callbacks, evaluated_at):
-    result = pixelrl.train(**QUICKLY, last_actions=2, eval_every=300, callbacks=callbacks)
+@pytest.mark.parametrize(
+    ("settings", "evaluated_at"), [({}, [300, 400]), ({"callbacks": [Content()], "fovea": 2}, [300, 300])]
+)
+def test_the_score_is_that_of_a_plain_dm_control_loop(settings, evaluated_at):
+    result = pixelrl.train(**QUICKLY, last_actions=2, eval_every=300, **settings)
     plain, quick = in_a_plain_loop(result.out), pixelrl.evaluate(result.out, render="quick").score
     assert pixelrl.evaluate(result.out).score == pytest.approx(plain, rel=1e-9) != quick
     rows = read_rows(result.out / "eval.csv")
@@ -46,3 +49,9 @@ def test_the_score_is_that_of_a_plain_dm_control_loop(callbacks, evaluated_at):
     assert json.loads((result.out / "meta.json").read_text())["pixels"] == "84 px stock, trained on quick"
     pixelrl.train(out=result.out, resume=True, frames=result.frames, warmup_frames=200)
     assert read_rows(result.out / "eval.csv") == rows
+
+
+def test_workers_share_the_last_evaluation_and_earn_what_one_process_does():
+    result = pixelrl.train(**QUICKLY | {"threads": 2, "eval_episodes": 3, "frames": 240, "log_images": True})
+    stored = [float(row["return"]) for row in read_rows(result.out / "eval_episodes.csv")]
+    assert stored == pytest.approx(pixelrl.evaluate(result.out).returns, abs=1e-3)

@@ -45,8 +45,10 @@ def test_robust_decays_over_its_own_budget(task, frames):
 
 
 @pytest.mark.parametrize("task", SIX_TASKS)
-def test_ablation_is_fast_on_fewer_frames_with_a_draw_for_each_observation(task):
-    fast, ablation = (resolve({"preset": preset, "task": task}).model_dump() for preset in ("fast", "ablation"))
+def test_ablation_is_fast_on_fewer_lean_frames_with_a_draw_for_each_observation(task):
+    ablation = resolve({"preset": "ablation", "task": task}).model_dump()
+    plain = {"render": "lean", "render_size": 0, "fovea": 1, "last_actions": 0, "discount": 0.975}
+    fast = resolve(plain | {"task": task, "action_repeat": ablation["action_repeat"]}).model_dump()
     assert {name: ablation[name] for name in ablation.keys() & FIELDS.keys() if ablation[name] != fast[name]} == {
         "preset": "ablation",
         "frames": 24_000,
@@ -292,12 +294,13 @@ def test_only_a_suite_episode_has_several_starts():
         resolve({"task": "reach_duplo", "episode_starts": 2})
 
 
-def test_suite_tasks_differ_only_in_their_action_repeat_starts_and_budget():
+def test_suite_tasks_differ_only_in_their_pace_starts_budget_fovea_and_memory():
     recipes = [resolve({"task": task}).model_dump() for task in SUITE_TASKS]
     for recipe in recipes:
         assert recipe.pop("action_repeat") / recipe.pop("updates_per_step") == pytest.approx(8)
         assert recipe.pop("frames") == recipe.pop("lr_decay_frames")
         del recipe["task"], recipe["episode_starts"], recipe["follows_budget"]
+        del recipe["discount"], recipe["fovea"], recipe["last_actions"]
     assert all(recipe == recipes[0] for recipe in recipes)
 
 

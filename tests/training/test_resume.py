@@ -25,7 +25,7 @@ from pixelrl.training.loop import Trainer
 WRAPPING = CARTPOLE | {"task": "reacher-easy", "replay_capacity": 30, "checkpoint_every": 70, "eval_every": 150}
 WRAPPING |= {"episode_starts": 2}
 # Faults of the disk have nothing to do with the simulator, and a toy is quicker.
-TOY = WRAPPING | {"task": "gym:toys:Spot-v0", "env_args": "steps=120", "episode_starts": 1}
+TOY = WRAPPING | {"task": "gym:toys:Spot-v0", "env_args": "steps=120", "episode_starts": 1, "render": "auto"}
 
 
 class Killed(BaseException):

@@ -51,6 +51,8 @@ class GymObserver:
         self.filming: GymCameras | None = None
         self.observed: list[PartSpec] = []
         self.drawn: list[PartSpec] = []
+        self.pictures: dict[str, Any] = {}
+        """The newest of those, as they were drawn."""
         self.parts: tuple[PartSpec, ...] = ()
         self.stacked_frames = 0
         if setup.obs == "state":
@@ -79,6 +81,7 @@ class GymObserver:
             self._choose_cameras(renders)
         if renders:
             self.drawn = self._drawn_parts(self.cameras, setup.image_size)
+        images, self.drawn = ([replace(part, fovea=setup.image_fovea) for part in own] for own in (images, self.drawn))
         self.observed, self.parts = images + vectors, (*images, *self.drawn, *vectors)
         if len({part.name for part in self.parts}) < len(self.parts):
             raise InputError("One name is chosen twice, in --images, --camera and --vectors. Keep one.")
@@ -165,6 +168,7 @@ class GymObserver:
         try:
             seen = {part.name: read_part(looked_up(observation, part.name), part) for part in self.observed}
             for part, picture in zip(self.drawn, self._pictures(), strict=True):
+                self.pictures[part.name] = picture
                 seen[part.name] = read_part(upright(picture, part), part)
         except InputError as error:
             raise EnvironmentFailedError(f"The environment's observation cannot be read. {error}") from None
@@ -191,7 +195,7 @@ class GymObserver:
         if not self.observed or not self.observed[0].is_image:
             return to_frame(np.asarray(self.env.render()), size)
         part = self.observed[0]
-        large = replace(part, shape=(*part.shape[:-3], size, size, 3))
+        large = replace(part, shape=(*part.shape[:-3], size, size, 3), fovea=None)
         return np.asarray(read_part(looked_up(observation, part.name), large).reshape(-1, size, size, 3)[-1])
 
     def close(self) -> None:

@@ -15,7 +15,7 @@ from pixelrl.envs.render.looks import chosen_cameras
 from pixelrl.envs.render.scene_edits import ShiftedScene
 from pixelrl.envs.vectors import vector_parts
 from pixelrl.errors import SimulationError
-from pixelrl.imaging.reading import read_part, resized
+from pixelrl.imaging.reading import read_part, shrunk
 from pixelrl.settings.environment import EnvSetup
 from pixelrl.spec import UNBOUNDED, PartSpec
 
@@ -43,6 +43,8 @@ class ControlSimulator(ABC):
         self.env, self.setup, self.shift = env, setup, shift
         self.frames = 0
         self.cameras: dict[str, Camera] = {}
+        self.pictures: dict[str, Array] = {}
+        """The newest, as they were drawn."""
         bounds = env.action_spec()
         reach = setup.trained.high if setup.trained else LQR_REACH
         self.low = np.where(bounds.minimum < -UNBOUNDED, np.negative(reach), bounds.minimum)
@@ -50,8 +52,9 @@ class ControlSimulator(ABC):
         self.indices = chosen_cameras(env.physics.model.ptr, setup.cameras, default_camera)
         sizes = {name: int(np.prod(each.shape)) for name, each in env.observation_spec().items()}
         self.vectors = vector_parts(setup.vectors, sizes)
-        side = setup.image_size
-        self.parts = (*(PartSpec(name, (side, side, 3)) for name in self.indices), *self.vectors)
+        shape = (setup.image_size, setup.image_size, 3)
+        self.images = [PartSpec(name, shape, fovea=setup.image_fovea) for name in self.indices]
+        self.parts = (*self.images, *self.vectors)
 
     def open_cameras(self, physics: Any) -> None:
         size, look = self.setup.drawn_size, self.setup.look
@@ -63,9 +66,8 @@ class ControlSimulator(ABC):
     def observations(self) -> Mapping[str, Array]: ...
 
     def observe(self) -> dict[str, Array]:
-        seen = {name: self.shift.render(camera, self.frames) for name, camera in self.cameras.items()}
-        if self.setup.render_size:
-            seen = {name: resized(image, self.setup.image_size) for name, image in seen.items()}
+        self.pictures = {name: self.shift.render(camera, self.frames) for name, camera in self.cameras.items()}
+        seen = {part.name: shrunk(self.pictures[part.name], part) for part in self.images}
         values = self.observations() if self.vectors else {}
         return seen | {part.name: read_part(values[part.name], part) for part in self.vectors}
 
