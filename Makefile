@@ -5,7 +5,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 TORCH := $(shell grep '^torch==' requirements.lock)
 
-.PHONY: train test lint pytest gpu-check figures longer-figures shift-figures study-figures dmc100k-figures
+.PHONY: train test lint pytest gpu-check figures study-figures dmc100k-figures
 
 train: .venv/installed
 	@sh scripts/system_packages.sh g++ libegl1 libgl1-mesa-dri libopengl0
@@ -27,28 +27,11 @@ gpu-check: .venv/installed-dev
 	@sh scripts/system_packages.sh g++ libegl1 libgl1-mesa-dri libopengl0
 	@PATH="$(abspath $(BIN)):$$PATH" bash scripts/check_gpu.sh
 
-# A study that goes on keeps its baseline.csv, which has the rounds from the days of its earlier runs.
 figures: .venv/installed-dev
-	$(BIN)/pixelrl bench --precision float32 --out experiments/bench.json
-	$(BIN)/pixelrl bench --precision float32 --task walker-walk --only baseline --out experiments/bench_walker.json
-	test -d runs/twenty_tasks || rm -f experiments/twenty_tasks/baseline.csv
-	$(BIN)/python experiments/time_baseline.py experiments/twenty_tasks/baseline.csv
-	$(BIN)/pixelrl ablate experiments/twenty_tasks/grid.yaml --out runs/twenty_tasks --drop-replay --workers 1
-	$(BIN)/python experiments/time_baseline.py experiments/twenty_tasks/baseline.csv
+	$(BIN)/pixelrl bench --precision float32 --only baseline peer fast --out experiments/bench.json
+	$(BIN)/pixelrl ablate experiments/twenty_tasks/grid.yaml --out runs/twenty_tasks --drop-replay
 	$(BIN)/python experiments/publish.py runs/twenty_tasks experiments/twenty_tasks
-	$(BIN)/python experiments/seed_spread.py experiments/twenty_tasks/seeds.csv > experiments/twenty_tasks/spread.csv
 	$(BIN)/python experiments/film_policies.py runs/twenty_tasks docs/images/twenty_tasks.gif
-
-longer-figures: .venv/installed
-	$(BIN)/pixelrl ablate experiments/longer/grid.yaml --out runs/longer --drop-replay
-	$(BIN)/python experiments/publish.py runs/longer experiments/longer
-
-shift-figures: .venv/installed
-	sh experiments/fetch_videos.sh runs/videos
-	$(BIN)/python experiments/time_robust.py > experiments/robust/minutes.csv
-	$(BIN)/pixelrl ablate experiments/robust/grid.yaml --out runs/robust --drop-replay
-	$(BIN)/pixelrl eval runs/robust --shift colour:1 clips_hard --backgrounds runs/videos
-	$(BIN)/python experiments/publish.py runs/robust experiments/robust
 
 study-figures: .venv/installed
 	$(BIN)/pixelrl ablate examples/study/grid.yaml --out runs/example --drop-replay --until-decided --hours 10

@@ -1,8 +1,9 @@
 """Break runs on purpose, and see whether `pixelrl diagnose` names each cause, and stays quiet on healthy runs.
 
-    python experiments/break_runs.py runs/broken tuning held_out healthy > experiments/diagnoses.csv
+    python experiments/break_runs.py runs/broken runs/twenty_tasks held_out > experiments/diagnoses.csv
 
-The thresholds were chosen on the set `tuning`. A run that has finished is not trained again.
+The second folder is a study of healthy runs. The thresholds were chosen on the set `tuning`.
+A run that has finished is not trained again.
 """
 
 import csv
@@ -16,6 +17,7 @@ from gymnasium.envs.classic_control import PendulumEnv
 import pixelrl
 from pixelrl.diagnosis.causes import findings
 from pixelrl.diagnosis.history import History
+from pixelrl.report.results import read_study
 from pixelrl.storage.run_folder import RunFolder
 
 BRIEF = {"frames": 20_000, "eval_every": 4000, "eval_episodes": 3, "log_images": False, "threads": 1}
@@ -26,15 +28,6 @@ DYING_UNITS = {"encoder": "deep", "trunk_size": 50, "prediction_weight": 0.0, "o
 DYING_UNITS |= {"frames": 7000, "eval_every": 3500, "batch_size": 32}
 UNCHECKED_ACTOR = {"agent": "ddpg", "layer_norm": False, "saturation_weight": 0.0, "lr": 0.01, "optimiser": "adam"}
 STUCK = {"task": "gym:break_runs:StuckCamera-v0", "frames": 4000, "eval_every": 1000, "updates_per_step": 0.25}
-HEALTHY_FRAMES = {
-    "cartpole-balance": 50_000,
-    "finger-spin": 80_000,
-    "pendulum-swingup": 80_000,
-    "ball_in_cup-catch": 100_000,
-    "cheetah-run": 60_000,
-    "acrobot-swingup": 120_000,
-    "walker-stand": 80_000,
-}
 
 
 class StuckCamera(PendulumEnv):
@@ -47,7 +40,7 @@ class StuckCamera(PendulumEnv):
         return self.picture
 
 
-# Each run's planted cause, and its settings. The healthy runs have the default recipe, on a short budget.
+# Each run's planted cause, and its settings.
 SETS = {
     "tuning": [
         ("no reward", {"task": "cartpole-swingup_sparse", "max_episode_frames": 40, "frames": 6000}),
@@ -67,29 +60,28 @@ SETS = {
         ("saturated actions", {"task": "reacher-easy", **UNCHECKED_ACTOR}),
         ("still rising", {"task": "finger-spin", "frames": 30_000, "eval_every": 6000}),
     ],
-    "healthy": [
-        ("", {"task": task, "frames": frames, "eval_every": frames // 4, "eval_episodes": 5})
-        for task, frames in HEALTHY_FRAMES.items()
-    ],
 }
 
 
-def main(out: Path, names: list[str]) -> None:
+def row(name: str, planted: str, folder: RunFolder) -> list[object]:
+    run = History.of(folder, config := folder.config())
+    named = "; ".join(finding.cause for finding in findings(run))
+    return [name, planted, config.task, config.frames, round(fmean(run.scored), 1), run.has_learnt, named]
+
+
+def main(out: Path, healthy: Path, names: list[str]) -> None:
     table = csv.writer(sys.stdout, lineterminator="\n")
     table.writerow(["set", "planted", "task", "frames", "score", "has_learnt", "named"])
     for name, planted, own in [(each, *run) for each in names for run in SETS[each]]:
         settings = BRIEF | own | {"seed": 1 + list(SETS).index(name)}
-        folder = RunFolder(out / name / (planted.replace(" ", "_") or own["task"]))
+        folder = RunFolder(out / name / planted.replace(" ", "_"))
         if not folder.finished(settings["frames"]):
             pixelrl.train(**settings, out=folder.path, resume=True, allow_imports=True)
-        run = History.of(folder, folder.config())
-        named = "; ".join(finding.cause for finding in findings(run))
-        table.writerow(
-            [name, planted, own["task"], settings["frames"], round(fmean(run.scored), 1), run.has_learnt, named]
-        )
+        table.writerow(row(name, planted, folder))
+    table.writerows(row("healthy", "", run.folder) for run in read_study(healthy) if run.scores)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:])
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])
 else:
     gymnasium.register("StuckCamera-v0", StuckCamera, max_episode_steps=200)

@@ -1,8 +1,7 @@
 # Each run has the weights of `pixelrl train --task NAME --seed N`: the first two settings only save time.
-# With `--workers 1` on an idle machine, its seconds are those of that command too.
-base: {eval-every: 100k, log-images: false, threads: 2}
+base: {eval-every: 100k, log-images: false, threads: 1}
 grid:
-  seed: [21, 22]
+  seed: [41]
   task:
     - finger-turn_hard
     - quadruped-walk
