@@ -50,7 +50,7 @@ class LearningSettings(Settings):
     )
     lr: float = setting(3e-4, "The learning rate.", high=1, gt=0)
     lr_decay_frames: Count = setting(
-        0, "The rate falls to a tenth over the second half of these; 0: never. fast takes --frames.", 0, BILLION
+        0, "The learning rate falls to a tenth over the second half of this many frames; 0 for no decay.", 0, BILLION
     )
     max_grad_norm: float = setting(0.0, "Clips the critic loss's gradient (all of PPO's); 0 for no clipping.", 0)
     discount: float = setting(0.99, "Gamma, for each agent step.", gt=0, lt=1)
@@ -61,7 +61,7 @@ class LearningSettings(Settings):
 class ScheduleSettings(Settings):
     frames: Count = setting(500_000, "The budget, in simulator control steps.", 1, BILLION)
     eval_every: Count = setting(
-        50_000, "Frames between evaluations; 0 for only the last. Fewer in a short run.", 0, BILLION
+        50_000, "Frames between evaluations; 0 for only the last. A short run lowers it.", 0, BILLION
     )
     checkpoint_every: Count = setting(
         50_000, "Frames between checkpoints, which also come every two minutes; 0 for only the last.", 0, BILLION
@@ -87,8 +87,8 @@ class MachineSettings(Settings):
     device: Device = setting("auto", "auto, cpu, cuda, cuda:N or mps. auto never takes mps.")
     threads: Count = setting(0, "CPU threads, at most; 0 for all that the process may use.", 0, 1024)
     precision: Annotated[Literal["auto", "float32", "bfloat16"], Lower] = setting(
-        "auto", "Of the factors of an update's products. auto takes bfloat16 where the hardware has it."
+        "auto", "The precision of matrix products. auto takes bfloat16 where the hardware has it."
     )
     compile: Annotated[Literal["auto", "on", "off"], Lower] = setting(
-        "auto", "auto takes our C++ on a CPU, and torch.compile on CUDA. on takes the latter anywhere."
+        "auto", "auto uses C++ on a CPU and torch.compile on CUDA; on uses torch.compile anywhere."
     )

@@ -40,9 +40,9 @@ class OffPolicySettings(FeedSettings):
         4000, "Frames of random actions before the first update. Unless given, at most a fifth of --frames.", 0, BILLION
     )
     demonstrations: str = setting("", "A folder of Minari's or LeRobot's episodes, which fill half of each batch.")
-    demonstration_episodes: Count = setting(0, "Use only the first so many of those; 0 for all.", 0, BILLION)
+    demonstration_episodes: Count = setting(0, "Use only the first N demonstrations; 0 for all.", 0, BILLION)
     updates_per_step: float = setting(1.0, "Updates for each agent step.", high=MOST_UPDATES_PER_STEP, gt=0)
-    update_every: Count = setting(1, "Agent steps between bursts of those updates. Acting lags one burst.", 1, 10_000)
+    update_every: Count = setting(1, "Agent steps between bursts of updates. Acting lags one burst.", 1, 10_000)
     recency: float = setting(1.0, "Favours new transitions: at 2, the newest quarter fills half of a batch.", 1, 4)
     n_step: Count = setting(1, "Rewards summed before bootstrapping.", 1, 100)
     reward_clip: float = setting(0.0, "Learn from rewards clipped to this size; 0 for no clipping.", 0)
@@ -51,9 +51,9 @@ class OffPolicySettings(FeedSettings):
     )
     strong_aug: Expression = setting("none", "A harder augmentation on top, which never reaches the target.")
     momentum_encoder: bool = setting(True, "Encode next_obs with a slowly following copy.")
-    encoder_tau: float = setting(0.05, "How far that copy moves at each step.", high=1, gt=0)
-    tau: float = setting(0.005, "How far target networks move at each step.", high=1, gt=0)
-    target_every: Count = setting(1, "Updates between those steps.", 1, 100_000)
+    encoder_tau: float = setting(0.05, "The momentum encoder's Polyak rate.", high=1, gt=0)
+    tau: float = setting(0.005, "The target networks' Polyak rate.", high=1, gt=0)
+    target_every: Count = setting(1, "Updates between target updates.", 1, 100_000)
     auxiliary: Annotated[str, AfterValidator(read_auxiliary)] = setting(
         "prediction", "Extra losses for the encoder, joined by +: prediction, curl, MODULE:CLASS, or none."
     )
@@ -80,12 +80,14 @@ class ActorDelay(Settings):
 class ActorCritic(OffPolicySettings, Horizons, ActorDelay):
     critics: Count = setting(2, "Critics in the ensemble.", 1, 32)
     noise_hold: Count = setting(1, "The most steps that a draw of exploration noise is held for.", 1, 1000)
-    strong_on: Annotated[Literal["critic", "actor+critic"], Lower] = setting("critic", "Who learns on the strong view.")
+    strong_on: Annotated[Literal["critic", "actor+critic"], Lower] = setting(
+        "critic", "Which networks learn from the strong view."
+    )
 
 
 class Entropy(Settings):
     temperature: float = setting(0.1, "The entropy weight at the start.", high=1000, gt=0)
-    temperature_lr: float = setting(3e-4, "Its learning rate; 0 keeps it fixed.", 0, 1)
+    temperature_lr: float = setting(3e-4, "The temperature's learning rate; 0 keeps it fixed.", 0, 1)
     target_entropy: float = setting(-1.0, "The entropy to aim for, for each action dimension.", -20, 0.69)
     log_std_min: float = setting(-10.0, "The lowest log standard deviation of the policy.", -20, 1)
 
@@ -97,7 +99,7 @@ class StateCritic(Settings):
 class Exploring(Settings):
     explore_start: float = setting(0.1, "Exploration at first: the noise's size, or epsilon.", 0, 1)
     explore_end: float = setting(0.1, "Exploration in the end.", 0, 1)
-    explore_frames: Count = setting(100_000, "Frames between the two.", 1, BILLION)
+    explore_frames: Count = setting(100_000, "Frames over which exploration decays.", 1, BILLION)
 
     def exploration(self, frames: int) -> float:
         """The noise's standard deviation, or the chance of a random action."""
@@ -127,7 +129,7 @@ class ValueSACSettings(ActorCritic, Entropy):
 class DDPGSettings(ActorCritic, Exploring, Saturation):
     target_actor: bool = setting(False, "Take the next action from a target copy of the actor.")
     target_noise: float = setting(0.0, "Noise on the next action.", 0, 2)
-    noise_clip: float = setting(0.5, "The largest that noise may be.", 0, 2)
+    noise_clip: float = setting(0.5, "The clip on the next action's noise.", 0, 2)
     scheduled_smoothing: bool = setting(False, "Use the exploration noise in the target and the actor loss (DrQ-v2).")
 
 
@@ -159,8 +161,8 @@ class PPOSettings(RolloutSettings):
 
 class PredictionSettings(Settings):
     prediction_weight: float = setting(0.0, "Weight of predicting the reward and the next latent.", 0, 1000)
-    latent_weight: float = setting(0.3, "Within that, the weight of the next latent against the reward's.", 0, 1000)
-    recall_weight: float = setting(0.0, "Within that, the weight of recalling the last action.", 0, 1000)
+    latent_weight: float = setting(0.3, "The next latent's weight within the prediction loss.", 0, 1000)
+    recall_weight: float = setting(0.0, "The last action's weight within the prediction loss.", 0, 1000)
 
 
 class CURLSettings(Settings):
