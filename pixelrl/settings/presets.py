@@ -147,7 +147,7 @@ FAST_BUDGETS = {
     "reacher-easy": 450_000,
     "reacher-hard": 700_000,
     "walker-run": 900_000,
-    "walker-stand": 250_000,
+    "walker-stand": 400_000,
     "walker-walk": 600_000,
 }
 # A start every five seconds or so. These tasks' episodes last ten, and the others' twenty or more.
@@ -192,6 +192,8 @@ FAST = _by_soap(
         {task: {"last_actions": 3} for task in LEGGED},
         dict.fromkeys(BALANCING, SHORT_STEPS),
         {task: {"fovea": 2.0} for task in CENTRED},
+        # It walks beyond the floor that is drawn, which it would never see in a training episode of five seconds.
+        {"quadruped-walk": {"episode_starts": 2}},
     ),
 )
 

@@ -288,7 +288,7 @@ def test_drq_repeats_an_action_eight_times_only_for_the_swing_up():
 
 def test_only_a_suite_episode_has_several_starts():
     for task in [*BUILT_IN_TASKS, "gym:Pendulum-v1"]:
-        starts = 2 if task.startswith(("acrobot", "cartpole", "cheetah")) else 4
+        starts = 2 if task.startswith(("acrobot", "cartpole", "cheetah", "quadruped-walk")) else 4
         assert resolve({"task": task}).episode_starts == (starts if task in SUITE_TASKS else 1)
     with pytest.raises(InputError, match="Leave it out for reach_duplo"):
         resolve({"task": "reach_duplo", "episode_starts": 2})
