@@ -1,6 +1,6 @@
 """pixelrl and Stable-Baselines3 from state, at the same settings and budget, as CSV.
 
-    python experiments/compare_with_sb3.py [AGENT ...] > experiments/pendulum.csv
+    python experiments/compare_with_sb3.py [AGENT ...]
     python experiments/compare_with_sb3.py discrete-ppo > experiments/discrete_ppo/from_state.csv
 
 The first is on Pendulum, and the second on CartPole. Both libraries are scored on the same evaluation episodes.
