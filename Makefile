@@ -39,6 +39,7 @@ study-figures: .venv/installed
 	$(BIN)/pixelrl ablate experiments/study_check/grid.yaml --out runs/study_check --drop-replay
 	$(BIN)/python experiments/publish.py runs/study_check experiments/study_check
 
+# A study that goes on keeps its baseline.csv, which has the rounds from the days of its earlier runs.
 dmc100k-figures: .venv/installed
 	test -d runs/dmc100k || rm -f experiments/dmc100k/baseline.csv
 	$(BIN)/python experiments/time_baseline.py experiments/dmc100k/baseline.csv

@@ -22,6 +22,11 @@ from pixelrl.settings.visual_shifts import WITH_PICTURES, parse_shift
 from pixelrl.spec import EnvSpec, Fovea
 
 
+def least_side(image_size: int, fovea: float) -> int:
+    """Of a picture that has a pixel for each of those at a frame's magnified centre."""
+    return math.ceil(round(image_size * fovea, 6))
+
+
 class EnvSettings(Settings):
     task: Annotated[str, AfterValidator(canonical_task)] = setting(
         "cartpole-swingup", "A task of dm_control's, or gym:[MODULE:]ID."
@@ -99,7 +104,7 @@ class EnvSettings(Settings):
 
     @property
     def least_drawn_size(self) -> int:
-        return math.ceil(round(self.image_size * self.fovea, 6))
+        return least_side(self.image_size, self.fovea)
 
     @property
     def image_fovea(self) -> Fovea | None:

@@ -179,7 +179,6 @@ def _by_soap(summary: str, frames_per_update: int, values: Values, tasks: dict[s
 LEGGED = ("cheetah-*", "hopper-*", "humanoid*", "quadruped-*", "walker-*")
 # A body that balances needs a decision every 40 or 50 ms. The quadruped learns more slowly with such short steps.
 BALANCING = ("hopper-*", "humanoid*", "walker-*")
-SHORT_STEPS = {"action_repeat": 2, "updates_per_step": 2 / FAST_FRAMES_PER_UPDATE, "discount": 0.98}
 # The camera keeps these bodies in its centre, and the task has nothing to look for at the rim.
 CENTRED = (*BALANCING, "quadruped-walk", "quadruped-run")
 
@@ -190,7 +189,8 @@ FAST = _by_soap(
     _joined(
         {task: {"frames": frames} for task, frames in FAST_BUDGETS.items()},
         {task: {"last_actions": 3} for task in LEGGED},
-        dict.fromkeys(BALANCING, SHORT_STEPS),
+        _paces(dict.fromkeys(BALANCING, 2), FAST_FRAMES_PER_UPDATE),
+        {task: {"discount": 0.98} for task in BALANCING},
         {task: {"fovea": 2.0} for task in CENTRED},
         # It walks beyond the floor that is drawn, which it would never see in a training episode of five seconds.
         {"quadruped-walk": {"episode_starts": 2}},

@@ -23,6 +23,7 @@ from pixelrl.settings.agents import (
 from pixelrl.settings.budget import fitted_to_budget, limits_in
 from pixelrl.settings.config import Config, Experiment
 from pixelrl.settings.conversion import explain, typed
+from pixelrl.settings.environment import least_side
 from pixelrl.settings.fields import Settings
 from pixelrl.settings.options import AUXILIARIES, MOST_UPDATES_PER_STEP, OffPolicySettings, feed_of
 from pixelrl.settings.presets import PRESETS, Preset, Values, implied_by
@@ -75,7 +76,7 @@ def _picture(values: Values, given: Values) -> Values:
     """A preset's fovea is for the task's own camera. It and the size that is drawn give way to what was given."""
     drawn, stored = values["render_size"], values["image_size"]
     fovea = given.get("fovea", min(values["fovea"], max(drawn / stored, 1.0)) if values["camera"] == -1 else 1.0)
-    return {"fovea": fovea, "render_size": drawn if drawn >= round(stored * fovea, 6) else 0}
+    return {"fovea": fovea, "render_size": drawn if drawn >= least_side(stored, fovea) else 0}
 
 
 def _preset_values(preset: Preset, given: Values) -> Values:
