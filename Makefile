@@ -34,7 +34,7 @@ figures: .venv/installed-dev
 	$(BIN)/python experiments/film_policies.py runs/twenty_tasks docs/images/twenty_tasks.gif
 
 study-figures: .venv/installed
-	$(BIN)/pixelrl ablate examples/study/grid.yaml --out runs/example --drop-replay --until-decided --hours 10
+	$(BIN)/pixelrl ablate examples/study/grid.yaml --out runs/example --drop-replay
 	$(BIN)/python experiments/publish.py runs/example examples/study curves_frames differences
 	$(BIN)/pixelrl ablate experiments/study_check/grid.yaml --out runs/study_check --drop-replay
 	$(BIN)/python experiments/publish.py runs/study_check experiments/study_check

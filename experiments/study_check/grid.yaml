@@ -1,4 +1,4 @@
-# Three arms of examples/study, on the papers' benchmark. Both tasks learn alike here, whatever the preset gives reacher-easy.
+# Three arms of examples/study, on the papers' benchmark. All tasks learn alike here, whatever the preset gives reacher-easy.
 base:
   preset: dmc100k
   eval-every: 0
@@ -8,9 +8,11 @@ base:
   next-obs-aug: independent
   recall-weight: 0
 grid:
-  task: [cartpole-swingup, reacher-easy]
+  task: [cartpole-swingup, reacher-easy, cheetah-run]
   seed: [31, 32, 33]
 arms:
   none: {aug: none}
   shift: {aug: shift(pad=2)}
   jitter: {aug: jitter}
+exclude:
+  - {arm: jitter, task: cheetah-run}

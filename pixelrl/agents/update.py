@@ -117,7 +117,10 @@ class Updater:
                 self.recordings.disturb()
                 outcome: Outcome = step(batch, noise)
             else:
-                outcome = self.recordings.run((due, batch.obs.shape, networks.which_learn()), step, batch, noise)
+                is_strong = agent.replays and batch.strong_obs is not None
+                outcome = self.recordings.run(
+                    (due, batch.obs.shape, is_strong, networks.which_learn()), step, batch, noise
+                )
         self.images.update(outcome.images)
         return outcome._replace(values=outcome.values.clone())
 

@@ -37,6 +37,7 @@ CATALOGUE = {
     "grayscale": "photometric:Grayscale",
     "jitter": "photometric:Jitter",
     "tint": "photometric:Tint",
+    "channel_mix": "photometric:ChannelMix",
     "intensity": "photometric:Intensity",
     "noise": "photometric:Noise",
     "blur": "photometric:Blur",

@@ -28,6 +28,7 @@ from pixelrl.backend.transfer import to_device
 from pixelrl.backend.twins import augmentations as twins
 
 NOISE_POOL = 2**21
+TYPICAL_LEVEL = 60
 
 
 @twinned(twins.jittered)
@@ -46,6 +47,13 @@ def tinted(stacks: Tensor, gains: Tensor) -> Tensor:
     side = stacks.shape[-2]
     cell = torch.arange(side, device=stacks.device) * gains.shape[1] // side
     return to_bytes(stacks.float().mean(-1, keepdim=True) * gains[:, cell][:, :, cell].unsqueeze(1))
+
+
+@twinned(twins.mixed)
+def mixed(stacks: Tensor, maps: Tensor) -> Tensor:
+    """`maps[B, 3, 4]` has a row for each new level: its shares of red, green and blue, and then what is added."""
+    levels = stacks.flatten(1, 3).unsqueeze(-2) * maps[:, None, :, :3]  # autocast would round a matrix product
+    return to_bytes(levels.sum(-1) + maps[:, None, :, 3]).view(stacks.shape)
 
 
 @twinned(twins.blurred)
@@ -114,6 +122,18 @@ class Tint(Recolouring):
 
     def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
         return tinted(stacks, beside(stacks, rng.uniform(0, 2, (len(stacks), self.cells, self.cells, 3))))
+
+
+class ChannelMix(Recolouring):
+    """Make each of red, green and blue a random mix of all three. Things that were coloured alike still are."""
+
+    strengths = ("std",)
+
+    std: float = Field(0.5, ge=0, le=2)
+
+    def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Tensor:
+        changes = self.std * rng.standard_normal((len(stacks), 3, 4)) * (1, 1, 1, TYPICAL_LEVEL)
+        return mixed(stacks, beside(stacks, np.eye(3, 4) + changes))
 
 
 class Intensity(Recolouring):

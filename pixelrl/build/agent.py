@@ -7,6 +7,7 @@ import torch
 from pixelrl.agents.agent import Agent, AgentSetup
 from pixelrl.agents.auxiliary import Auxiliary
 from pixelrl.agents.curl import CURL
+from pixelrl.agents.invariance import Invariance
 from pixelrl.agents.prediction import Prediction
 from pixelrl.augment.compose import augmentation, output_size
 from pixelrl.backend.compute import Compute
@@ -93,6 +94,8 @@ def _values_of(group: type[Settings], config: Config) -> Settings:
 def make_agent(config: Config, spec: EnvSpec, size: int, compute: Compute, streams: Streams) -> Agent:
     rule = _checked(agent_class(config.agent), Agent)
     auxiliaries = [AUXILIARIES.get(name) or _checked(import_object(name), Auxiliary) for name in _auxiliaries(config)]
+    if config.options.get("invariance_weight"):
+        auxiliaries.append(Invariance)
     setup = AgentSetup(
         settings=_values_of(agent_settings(config.agent), config),
         networks=config.networks,

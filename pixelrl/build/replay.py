@@ -65,4 +65,5 @@ def make_feed(config: Config, agent: Agent, ring: Ring, streams: Streams) -> Fee
     drawer = Drawer(ring, streams["replay"], settings.recency)
     if needs.priority:
         drawer.priorities = Priorities(ring, needs.priority)
-    return ReplayFeed(ring, sampler, drawer, config.batch_size, settings.updates_per_step, settings.update_every)
+    pace = settings.updates_per_step, settings.update_every
+    return ReplayFeed(ring, sampler, drawer, config.batch_size, *pace, settings.strong_after)

@@ -1,7 +1,8 @@
 """When an agent learns, and from which steps: random ones from the replay, or the newest rollout."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -38,6 +39,7 @@ class ReplayFeed:
     batch_size: int
     updates_per_step: float
     update_every: int
+    strong_after: int = 0
     demonstrations: Drawer | None = None
     demonstration_rows: int = 0
     """How many rows, at the end of each batch, are the demonstrations'."""
@@ -48,12 +50,16 @@ class ReplayFeed:
             return 0
         return int(agent_steps * self.updates_per_step) - int((agent_steps - self.update_every) * self.updates_per_step)
 
-    def batches(self, count: int) -> Iterator[Batch]:
+    def batches(self, count: int, frames: float = math.inf) -> Iterator[Batch]:
+        """As they are once the run has had so many frames."""
+        sampler = self.sampler
+        if frames < self.strong_after:
+            sampler = replace(sampler, viewer=replace(sampler.viewer, strong=None))
         numbers = self.drawer.draw(count * (self.batch_size - self.demonstration_rows)).reshape(count, -1)
-        batches = self.sampler.batches(self.ring, numbers)
+        batches = sampler.batches(self.ring, numbers)
         if self.demonstrations:
             shown = self.demonstrations.draw(count * self.demonstration_rows).reshape(count, -1)
-            batches = map(joined, batches, self.sampler.batches(self.demonstrations.ring, shown))
+            batches = map(joined, batches, sampler.batches(self.demonstrations.ring, shown))
         # Made several at a time, they take the Python half as long, and mostly while the other core is simulating.
         at_once = max(BYTES_MADE_AT_ONCE // self._batch_bytes, 1)
         for start in range(0, count, at_once):
@@ -81,7 +87,7 @@ class RolloutFeed:
         # The other environments' steps that are under way during an update come from the old policy, and are left out.
         return 0 if agent_steps % (self.steps + self.ring.lanes - 1) else 1
 
-    def batches(self, count: int) -> Iterator[RolloutBatch]:
+    def batches(self, count: int, frames: float = math.inf) -> Iterator[RolloutBatch]:
         sampler, ring, viewer = self.sampler, self.ring, self.sampler.viewer
         held = np.arange(ring.oldest, ring.written)
         numbers = held[ring.is_step(held)][-self.steps :]

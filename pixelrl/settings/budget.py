@@ -17,6 +17,7 @@ from pixelrl.settings.tasks import EPISODE_FRAMES
 SHARE_OF_BUDGET: dict[str, Callable[[int], int]] = {
     "warmup_frames": lambda frames: frames // 5,
     "lr_decay_frames": lambda frames: frames,
+    "strong_after": lambda frames: frames * 2 // 5,
     # Halfway, but an evaluation plays whole episodes, and is not worth making after less than one of training.
     "eval_every": lambda frames: max(math.ceil(frames / 2), EPISODE_FRAMES),
 }

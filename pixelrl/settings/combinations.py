@@ -53,6 +53,8 @@ def check_together(config: Config) -> None:
         raise InputError(
             f"--drop-quantiles {values['drop_quantiles']} must be less than --quantiles {values['quantiles']}."
         )
+    if values["strong_after"] >= max(config.frames, 1):
+        raise InputError("The run would end before its strong view begins. Lower --strong-after, or raise --frames.")
     config.check_environment()
     if (config.obs == "state" or values["state_critic"]) and values["auxiliary"] not in ("prediction", "none"):
         raise InputError(

@@ -19,7 +19,7 @@ from pixelrl.settings.options import OffPolicySettings, RolloutSettings, feed_of
 
 SCORING = ("eval_episodes", "eval_shifts", "backgrounds", "gb_data")
 
-Schedule = Literal["warmup_frames", "lr_decay_frames", "eval_every"]
+Schedule = Literal["warmup_frames", "lr_decay_frames", "eval_every", "strong_after"]
 Following = Annotated[dict[Literal["limit", "fitted"], Annotated[Count, Field(ge=0)]], Field(min_length=2)]
 """The most that a schedule may be, which was its preset's value (0 for no limit), and what the budget made of it."""
 

@@ -46,10 +46,10 @@ class EnvSettings(Settings):
     vectors: Annotated[str, AfterValidator(canonical_vectors)] = setting(
         "", "Observations to see beside the images, such as joints,goal[0:3]. This is another benchmark."
     )
-    render: Annotated[Literal["lean", "coarse", "quick", "stock", "own", "auto"], Lower] = setting(
+    render: Annotated[Literal["lean", "coarse", "quick", "traced", "stock", "own", "auto"], Lower] = setting(
         "stock",
         "stock equals physics.render; coarse nearly does, and so does quick, whose runs are scored on stock;"
-        " lean has no shadows or sky;"
+        " traced is quick, also for the score; lean has no shadows or sky;"
         " own is a Gymnasium task's render() as it is; auto is lean if it can.",
     )
     image_size: Count = setting(84, "The side of a stored frame, in pixels.", 16, 512)
@@ -91,7 +91,7 @@ class EnvSettings(Settings):
     @property
     def look(self) -> str:
         """How a MuJoCo scene is drawn."""
-        return "lean" if self.render == "auto" else self.render
+        return {"auto": "lean", "traced": "quick"}.get(self.render, self.render)
 
     @property
     def scored_render(self) -> str:
@@ -120,7 +120,7 @@ class EnvSettings(Settings):
             return "state"
         label = f"{self.drawn_size} px"
         if self.render not in ("auto", OWN_PICTURE) or not self.parsed_task.is_gymnasium:  # which may have no look
-            label += " stock, trained on quick" if self.render == "quick" else f" {self.look}"
+            label += " " + {"quick": "stock, trained on quick", "auto": self.look}.get(self.render, self.render)
         if self.images != ALL:
             label += f", images {self.images}"
         if self.camera != -1:
@@ -139,7 +139,7 @@ class EnvSettings(Settings):
             raise InputError("--images is for a Gymnasium task's pixels. Leave it out; --camera chooses dm_control's.")
         if self.render == "quick" and self.real_time:
             raise InputError(
-                "--render quick is scored in a second environment, which --real-time forbids. Give coarse."
+                "--render quick is scored in a second environment, which --real-time forbids. Give traced."
             )
         if self.render == OWN_PICTURE and not self.parsed_task.is_gymnasium:
             raise InputError(f"--render own is for Gymnasium tasks. For {self.task}'s own pixels, give --render stock.")

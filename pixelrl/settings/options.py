@@ -50,6 +50,10 @@ class OffPolicySettings(FeedSettings):
         "independent", "Whether next_obs gets a draw of its own, the draw of obs, or none."
     )
     strong_aug: Expression = setting("none", "A harder augmentation on top, which never reaches the target.")
+    strong_after: Count = setting(
+        0, "Frames before the strong view begins. Under robust, unless given, two fifths of --frames.", 0, BILLION
+    )
+    invariance_weight: float = setting(0.0, "Weight of giving a strong view the weak view's features.", 0, 1000)
     momentum_encoder: bool = setting(True, "Encode next_obs with a slowly following copy.")
     encoder_tau: float = setting(0.05, "The momentum encoder's Polyak rate.", high=1, gt=0)
     tau: float = setting(0.005, "The target networks' Polyak rate.", high=1, gt=0)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from pixelrl.settings.tasks import MANIPULATION_TASKS
+from pixelrl.settings.tasks import MANIPULATION_TASKS, SUITE_TASKS
 
 Values = dict[str, Any]
 
@@ -29,7 +29,6 @@ WITH_DECAY = [*WARMUP_AND_EVALUATION, "lr_decay_frames"]
 SMALL = {
     "eval_every": 50_000,
     "images": "all",
-    "render": "lean",
     "image_size": 32,
     "average_reward": True,
     "encoder": "small",
@@ -154,7 +153,9 @@ FAST_BUDGETS = {
 TWO_STARTS = {task: {"episode_starts": 2} for task in ("acrobot-*", "cartpole-*", "cheetah-run")}
 
 
-def _by_soap(summary: str, frames_per_update: int, values: Values, tasks: dict[str, Values]) -> Preset:
+def _by_soap(
+    summary: str, frames_per_update: int, values: Values, tasks: dict[str, Values], schedules: list[str] = WITH_DECAY
+) -> Preset:
     return Preset(
         summary,
         SMALL | BY_SOAP | {"episode_starts": 4, "actor_every": 2, "discount": 0.975} | values,
@@ -171,7 +172,7 @@ def _by_soap(summary: str, frames_per_update: int, values: Values, tasks: dict[s
             tasks,
         ),
         frames_per_update,
-        WITH_DECAY,
+        schedules,
     )
 
 
@@ -182,50 +183,31 @@ BALANCING = ("hopper-*", "humanoid*", "walker-*")
 # The camera keeps these bodies in its centre, and the task has nothing to look for at the rim.
 CENTRED = (*BALANCING, "quadruped-walk", "quadruped-run")
 
+FAST_VALUES = {"frames": 500_000, "render": "quick", "render_size": 84}
+FAST_TASKS = _joined(
+    {task: {"frames": frames} for task, frames in FAST_BUDGETS.items()},
+    {task: {"last_actions": 3} for task in LEGGED},
+    _paces(dict.fromkeys(BALANCING, 2), FAST_FRAMES_PER_UPDATE),
+    {task: {"discount": 0.98} for task in BALANCING},
+    {task: {"fovea": 2.0} for task in CENTRED},
+    # It walks beyond the floor that is drawn, which it would never see in a training episode of five seconds.
+    {"quadruped-walk": {"episode_starts": 2}},
+)
 FAST = _by_soap(
-    "a score on dm_control's own frames, in minutes on a CPU",
-    FAST_FRAMES_PER_UPDATE,
-    {"frames": 500_000, "render": "quick", "render_size": 84},
-    _joined(
-        {task: {"frames": frames} for task, frames in FAST_BUDGETS.items()},
-        {task: {"last_actions": 3} for task in LEGGED},
-        _paces(dict.fromkeys(BALANCING, 2), FAST_FRAMES_PER_UPDATE),
-        {task: {"discount": 0.98} for task in BALANCING},
-        {task: {"fovea": 2.0} for task in CENTRED},
-        # It walks beyond the floor that is drawn, which it would never see in a training episode of five seconds.
-        {"quadruped-walk": {"episode_starts": 2}},
-    ),
+    "a score on dm_control's own frames, in minutes on a CPU", FAST_FRAMES_PER_UPDATE, FAST_VALUES, FAST_TASKS
 )
 
 # Augmentation matters where frames are few and each is learnt from often, as in the papers.
-ABLATION_FRAMES_PER_UPDATE = 3
-FEW_FRAMES = {"frames": 24_000, "eval_every": 8000}
+ABLATION_FRAMES_PER_UPDATE = 4
 ABLATION = _by_soap(
-    "for comparing augmentations: few lean frames, each learnt from often",
+    "for comparing augmentations: few frames, each learnt from often",
     ABLATION_FRAMES_PER_UPDATE,
-    FEW_FRAMES | {"next_obs_aug": "independent"},
-    dict.fromkeys(FOREIGN_TASKS, FEW_FRAMES),
-)
-
-ROBUST_FRAMES_PER_UPDATE = 14
-# Half of the strong views get another backdrop, and half other colours. There is one weak view in place of two,
-# and the time that this saves pays for a wider encoder.
-STRONG = {"strong_aug": "oneof(chroma_key,tint)", "strong_on": "actor+critic", "views": 1, "encoder_channels": 64}
-# Only the suite's scenes are orange on blue, as chroma_key needs.
-UNKEYED = {task: {"strong_aug": "oneof(overlay,tint)"} for task in (*MANIPULATION_TASKS, *FOREIGN_TASKS)}
-ROBUST = Preset(
-    "for a policy that other colours and a moving background do not upset",
-    SMALL | BY_ADAM | STRONG | {"frames": 750_000, "episode_starts": 2},
-    SMALL_AGENTS,
-    _joined(
-        _paces(REPEATS, ROBUST_FRAMES_PER_UPDATE),
-        {task: {"frames": 500_000} for task in ("ball_in_cup-catch", "cartpole-*")},
-        ONE_START,
-        dict.fromkeys(FOREIGN_TASKS, FAST_FOREIGN | STRONG | {"frames": 375_000}),
-        UNKEYED,
-    ),
-    ROBUST_FRAMES_PER_UPDATE,
-    WITH_DECAY,
+    {"frames": 60_000, "eval_every": 20_000, "render": "traced", "render_size": 84, "next_obs_aug": "independent"},
+    {
+        # Traced episodes cost little, and more of them make a score less a matter of luck.
+        **{task: {"episode_starts": 1, "eval_episodes": 20} for task in SUITE_TASKS},
+        **{task: {"frames": 24_000, "eval_every": 8000} for task in FOREIGN_TASKS},
+    },
 )
 
 # PlaNet's action repeats, which DrQ's table of the six tasks uses. The other two tasks have 2.
@@ -248,6 +230,8 @@ def _held_for(action_repeat: int) -> Values:
 
 # These parts of fast's learning find a sparse reward's cause sooner. On walker-walk and cheetah-run they do harm.
 FOR_SPARSE_REWARDS = {name: BY_SOAP[name] for name in ("optimiser", "hidden_size", "next_obs_aug", "recall_weight")}
+# With the other tasks' values, the agent learns a slower spin.
+FOR_A_QUICK_SPIN = {"target_entropy": -2.0, "n_step": 1, "noise_hold": 1}
 DMC100K = Preset(
     "the papers' benchmark on a CPU: 100k frames at 84 px, stock rendering",
     SMALL
@@ -273,8 +257,7 @@ DMC100K = Preset(
     _joined(
         {task: _held_for(repeat) for task, repeat in LONGER_REPEATS.items()},
         {
-            # With the other tasks' values, the agent learns a slower spin.
-            "finger-spin": {"target_entropy": -2.0, "n_step": 1, "noise_hold": 1},
+            "finger-spin": FOR_A_QUICK_SPIN,
             "ball_in_cup-catch": FOR_SPARSE_REWARDS,
             # A run sees only 100 targets. The arena looks alike after a quarter turn, so turning gives it 400.
             "reacher-easy": FOR_SPARSE_REWARDS | {"aug": "shift(pad=1)+rot90(p=0.75)"},
@@ -283,6 +266,37 @@ DMC100K = Preset(
     ),
     DMC100K_FRAMES_PER_UPDATE,
     WITH_DECAY,
+)
+
+# A strong view from the start slows learning, so it begins once the task is mostly learnt. Two in three get another
+# backdrop, and the rest other colours. Against a backdrop, more pixels help where more channels do not.
+STRONG = {
+    "strong_aug": "oneof(chroma_key(keep_floor=0.3),chroma_key(keep_floor=0.3),channel_mix)",
+    "strong_on": "actor+critic",
+    "strong_after": 0,
+    "invariance_weight": 2.0,
+    "image_size": 38,
+}
+# Only the suite's scenes are orange on blue, as chroma_key needs.
+UNKEYED = {task: {"strong_aug": "oneof(overlay,channel_mix)"} for task in (*MANIPULATION_TASKS, *FOREIGN_TASKS)}
+# DMControl-GB's five tasks, at its action repeats.
+OF_THE_BENCHMARK: dict[str, Values] = {
+    "walker-*": {"action_repeat": 4, "updates_per_step": 4 / FAST_FRAMES_PER_UPDATE, "discount": 0.975},
+    "walker-walk": {"frames": 500_000},
+    "cartpole-swingup": {"frames": 400_000, "fovea": 1.5},
+    "ball_in_cup-catch": {"fovea": 1.5},
+    # As under dmc100k, which finds the quick spin more often than fast does.
+    "finger-spin": {name: BY_ADAM[name] for name in FOR_SPARSE_REWARDS}
+    | _held_for(2)
+    | FOR_A_QUICK_SPIN
+    | {"frames": 160_000, "episode_starts": 1, "aug": "shift(pad=2)"},
+}
+ROBUST = _by_soap(
+    "for a policy that other colours and a moving background do not upset",
+    FAST_FRAMES_PER_UPDATE,
+    FAST_VALUES | STRONG,
+    _joined(FAST_TASKS, OF_THE_BENCHMARK, UNKEYED),
+    [*WITH_DECAY, "strong_after"],
 )
 
 USUAL = {
@@ -388,7 +402,7 @@ IMPLIED: dict[tuple[str, Any], Values] = {
         "fovea": 1.0,
     },
     ("state_critic", True): {"prediction_weight": 0.0, "strong_aug": "none", "freeze_encoder": False},
-    ("strong_aug", "none"): {"strong_on": "critic"},
+    ("strong_aug", "none"): {"strong_on": "critic", "strong_after": 0, "invariance_weight": 0.0},
 }
 
 

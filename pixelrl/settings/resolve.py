@@ -93,8 +93,8 @@ def _preset_values(preset: Preset, given: Values) -> Values:
 def _schedules(preset: Preset, values: Values, given: Values) -> Values:
     """The schedules that were not given, fitted to the budget. A stored run brings its own limits for them."""
     limits = {name: values[name] for name in preset.follows_budget} | limits_in(given)
-    names = setting_names(values)
-    following = {name: limit for name, limit in limits.items() if name in names and name not in given}
+    free = setting_names(values) - given.keys() - {name for _, implied in implied_by(values) for name in implied}
+    following = {name: limit for name, limit in limits.items() if name in free}
     return fitted_to_budget(following, values["frames"])
 
 

@@ -25,7 +25,7 @@ START_SECONDS = 5
 SET_THE_SPEED = ["updates_per_step"] + [
     name
     for name, field in FIELDS.items()
-    if field.annotation is not float and name != "seed" and not name.endswith("frames")
+    if field.annotation is not float and name not in ("seed", "strong_after") and not name.endswith("frames")
 ]
 
 
@@ -41,6 +41,8 @@ def _work(config: Config) -> tuple[Any, ...]:
 
 def _timed(job: Job, local: bool) -> Cost:
     config = job.config.changed(warmup_frames=0, replay_capacity=1000, device=job.config.device if local else "cpu")
+    if config.options.get("strong_after"):  # the slower part of the run, so that the estimate errs on the long side
+        config = config.changed(strong_after=0)
     with ExitStack() as cleanup:
         compute = replace(choose_compute(config.machine), compiles=False)  # torch.compile would take a minute
         trainer = make_unwatched_trainer(config, compute, cleanup, job.folder)

@@ -86,7 +86,7 @@ class Learner:
         try:
             for action, step in unwritten:
                 self.writer.write(action, step)
-            for batch in feed.batches(count):
+            for batch in feed.batches(count, frames):
                 before = agent.updates
                 self.losses.add(agent.update(batch, frames), agent.updates - before)
                 if agent.updater.errors is not None and isinstance(feed, ReplayFeed):

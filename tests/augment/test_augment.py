@@ -90,6 +90,15 @@ def test_oneof_leaves_each_sample_in_its_place():
     assert apply("oneof(flip, shift)", numbered[:0]).shape == (0, 2, 8, 8, 3)
 
 
+def test_channel_mix_gives_each_stack_one_affine_map_of_its_colours():
+    ends_and_middle = torch.tensor([[100, 80, 120], [120, 100, 80], [110, 90, 100]], dtype=torch.uint8)
+    stacks = ends_and_middle.repeat(200, 2, 3, 1, 1)
+    result = apply("channel_mix(std=0.1)", stacks).float()
+    first, second, middle = result.unbind(3)
+    assert (result == result[:, :1, :1]).all() and (middle - (first + second) / 2).abs().max() <= 1
+    assert (result.mean(0) - stacks[0]).abs().max() < 4 and 15 < result.std(0).mean() < 22
+
+
 def test_tint_multiplies_the_grey_picture_by_one_colour_in_each_cell():
     stacks = torch.tensor([30, 60, 90], dtype=torch.uint8).repeat(200, 1, 8, 8, 1)
     cells = apply("tint(cells=2)", stacks).view(200, 2, 4, 2, 4, 3)
@@ -174,7 +183,7 @@ def test_a_strength_of_zero_does_nothing(name):
     for dose in filter(None, doses):
         result = apply(f"{name}({dose})")
         assert torch.equal(result, fit(SAME, result.shape[-2]))
-    assert builtin(name).strengths or arguments_of(name) in ([], ["size"], ["folder"])
+    assert builtin(name).strengths or arguments_of(name) in ([], ["size"], ["folder", "keep_floor"])
 
 
 def test_a_small_strength_is_not_taken_for_the_default():

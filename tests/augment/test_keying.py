@@ -56,3 +56,11 @@ def test_keying_is_refused_where_the_scene_has_no_such_backdrop(task):
     for keying in (setup.changed(aug="shift+oneof(tint,chroma_key)"), setup.changed(strong_aug="chroma_key(p=0.5)")):
         with pytest.raises(InputError, match="Use overlay"):
             make_env(keying, "training")
+
+
+def test_some_stacks_keep_all_below_a_horizon():
+    blue = torch.tensor([20, 40, 60], dtype=torch.uint8).repeat(400, 3, 16, 16, 1)
+    result, whole = apply("chroma_key(keep_floor=0.25)", blue), apply("chroma_key", blue)
+    kept, keyed = ((result == other).movedim(2, 1).flatten(2).all(2) for other in (blue, whole))
+    assert (kept | keyed).all() and (kept[:, 1:] >= kept[:, :-1]).all() and not kept[:, :4].any()
+    assert kept[:, -1].float().mean().item() == pytest.approx(0.25, abs=0.06)

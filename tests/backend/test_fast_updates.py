@@ -25,7 +25,8 @@ VARIANTS = {name: {"agent": name} for name in AGENTS if name != "ppo"} | {
     "default sizes": {"image_size": 32, "hidden_size": 128, "batch_size": 64, "views": 1},
     "adam": {"optimiser": "adam", "recall_weight": 0},
     "odd sizes": {"image_size": 23, "hidden_size": 37, "batch_size": 7, "views": 3, "critics": 3, "quantiles": 19},
-    "strong views": {"strong_aug": "cutout", "strong_on": "actor+critic", "auxiliary": "prediction+curl"},
+    "strong views": {"strong_aug": "cutout", "strong_on": "actor+critic", "auxiliary": "prediction+curl"}
+    | {"invariance_weight": 2},
     "options": {"max_grad_norm": 0.1, "discount_heads": 2, "layer_norm": False, "trunk_size": 9, "target_every": 3},
     "frozen": {"freeze_encoder": True, "momentum_encoder": False, "online_next_action": True},
     "state critic": {"state_critic": True},

@@ -51,6 +51,14 @@ def test_the_score_is_that_of_a_plain_dm_control_loop(settings, evaluated_at):
     assert read_rows(result.out / "eval.csv") == rows
 
 
+def test_a_traced_run_learns_as_a_quick_one_and_is_scored_on_the_frames_that_it_trained_on():
+    quick, traced = (pixelrl.train(**QUICKLY | {"frames": 240}, render=render) for render in ("quick", "traced"))
+    assert traced.score == pytest.approx(pixelrl.evaluate(quick.out, render="quick").score, abs=1e-3)
+    assert pixelrl.evaluate(traced.out).score == pytest.approx(traced.score, abs=1e-3)
+    assert pixelrl.evaluate(traced.out, render="stock").score == pytest.approx(quick.score, abs=1e-3)
+    assert json.loads((traced.out / "meta.json").read_text())["pixels"] == "84 px traced"
+
+
 def test_workers_share_the_last_evaluation_and_earn_what_one_process_does():
     result = pixelrl.train(**QUICKLY | {"threads": 2, "eval_episodes": 3, "frames": 240, "log_images": True})
     stored = [float(row["return"]) for row in read_rows(result.out / "eval_episodes.csv")]

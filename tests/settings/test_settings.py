@@ -38,30 +38,55 @@ def test_later_wins():
     assert resolve({"preset": "drqv2", "task": "walker-walk", "n_step": 5}).n_step == 5
 
 
-@pytest.mark.parametrize(("task", "frames"), [("walker-walk", 750_000), ("cartpole-swingup", 500_000)])
-def test_robust_decays_over_its_own_budget(task, frames):
-    config = resolve({"preset": "robust", "task": task})
-    assert config.frames == config.lr_decay_frames == frames
+def differences(config, other):
+    ours, theirs = config.model_dump(), other.model_dump()
+    return {name: ours[name] for name in ours.keys() & FIELDS.keys() if ours[name] != theirs[name]}
+
+
+@pytest.mark.parametrize("task", ["cheetah-run", "hopper-hop", "reacher-hard", "pendulum-swingup", "fish-swim"])
+def test_robust_is_fast_on_larger_frames_with_a_strong_view_that_begins_late(task):
+    fast = resolve({"task": task})
+    assert differences(resolve({"preset": "robust", "task": task}), fast) == {
+        "preset": "robust",
+        "image_size": 38,
+        "strong_aug": "oneof(chroma_key(keep_floor=0.3),chroma_key(keep_floor=0.3),channel_mix)",
+        "strong_on": "actor+critic",
+        "strong_after": 0.4 * fast.frames,
+        "invariance_weight": 2,
+    }
+
+
+def test_robust_has_dmcontrol_gbs_action_repeats():
+    repeats = {"walker-walk": 4, "walker-stand": 4, "cartpole-swingup": 8, "ball_in_cup-catch": 4, "finger-spin": 2}
+    assert {task: resolve({"preset": "robust", "task": task}).action_repeat for task in repeats} == repeats
+
+
+def test_robust_without_its_strong_view_has_nothing_that_needs_one():
+    config = resolve({"preset": "robust", "strong_aug": "none"})
+    assert (config.strong_after, config.invariance_weight, config.strong_on) == (0, 0, "critic")
 
 
 @pytest.mark.parametrize("task", SIX_TASKS)
-def test_ablation_is_fast_on_fewer_lean_frames_with_a_draw_for_each_observation(task):
-    ablation = resolve({"preset": "ablation", "task": task}).model_dump()
-    plain = {"render": "lean", "render_size": 0, "fovea": 1, "last_actions": 0, "discount": 0.975}
-    fast = resolve(plain | {"task": task, "action_repeat": ablation["action_repeat"]}).model_dump()
-    assert {name: ablation[name] for name in ablation.keys() & FIELDS.keys() if ablation[name] != fast[name]} == {
+def test_ablation_is_fast_on_fewer_frames_with_a_draw_for_each_observation(task):
+    ablation = resolve({"preset": "ablation", "task": task})
+    plain = {"fovea": 1, "last_actions": 0, "discount": 0.975, "action_repeat": ablation.action_repeat}
+    assert differences(ablation, resolve(plain | {"task": task})) == {
         "preset": "ablation",
-        "frames": 24_000,
-        "lr_decay_frames": 24_000,
-        "eval_every": 8000,
-        "updates_per_step": fast["action_repeat"] / 3,
+        "frames": 60_000,
+        "lr_decay_frames": 60_000,
+        "eval_every": 20_000,
+        "eval_episodes": 20,
+        "render": "traced",
+        "episode_starts": 1,
+        "updates_per_step": ablation.action_repeat / 4,
         "next_obs_aug": "independent",
     }
 
 
 def test_robust_keys_only_the_scenes_that_are_orange_on_blue():
-    strong = [resolve({"preset": "robust", "task": task}).strong_aug for task in ("hopper-hop", "gym:Reacher-v5")]
-    assert strong == ["oneof(chroma_key,tint)", "oneof(overlay,tint)"]
+    tasks = ("hopper-hop", "gym:Reacher-v5", "lift_brick")
+    keyed = ["chroma_key" in resolve({"preset": "robust", "task": task}).strong_aug for task in tasks]
+    assert keyed == [True, False, False]
 
 
 @pytest.mark.parametrize("without_a_strong_view", [{"agent": "ppo"}, {"obs": "state"}, {"state_critic": True}], ids=str)
@@ -200,6 +225,9 @@ def test_bad_files(read, text, message):
         ("train --agent ppo --n-step 3", "not an option of ppo"),
         ("train --obs state --aug jitter", "does not go with --obs state"),
         ("train --strong-aug crop", "keep the image's size"),
+        ("train --strong-aug cutout --frames 10k --strong-after 10k", "before its strong view begins"),
+        ("train --strong-after 10k", "does not go with --strong-aug none"),
+        ("train --invariance-weight 1", "does not go with --strong-aug none"),
         ("train --device cuda:9", "no device cuda:9"),
         ("train --camera 7", "1 or lookatcart"),
         ("train --config nothing.yaml", "Cannot read nothing.yaml"),
@@ -310,7 +338,7 @@ def test_an_agents_own_rate_wins_over_a_tasks():
 
 def test_the_pendulum_has_long_steps_where_the_noise_is_fresh_at_each():
     configs = [resolve({"task": "pendulum-swingup", "preset": preset}) for preset in ("fast", "ablation", "robust")]
-    assert [(each.action_repeat, each.options["noise_hold"]) for each in configs] == [(8, 1), (8, 1), (4, 16)]
+    assert {(each.action_repeat, each.options["noise_hold"]) for each in configs} == {(8, 1)}
 
 
 def test_an_argument_may_be_several_numbers_in_either_kind_of_bracket():

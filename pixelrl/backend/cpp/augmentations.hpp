@@ -83,13 +83,16 @@ OPERATION(blended) {
 OPERATION(keyed) {
     const Stacks stacks(call);
     const Tensor pictures = call.take({stacks.count, stacks.frames, stacks.side, stacks.side, COLOURS}, UINT8);
+    const float* keyed_rows = call.take({stacks.count}).floats();
     const float scale = 1 / call.number();
     stacks.each(call, [&](int index, const uint8_t* from, uint8_t* to) {
         const uint8_t* behind = static_cast<const uint8_t*>(pictures.data) + size_t(index) * stacks.size;
-        const int size = stacks.area * COLOURS;
-        const Matrix rows(3, size);
+        const int frame = stacks.area * COLOURS;
+        const int size = std::clamp(int(std::ceil(keyed_rows[index])), 0, stacks.side) * stacks.side * COLOURS;
+        const Matrix rows(3, frame);
         float* __restrict levels = rows[0], * __restrict body = rows[1], * __restrict shown = rows[2];
-        for (int at = 0; at < stacks.size; at += size) {
+        for (int at = 0; at < stacks.size; at += frame) {
+            std::copy(from + at + size, from + at + frame, to + at + size);
             to_floats(levels, from + at, size);
             to_floats(shown, behind + at, size);
             for (int i = 0; i < size; i += COLOURS)
@@ -100,6 +103,20 @@ OPERATION(keyed) {
                 levels[i] = levels[i] * (share + 0.5f - std::abs(share - 0.5f)) + shown[i] * (1 - share);
             }
             to_levels(to + at, levels, size);
+        }
+    });
+}
+
+OPERATION(mixed) {
+    const Stacks stacks(call);
+    const Matrix maps = call.take({stacks.count, COLOURS, COLOURS + 1}).matrix();
+    stacks.each_by_colour(call, [&](int index, const Matrix& planes) {
+        for (int at = 0; at < planes.columns; at += LANES) {
+            const Vec red = load(planes[0] + at), green = load(planes[1] + at), blue = load(planes[2] + at);
+            for (int c = 0; c < COLOURS; c++) {
+                const float* shares = maps[index] + c * (COLOURS + 1);
+                store(planes[c] + at, shares[0] * red + shares[1] * green + shares[2] * blue + shares[3]);
+            }
         }
     });
 }
