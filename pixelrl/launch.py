@@ -15,6 +15,7 @@ from pixelrl.errors import InputError
 from pixelrl.settings.config import Config
 from pixelrl.settings.conversion import typed
 from pixelrl.settings.files import FORMAT_VERSION, config_text
+from pixelrl.settings.presets import FAST_LEARNS_LITTLE
 from pixelrl.settings.resolve import refuse_changes, resolve
 from pixelrl.settings.tasks import FUNCTION_PREFIX
 from pixelrl.settings.visual_shifts import parse_shifts
@@ -86,6 +87,8 @@ def announce(config: Config, trainer: "Trainer", machine: dict[str, Any], folder
         f"{config.agent} on {config.task} ({pixels}), seeing {trainer.agent.spec.describe()},"
         f" {machine['device']}, updates in {machine['precision']} by {machine['updates']}: {folder.path}"
     )
+    if config.preset == "fast" and config.obs == "pixels" and config.task in FAST_LEARNS_LITTLE:
+        note(f"With its default values, this preset learns little on {config.task}. See docs/performance.md#scores.")
     if not trainer.learner.waits:
         note("Acting does not wait for learning here, so this run cannot be repeated bit for bit.")
     remark_on_tests(config, parse_shifts(config.eval_shifts))

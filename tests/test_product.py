@@ -155,7 +155,7 @@ def test_a_pages_commands_run_and_its_links_lead_somewhere(cli, page):
 
 
 def test_the_benchmark_reports_every_part(cli, monkeypatch):
-    assert compare.VARIANTS.keys() > AGENTS.keys() and len(compare.AUGMENTATIONS) == 19
+    assert compare.VARIANTS.keys() > AGENTS.keys() and len(compare.AUGMENTATIONS) == 20
     monkeypatch.setattr(
         compare, "VARIANTS", {"sac": compare.VARIANTS["sac"], "crowd": {"agent": "maddpg", "members": 9}}
     )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from pixelrl.settings.scenes import SCENES
 from pixelrl.settings.tasks import MANIPULATION_TASKS, SUITE_TASKS
 
 Values = dict[str, Any]
@@ -104,18 +105,23 @@ SMALL_AGENTS: dict[str, Values] = {
     "rbf-dqn": GREEDY | {"centroids": 30, "rbf_beta": 2.0},
     "ppo": {"lr": 5e-4, "rollout_steps": 512, "epochs": 4, "gae_lambda": 0.9},
 }
-ONE_START = {task: {"episode_starts": 1} for task in MANIPULATION_TASKS}
+
+# Where tuning has led to another pace than the one that follows from the scene.
+TUNED_PACES: dict[str, Values] = {
+    "cheetah-run": {"discount": 0.975},
+    "finger-spin": {"action_repeat": 2},
+    # Noise that is fresh at each step swings the pendulum high enough only if the steps are long.
+    "pendulum-swingup": {"action_repeat": 8},
+    # It does not have to balance, and learns more slowly with short steps.
+    **{task: {"action_repeat": 4, "discount": 0.975} for task in SUITE_TASKS if task.startswith("quadruped")},
+}
 
 
-REPEATS = {"*": 4, "acrobot-*": 8, "cartpole-*": 8, "finger-spin": 2}
-# Noise that is fresh at each step swings the pendulum high enough only if the steps are long.
-REPEATS_WITH_FRESH_NOISE = REPEATS | {"pendulum-swingup": 8}
-
-
-def _paces(repeats: dict[str, int], frames_per_update: int) -> dict[str, Values]:
-    """Each task's action repeat, with the updates that keep this pace."""
+def _paces(frames_per_update: int) -> dict[str, Values]:
+    """Each suite task's pace, with the updates for each step that its action repeat calls for."""
+    paces = _joined({task: scene.pace for task, scene in SCENES.items()}, TUNED_PACES)
     return {
-        task: {"action_repeat": each, "updates_per_step": each / frames_per_update} for task, each in repeats.items()
+        task: each | {"updates_per_step": each["action_repeat"] / frames_per_update} for task, each in paces.items()
     }
 
 
@@ -129,17 +135,18 @@ def _joined(*tables: dict[str, Values]) -> dict[str, Values]:
 
 FAST_FRAMES_PER_UPDATE = 8
 FAST_BUDGETS = {
-    "acrobot-*": 600_000,
+    "acrobot-swingup": 600_000,
+    "acrobot-swingup_sparse": 600_000,
     "ball_in_cup-catch": 300_000,
-    "cartpole-*": 300_000,
     "cartpole-balance": 150_000,
     "cartpole-balance_sparse": 200_000,
-    "cartpole-swingup_sparse": 500_000,
+    "cartpole-swingup": 300_000,
     "cheetah-run": 800_000,
     "finger-spin": 400_000,
     "finger-turn_easy": 700_000,
     "finger-turn_hard": 1_000_000,
-    "hopper-*": 700_000,
+    "hopper-hop": 700_000,
+    "hopper-stand": 700_000,
     "pendulum-swingup": 300_000,
     "quadruped-run": 700_000,
     "quadruped-walk": 600_000,
@@ -149,53 +156,39 @@ FAST_BUDGETS = {
     "walker-stand": 400_000,
     "walker-walk": 600_000,
 }
-# A start every five seconds or so. These tasks' episodes last ten, and the others' twenty or more.
-TWO_STARTS = {task: {"episode_starts": 2} for task in ("acrobot-*", "cartpole-*", "cheetah-run")}
 
 
 def _by_soap(
     summary: str, frames_per_update: int, values: Values, tasks: dict[str, Values], schedules: list[str] = WITH_DECAY
 ) -> Preset:
+    pace = {"action_repeat": 4, "updates_per_step": 4 / frames_per_update, "discount": 0.975, "episode_starts": 1}
     return Preset(
         summary,
-        SMALL | BY_SOAP | {"episode_starts": 4, "actor_every": 2, "discount": 0.975} | values,
+        SMALL | BY_SOAP | pace | {"actor_every": 2} | values,
         _joined(
             SMALL_AGENTS,
             {"ppo": BY_ADAM},  # it has not been tuned with SOAP
             {agent: {"actor_every": 2} for agent in ("td3", "qr-td3")},  # on any task, as that is part of TD3
         ),
-        _joined(
-            _paces(REPEATS_WITH_FRESH_NOISE, frames_per_update),
-            TWO_STARTS,
-            ONE_START,
-            dict.fromkeys(FOREIGN_TASKS, FAST_FOREIGN | {"actor_every": 1}),
-            tasks,
-        ),
+        _joined(_paces(frames_per_update), dict.fromkeys(FOREIGN_TASKS, FAST_FOREIGN | {"actor_every": 1}), tasks),
         frames_per_update,
         schedules,
     )
 
 
-# Small frames show little of what a leg is doing, and the last actions tell the rest.
-LEGGED = ("cheetah-*", "hopper-*", "humanoid*", "quadruped-*", "walker-*")
-# A body that balances needs a decision every 40 or 50 ms. The quadruped learns more slowly with such short steps.
-BALANCING = ("hopper-*", "humanoid*", "walker-*")
-# The camera keeps these bodies in its centre, and the task has nothing to look for at the rim.
-CENTRED = (*BALANCING, "quadruped-walk", "quadruped-run")
-
 FAST_VALUES = {"frames": 500_000, "render": "quick", "render_size": 84}
 FAST_TASKS = _joined(
     {task: {"frames": frames} for task, frames in FAST_BUDGETS.items()},
-    {task: {"last_actions": 3} for task in LEGGED},
-    _paces(dict.fromkeys(BALANCING, 2), FAST_FRAMES_PER_UPDATE),
-    {task: {"discount": 0.98} for task in BALANCING},
-    {task: {"fovea": 2.0} for task in CENTRED},
+    {task: scene.inputs for task, scene in SCENES.items()},
+    {"cheetah-run": {"fovea": 1.0}},  # its long body gains little from one
     # It walks beyond the floor that is drawn, which it would never see in a training episode of five seconds.
     {"quadruped-walk": {"episode_starts": 2}},
 )
 FAST = _by_soap(
     "a score on dm_control's own frames, in minutes on a CPU", FAST_FRAMES_PER_UPDATE, FAST_VALUES, FAST_TASKS
 )
+FAST_LEARNS_LITTLE = ("acrobot-swingup", "hopper-hop", "quadruped-run")
+"""The tasks on which its measured score is under half of what is possible."""
 
 # Augmentation matters where frames are few and each is learnt from often, as in the papers.
 ABLATION_FRAMES_PER_UPDATE = 4

@@ -4,17 +4,19 @@ from typing import get_args
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from toys import CARTPOLE, ROOT, flags
 
 from pixelrl.build import memory
 from pixelrl.errors import InputError
 from pixelrl.settings.agents import AGENTS, FIELDS, RECORDS
 from pixelrl.settings.conversion import typed
 from pixelrl.settings.files import config_text, read_mapping
-from pixelrl.settings.presets import BY_ADAM, BY_SOAP, PRESETS
+from pixelrl.settings.presets import BY_ADAM, BY_SOAP, FAST_LEARNS_LITTLE, PRESETS
 from pixelrl.settings.resolve import resolve
 from pixelrl.settings.tasks import BUILT_IN_TASKS, SIX_TASKS, SUITE_TASKS
 from pixelrl.storage.run_folder import read_config
 from pixelrl.storage.settling import read_file
+from pixelrl.support.files import read_rows
 
 NUMBERS = [name for name, field in FIELDS.items() if field.annotation in (int, float)]
 
@@ -69,8 +71,7 @@ def test_robust_without_its_strong_view_has_nothing_that_needs_one():
 @pytest.mark.parametrize("task", SIX_TASKS)
 def test_ablation_is_fast_on_fewer_frames_with_a_draw_for_each_observation(task):
     ablation = resolve({"preset": "ablation", "task": task})
-    plain = {"fovea": 1, "last_actions": 0, "discount": 0.975, "action_repeat": ablation.action_repeat}
-    assert differences(ablation, resolve(plain | {"task": task})) == {
+    assert differences(ablation, resolve({"task": task, "fovea": 1, "last_actions": 0})) == {
         "preset": "ablation",
         "frames": 60_000,
         "lr_decay_frames": 60_000,
@@ -316,10 +317,34 @@ def test_drq_repeats_an_action_eight_times_only_for_the_swing_up():
 
 def test_only_a_suite_episode_has_several_starts():
     for task in [*BUILT_IN_TASKS, "gym:Pendulum-v1"]:
-        starts = 2 if task.startswith(("acrobot", "cartpole", "cheetah", "quadruped-walk")) else 4
-        assert resolve({"task": task}).episode_starts == (starts if task in SUITE_TASKS else 1)
+        assert (resolve({"task": task}).episode_starts > 1) == (task in SUITE_TASKS)
     with pytest.raises(InputError, match="Leave it out for reach_duplo"):
         resolve({"task": "reach_duplo", "episode_starts": 2})
+
+
+@pytest.mark.parametrize(
+    ("task", "expected"),
+    [
+        ("cartpole-two_poles", (8, 0.975, 2, 0, 1)),
+        ("stacker-stack_2", (8, 0.975, 2, 0, 1)),
+        ("point_mass-easy", (4, 0.975, 4, 0, 1)),
+        ("walker-run", (2, 0.98, 4, 3, 2)),
+        ("dog-stand", (3, 0.98, 3, 3, 2)),
+        ("dog-fetch", (3, 0.98, 3, 3, 1)),
+        ("fish-swim", (1, 0.98, 4, 3, 1)),
+    ],
+)
+def test_a_tasks_values_follow_from_its_time_step_its_camera_and_its_target(task, expected):
+    config = resolve({"task": task})
+    assert (config.action_repeat, config.discount, config.episode_starts, config.last_actions, config.fovea) == expected
+
+
+def test_a_run_says_at_its_start_where_the_published_score_is_low(cli):
+    scores = {row["task"]: float(row["none"]) for row in read_rows(ROOT / "experiments/twenty_tasks/seeds.csv")}
+    assert {task for task, score in scores.items() if score < 500} == set(FAST_LEARNS_LITTLE)
+    for task, warned in (("acrobot-swingup", True), ("cartpole-swingup", False)):
+        status, text = cli("train", *flags(CARTPOLE | {"task": task}))
+        assert status == 0 and (f"learns little on {task}" in text) == warned
 
 
 def test_suite_tasks_differ_only_in_their_pace_starts_budget_fovea_and_memory():
