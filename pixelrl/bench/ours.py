@@ -53,8 +53,8 @@ class Ours:
         spent, feed = defaultdict[str, float](float), self.trainer.learner.feed
         batches = feed.batches
 
-        def timed_batches(count: int) -> Iterator[Any]:
-            return iter(partial(timed_into, spent, "sampling", next, batches(count), None), None)
+        def timed_batches(count: int, frames: float) -> Iterator[Any]:
+            return iter(partial(timed_into, spent, "sampling", next, batches(count, frames), None), None)
 
         self.finish()
         with ExitStack() as patches, torch_threads(pytorch_threads(self.trainer.agent)):

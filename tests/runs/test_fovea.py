@@ -85,7 +85,7 @@ def test_weights_that_learnt_with_another_fovea_are_refused(run, setting):
         ({"image_size": 64, "fovea": 2}, (128, 2)),
         ({"render_size": 0}, (32, 1)),
         ({"obs": "state"}, (32, 1)),
-        ({"preset": "ablation"}, (32, 1)),
+        ({"preset": "ablation"}, (84, 1)),
     ],
     ids=str,
 )
