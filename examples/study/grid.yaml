@@ -1,6 +1,6 @@
-# pixelrl ablate examples/study/grid.yaml --out study --until-decided --hours 10
+# pixelrl ablate examples/study/grid.yaml --out study
 base: {preset: ablation, log-images: false}
 grid:
   seed: [1, 2, 3]
-  task: [cartpole-swingup, finger-spin, walker-walk]
-  aug: [none, shift, crop, translate, cutout, jitter, grayscale, flip, rotate, conv]
+  task: [cartpole-swingup, reacher-easy, cheetah-run]
+  aug: [none, shift, cutout, jitter, rotate, conv]
