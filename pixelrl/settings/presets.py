@@ -106,6 +106,7 @@ SMALL_AGENTS: dict[str, Values] = {
     "ppo": {"lr": 5e-4, "rollout_steps": 512, "epochs": 4, "gae_lambda": 0.9},
 }
 
+USUAL_STEPS = {"action_repeat": 4, "discount": 0.975}
 # Where tuning has led to another pace than the one that follows from the scene.
 TUNED_PACES: dict[str, Values] = {
     "cheetah-run": {"discount": 0.975},
@@ -113,16 +114,18 @@ TUNED_PACES: dict[str, Values] = {
     # Noise that is fresh at each step swings the pendulum high enough only if the steps are long.
     "pendulum-swingup": {"action_repeat": 8},
     # It does not have to balance, and learns more slowly with short steps.
-    **{task: {"action_repeat": 4, "discount": 0.975} for task in SUITE_TASKS if task.startswith("quadruped")},
+    **{task: USUAL_STEPS for task in SUITE_TASKS if task.startswith("quadruped")},
 }
 
 
+def _with_updates(pace: Values, frames_per_update: int) -> Values:
+    """Adds the updates for each step that its action repeat calls for."""
+    return pace | {"updates_per_step": pace["action_repeat"] / frames_per_update}
+
+
 def _paces(frames_per_update: int) -> dict[str, Values]:
-    """Each suite task's pace, with the updates for each step that its action repeat calls for."""
     paces = _joined({task: scene.pace for task, scene in SCENES.items()}, TUNED_PACES)
-    return {
-        task: each | {"updates_per_step": each["action_repeat"] / frames_per_update} for task, each in paces.items()
-    }
+    return {task: _with_updates(pace, frames_per_update) for task, pace in paces.items()}
 
 
 def _joined(*tables: dict[str, Values]) -> dict[str, Values]:
@@ -161,7 +164,7 @@ FAST_BUDGETS = {
 def _by_soap(
     summary: str, frames_per_update: int, values: Values, tasks: dict[str, Values], schedules: list[str] = WITH_DECAY
 ) -> Preset:
-    pace = {"action_repeat": 4, "updates_per_step": 4 / frames_per_update, "discount": 0.975, "episode_starts": 1}
+    pace = _with_updates(USUAL_STEPS, frames_per_update) | {"episode_starts": 1}
     return Preset(
         summary,
         SMALL | BY_SOAP | pace | {"actor_every": 2} | values,
@@ -214,11 +217,8 @@ DMC100K_FRAMES_PER_UPDATE = 4
 
 
 def _held_for(action_repeat: int) -> Values:
-    return {
-        "action_repeat": action_repeat,
-        "updates_per_step": action_repeat / DMC100K_FRAMES_PER_UPDATE,
-        "discount": 0.98 if action_repeat == 2 else 0.97,
-    }
+    pace = {"action_repeat": action_repeat, "discount": 0.98 if action_repeat == 2 else 0.97}
+    return _with_updates(pace, DMC100K_FRAMES_PER_UPDATE)
 
 
 # These parts of fast's learning find a sparse reward's cause sooner. On walker-walk and cheetah-run they do harm.
@@ -274,7 +274,7 @@ STRONG = {
 UNKEYED = {task: {"strong_aug": "oneof(overlay,channel_mix)"} for task in (*MANIPULATION_TASKS, *FOREIGN_TASKS)}
 # DMControl-GB's five tasks, at its action repeats.
 OF_THE_BENCHMARK: dict[str, Values] = {
-    "walker-*": {"action_repeat": 4, "updates_per_step": 4 / FAST_FRAMES_PER_UPDATE, "discount": 0.975},
+    "walker-*": _with_updates(USUAL_STEPS, FAST_FRAMES_PER_UPDATE),
     "walker-walk": {"frames": 500_000},
     "cartpole-swingup": {"frames": 400_000, "fovea": 1.5},
     "ball_in_cup-catch": {"fovea": 1.5},
