@@ -86,8 +86,11 @@ def test_ablation_is_fast_on_fewer_frames_with_a_draw_for_each_observation(task)
 
 def test_robust_keys_only_the_scenes_that_are_orange_on_blue():
     tasks = ("hopper-hop", "gym:Reacher-v5", "lift_brick")
-    keyed = ["chroma_key" in resolve({"preset": "robust", "task": task}).strong_aug for task in tasks]
-    assert keyed == [True, False, False]
+    assert [resolve({"preset": "robust", "task": task}).strong_aug for task in tasks] == [
+        "oneof(chroma_key(keep_floor=0.3),chroma_key(keep_floor=0.3),channel_mix)",
+        "oneof(overlay,channel_mix)",
+        "oneof(overlay,channel_mix)",
+    ]
 
 
 @pytest.mark.parametrize("without_a_strong_view", [{"agent": "ppo"}, {"obs": "state"}, {"state_critic": True}], ids=str)
@@ -317,7 +320,9 @@ def test_drq_repeats_an_action_eight_times_only_for_the_swing_up():
 
 def test_only_a_suite_episode_has_several_starts():
     for task in [*BUILT_IN_TASKS, "gym:Pendulum-v1"]:
-        assert (resolve({"task": task}).episode_starts > 1) == (task in SUITE_TASKS)
+        has_two = task.startswith(("acrobot", "cartpole", "cheetah", "manipulator", "quadruped-walk", "stacker"))
+        starts = 2 if has_two else 3 if task.startswith("dog") else 4
+        assert resolve({"task": task}).episode_starts == (starts if task in SUITE_TASKS else 1)
     with pytest.raises(InputError, match="Leave it out for reach_duplo"):
         resolve({"task": "reach_duplo", "episode_starts": 2})
 
