@@ -15,7 +15,7 @@ from pixelrl.errors import InputError
 from pixelrl.settings.config import Config
 from pixelrl.settings.conversion import typed
 from pixelrl.settings.files import FORMAT_VERSION, config_text
-from pixelrl.settings.presets import FAST_LEARNS_LITTLE
+from pixelrl.settings.presets import FAST_LEARNS_LITTLE, PRESETS
 from pixelrl.settings.resolve import refuse_changes, resolve
 from pixelrl.settings.tasks import FUNCTION_PREFIX
 from pixelrl.settings.visual_shifts import parse_shifts
@@ -146,6 +146,15 @@ def launch(
             in_folder.enter_context(folder.lock())
         compute, resuming = choose_compute(config.machine), bool(folder and folder.policy.exists())
         envs, evaluation_envs, open_for_the_score = open_environments(config, folder, source, compute, cleanup)
+        if (preset := PRESETS[config.preset]).waits_to_open(vars(config)):
+            opened_with, presets = (
+                config.environment,
+                {config.preset: preset.having_opened(vars(config), envs[0].scene)},
+            )
+            config = settle(given, folder, resume, allow_imports, presets)
+            if config.environment != opened_with:
+                cleanup.close()
+                envs, evaluation_envs, open_for_the_score = open_environments(config, folder, source, compute, cleanup)
         trainer = make_trainer(config, envs, compute, cleanup, Clock(started), resuming)
 
         def loaded() -> dict[str, str]:

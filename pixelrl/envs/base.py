@@ -16,6 +16,7 @@ from pixelrl.envs.watchdog import WATCHDOG
 from pixelrl.errors import EnvironmentFailedError, EnvironmentStoppedError, NotFiniteError
 from pixelrl.imaging.reading import stack_of
 from pixelrl.settings.environment import EnvSetup
+from pixelrl.settings.scenes import Scene
 from pixelrl.spec import EnvSpec, Observed, Step
 
 Request = int | Array
@@ -40,6 +41,7 @@ class BaseEnv(ABC):
 
     spec: EnvSpec
     renderer: str
+    scene: Scene
     success: bool | None = None
     is_only_one = False
     """No second one can be made, as of a real robot. Training and evaluation then take turns in it."""

@@ -14,7 +14,7 @@ from pixelrl.envs.simulator import Simulator
 from pixelrl.errors import EnvironmentFailedError, InputError, SimulationError, TrainingError
 from pixelrl.settings.agents import agents_that_take
 from pixelrl.settings.environment import EnvSetup
-from pixelrl.settings.tasks import EPISODE_FRAMES
+from pixelrl.settings.scenes import Scene
 from pixelrl.spec import EnvSpec, Observed, PartSpec, Step
 from pixelrl.support.streams import derive_seed
 
@@ -77,10 +77,15 @@ def refuse_a_misfit(trained: EnvSpec, given: EnvSpec) -> None:
         )
 
 
-def frames_between_resets(setup: EnvSetup, stream: str) -> int:
+def frames_between_resets(setup: EnvSetup, stream: str, scene: Scene) -> int:
     if stream != "training" or setup.episode_starts == 1:
         return setup.max_episode_frames
-    share = min(setup.max_episode_frames, EPISODE_FRAMES) // setup.episode_starts
+    if not scene.episode_frames:
+        raise InputError(
+            f"--episode-starts divides an episode, and {setup.task} does not say how long one is."
+            " Leave it out, or give the environment a time limit."
+        )
+    share = min(setup.max_episode_frames, scene.episode_frames) // setup.episode_starts
     # Rounded to whole actions, since one that was cut short would seem to earn less.
     return min(max(share // setup.action_repeat, 1) * setup.action_repeat, setup.max_episode_frames)
 
@@ -92,7 +97,8 @@ class Env(BaseEnv):
         """`cleanup` closes the simulator, and lets go of what was held for it."""
         super().__init__(setup)
         self.simulator, self.stream, self.is_only_one, self.cleanup = simulator, stream, is_only_one, cleanup
-        self.frame_limit = frames_between_resets(setup, stream)
+        self.scene = simulator.declared()
+        self.frame_limit = frames_between_resets(setup, stream, self.scene)
         self.takes_checksums = setup.parsed_task.is_gymnasium and not is_only_one
         actions, members = action_kind(simulator, setup), member_sizes(simulator, setup)
         views = private_views(simulator, len(members))
@@ -120,7 +126,7 @@ class Env(BaseEnv):
     def for_stream(self, stream: str) -> Self:
         """The same simulator, for other episodes. The two must take turns, and only the first is to be closed."""
         other = copy.copy(self)
-        other.stream = stream
+        other.stream, other.frame_limit = stream, frames_between_resets(self.setup, stream, self.scene)
         other._begin_episode(self.stack[-1])
         return other
 

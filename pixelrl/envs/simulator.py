@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from pixelrl.core import Array
+from pixelrl.settings.scenes import Scene
 from pixelrl.spec import PartSpec
 
 
@@ -55,5 +56,7 @@ class Simulator(Protocol):
         """Empty where there is no state vector."""
 
     def renderer(self) -> str: ...
+
+    def declared(self) -> Scene: ...
 
     def close(self) -> None: ...

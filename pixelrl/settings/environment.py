@@ -70,9 +70,7 @@ class EnvSettings(Settings):
     action_repeat: Count = setting(2, "Frames that an action is held for.", 1, 1000)
     envs: Count = setting(1, "Environments that take turns. Above 1, each runs in a worker process.", 1, 256)
     max_episode_frames: Count = setting(30_000, "Cuts episodes that have no earlier limit of their own.", 1, BILLION)
-    episode_starts: Count = setting(
-        1, "Resets in each training episode of a suite task, evenly spaced. Evaluation's have one.", 1, 100
-    )
+    episode_starts: Count = setting(1, "Resets in each training episode, evenly spaced. Evaluation's have one.", 1, 100)
     real_time: float = setting(
         0.0,
         "Act this many times a second by the clock, and learn in between; 0 for as fast as the environment steps.",
@@ -131,8 +129,8 @@ class EnvSettings(Settings):
 
     def check_environment(self) -> None:
         """Refuse what does not go together."""
-        if self.episode_starts > 1 and self.parsed_task.kind != "suite":
-            raise InputError(f"--episode-starts divides a Control Suite episode. Leave it out for {self.task}.")
+        if self.episode_starts > 1 and self.parsed_task.kind == "manipulation":
+            raise InputError(f"--episode-starts is not for manipulation tasks. Leave it out for {self.task}.")
         if self.env_args and not self.parsed_task.is_gymnasium:
             raise InputError(f"--env-args is for Gymnasium tasks, and {self.task} takes none. Leave it out.")
         if self.images != ALL and (not self.parsed_task.is_gymnasium or self.obs == "state"):

@@ -1,13 +1,14 @@
 """Presets are data: settings for all, then for some tasks (shell patterns), then for some agents."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pixelrl.settings.scenes import SCENES
-from pixelrl.settings.tasks import MANIPULATION_TASKS, SUITE_TASKS
+from pixelrl.settings.scenes import SCENES, Scene
+from pixelrl.settings.tasks import MANIPULATION_TASKS, SUITE_TASKS, parse_task
 
 Values = dict[str, Any]
+STOCK_SIZE = 84
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,27 @@ class Preset:
     """If set, --action-repeat on a task of dm_control's changes the updates for each step, so as to keep this pace."""
     follows_budget: list[str] = field(default_factory=list)
     """The schedules that are fitted to the budget unless they are given. The preset's values are their limits."""
+    follows_scene: bool = False
+    """Whether it takes values from what a user's task declares."""
+    opened_tasks: dict[str, Values] = field(default_factory=dict)
+    """Those values, under each task's `opened_as`. They are kept here so that a study keeps them."""
+
+    def waits_to_open(self, values: Mapping[str, Any]) -> bool:
+        """Whether some of its values for this task are known only once the task has been opened."""
+        is_users = parse_task(values["task"]).is_gymnasium
+        return (
+            self.follows_scene and is_users and not values["real_time"] and opened_as(values) not in self.opened_tasks
+        )
+
+    def having_opened(self, values: Mapping[str, Any], scene: Scene) -> "Preset":
+        following = scene.pace | scene.inputs
+        if following.get("fovea", 1) > 1:
+            following["render_size"] = STOCK_SIZE
+        return replace(self, opened_tasks=self.opened_tasks | {opened_as(values): following})
+
+
+def opened_as(values: Mapping[str, Any]) -> str:
+    return f"{values['task']} {values['env_args']}".strip()
 
 
 # The papers' learning rates are constant. In our own presets the rate decays over the whole budget.
@@ -50,7 +72,7 @@ SMALL = {
     "log_std_min": -5.0,
     "threads": 2,
 }
-# Two sets of values that were each tuned as a whole, the second on the Control Suite alone.
+# Two sets of values that were each tuned as a whole.
 BY_ADAM = {
     "optimiser": "adam",
     "hidden_size": 256,
@@ -79,22 +101,13 @@ BY_SOAP = {
 # Other people's environments have their own pace, and rewards in any units.
 FOREIGN = {"action_repeat": 1, "scale_rewards": True}
 FOREIGN_TASKS = ("gym:*", "function:*")
-# Their episodes are often short, and their steps slow, so fast looks less far ahead there and updates more often.
 FAST_FOREIGN = {
+    **Scene(0).pace,
     **FOREIGN,
-    **BY_ADAM,
     "render": "auto",
     "render_size": 0,
-    "episode_starts": 1,
-    "noise_hold": 1,
-    "updates_per_step": 4 / 6,
     "frames": 300_000,
-    "lr": 1.5e-3,
-    "discount": 0.95,
-    "n_step": 2,
-    "replay_capacity": 40_000,
-    "tau": 0.2,
-    "drop_quantiles": 1,
+    "updates_per_step": 4 / 6,  # their steps are often slow
     "target_entropy": -0.5,
 }
 NOISY = {"explore_start": 0.8, "explore_end": 0.2, "explore_frames": 20_000, "saturation_weight": 0.1}
@@ -151,6 +164,7 @@ FAST_BUDGETS = {
     "hopper-hop": 700_000,
     "hopper-stand": 700_000,
     "pendulum-swingup": 300_000,
+    "point_mass-easy": 150_000,
     "quadruped-run": 700_000,
     "quadruped-walk": 600_000,
     "reacher-easy": 450_000,
@@ -168,22 +182,20 @@ def _by_soap(
     return Preset(
         summary,
         SMALL | BY_SOAP | pace | {"actor_every": 2} | values,
-        _joined(
-            SMALL_AGENTS,
-            {"ppo": BY_ADAM},  # it has not been tuned with SOAP
-            {agent: {"actor_every": 2} for agent in ("td3", "qr-td3")},  # on any task, as that is part of TD3
-        ),
-        _joined(_paces(frames_per_update), dict.fromkeys(FOREIGN_TASKS, FAST_FOREIGN | {"actor_every": 1}), tasks),
+        _joined(SMALL_AGENTS, {"ppo": BY_ADAM}),  # it has not been tuned with SOAP
+        _joined(_paces(frames_per_update), dict.fromkeys(FOREIGN_TASKS, FAST_FOREIGN), tasks),
         frames_per_update,
         schedules,
+        follows_scene=True,
     )
 
 
-FAST_VALUES = {"frames": 500_000, "render": "quick", "render_size": 84}
+FAST_VALUES = {"frames": 500_000, "render": "quick", "render_size": STOCK_SIZE}
 FAST_TASKS = _joined(
     {task: {"frames": frames} for task, frames in FAST_BUDGETS.items()},
     {task: scene.inputs for task, scene in SCENES.items()},
     {"cheetah-run": {"fovea": 1.0}},  # its long body gains little from one
+    {"fish-upright": {"fovea": 2.5}, "fish-swim": {"fovea": 2.0}},  # it is five pixels long without one
     # It walks beyond the floor that is drawn, which it would never see in a training episode of five seconds.
     {"quadruped-walk": {"episode_starts": 2}},
 )
@@ -198,7 +210,13 @@ ABLATION_FRAMES_PER_UPDATE = 4
 ABLATION = _by_soap(
     "for comparing augmentations: few frames, each learnt from often",
     ABLATION_FRAMES_PER_UPDATE,
-    {"frames": 60_000, "eval_every": 20_000, "render": "traced", "render_size": 84, "next_obs_aug": "independent"},
+    {
+        "frames": 60_000,
+        "eval_every": 20_000,
+        "render": "traced",
+        "render_size": STOCK_SIZE,
+        "next_obs_aug": "independent",
+    },
     {
         # Traced episodes cost little, and more of them make a score less a matter of luck.
         **{task: {"episode_starts": 1, "eval_episodes": 20} for task in SUITE_TASKS},
@@ -233,7 +251,7 @@ DMC100K = Preset(
         **_held_for(2),
         "frames": 100_000,
         "render": "stock",
-        "render_size": 84,
+        "render_size": STOCK_SIZE,
         "image_size": 38,
         "episode_starts": 1,
         "aug": "shift(pad=2)",

@@ -26,7 +26,7 @@ from pixelrl.settings.conversion import explain, typed
 from pixelrl.settings.environment import least_side
 from pixelrl.settings.fields import Settings
 from pixelrl.settings.options import AUXILIARIES, MOST_UPDATES_PER_STEP, OffPolicySettings, feed_of
-from pixelrl.settings.presets import PRESETS, Preset, Values, implied_by
+from pixelrl.settings.presets import PRESETS, Preset, Values, implied_by, opened_as
 from pixelrl.settings.tasks import parse_task
 from pixelrl.settings.visual_shifts import GB_EPISODES, GB_MODES, parse_shifts
 
@@ -87,7 +87,7 @@ def _preset_values(preset: Preset, given: Values) -> Values:
     for pattern, settings in preset.tasks.items():
         if fnmatchcase(asked["task"], pattern):
             values |= settings
-    return values | preset.agents.get(agent, {})
+    return values | preset.opened_tasks.get(opened_as(asked), {}) | preset.agents.get(agent, {})
 
 
 def _schedules(preset: Preset, values: Values, given: Values) -> Values:

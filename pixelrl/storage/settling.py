@@ -14,7 +14,7 @@ from pixelrl.settings.config import Config
 from pixelrl.settings.conversion import explain, key_name, typed
 from pixelrl.settings.files import read_mapping
 from pixelrl.settings.own_code import imports, refuse_imports
-from pixelrl.settings.presets import NO_PRESET
+from pixelrl.settings.presets import NO_PRESET, PRESETS, Preset
 from pixelrl.settings.resolve import refuse_changes, resolve
 from pixelrl.storage.run_folder import RunFolder
 
@@ -37,10 +37,16 @@ def read_file(path: Path) -> tuple[dict[str, Any], str | None, bool]:
     return without_fitted(settings), place.out, place.resume
 
 
-def settle(given: Mapping[str, Any], folder: RunFolder | None, resume: bool, allow_imports: bool) -> Config:
+def settle(
+    given: Mapping[str, Any],
+    folder: RunFolder | None,
+    resume: bool,
+    allow_imports: bool,
+    presets: Mapping[str, Preset] = PRESETS,
+) -> Config:
     """The config to run. On a resume that is the stored one, with the operational settings given now."""
     if folder is None or not folder.holds_run():
-        config = resolve(given)
+        config = resolve(given, presets)
     elif resume:
         config = _resumed(dict(given), folder, allow_imports)
     else:

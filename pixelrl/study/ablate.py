@@ -4,14 +4,14 @@ import math
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pixelrl.errors import InputError
 from pixelrl.settings.presets import PRESETS, Preset
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.storage.study_file import read_manifest
-from pixelrl.study.checks import check_jobs, environment_kept
+from pixelrl.study.checks import check_jobs, environment_kept, with_tasks_opened
 from pixelrl.study.dry_run import list_runs
 from pixelrl.study.executors import EXECUTORS, Resources, local_workers
 from pixelrl.study.grid import Grid, read_grid
@@ -154,9 +154,12 @@ def ablate(
         refuse_undecidable(grid)
         added_seeds = {cell.arm: 0 for cell in grid.cells} | added_seeds
     used = {cell.config.preset: PRESETS[cell.config.preset] for cell in grid.cells}
-    for name in (name for name, preset in used.items() if stored.presets.get(name, preset) != preset):
-        note(f"The preset {name} has changed, and this study keeps the values that it began with.")
-    study = Study(grid, out, used | stored.presets, resources, drop_replay, keep_stale, deadline)
+    for name, preset in used.items():
+        if replace(stored.presets.get(name, preset), opened_tasks={}) != preset:
+            note(f"The preset {name} has changed, and this study keeps the values that it began with.")
+    if (presets := with_tasks_opened(used | stored.presets, grid)) != used | stored.presets:
+        grid = read_grid(grid_file, presets)
+    study = Study(grid, out, presets, resources, drop_replay, keep_stale, deadline)
     jobs = study.jobs(added_seeds)
     left = [job for job in jobs if not job.finished]
     for job in left:

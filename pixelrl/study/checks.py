@@ -17,19 +17,21 @@ from pixelrl.envs.first_look import check_frames
 from pixelrl.envs.make import make_env
 from pixelrl.errors import InputError, shorten, unknown
 from pixelrl.settings.config import Config
+from pixelrl.settings.presets import Preset
 from pixelrl.settings.visual_shifts import UNSHIFTED, parse_shifts
 from pixelrl.spec import EnvSpec
 from pixelrl.storage.origins import registrations
 from pixelrl.storage.policy_file import environment_of
 from pixelrl.storage.run_folder import RunFolder
 from pixelrl.storage.sources import remark_on_tests
+from pixelrl.study.grid import Grid
 from pixelrl.study.jobs import Job
 from pixelrl.support.plugins import import_module
 from pixelrl.support.streams import Streams
 
 OF_THE_ENVIRONMENT = (
     "task env_args obs images vectors image_range render image_size render_size fovea camera frame_stack agent members"
-    " state_critic eval_shifts backgrounds gb_data train_shift train_backgrounds action_repeat"
+    " state_critic eval_shifts backgrounds gb_data train_shift train_backgrounds action_repeat episode_starts"
 )
 OF_THE_AUGMENTATIONS = "obs image_size aug strong_aug encoder"
 OF_THE_NETWORKS = (
@@ -48,6 +50,29 @@ def environment_kept() -> Iterator[None]:
         for name in os.environ.keys() - before.keys():
             del os.environ[name]
         os.environ.update(before)
+
+
+@contextmanager
+def _naming(arm: str, config: Config) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"In the arm {shorten(arm)} on {config.task}: {error}") from None
+
+
+def with_tasks_opened(presets: dict[str, Preset], grid: Grid) -> dict[str, Preset]:
+    """The presets, with the values that follow from what the grid's Gymnasium tasks declare."""
+    presets, machines = dict(presets), grid.machines
+    for cell in grid.cells:
+        config = cell.config
+        if config.task not in machines and (preset := presets[config.preset]).waits_to_open(vars(config)):
+            with (
+                _naming(cell.arm, config),
+                environment_kept(),
+                closing(make_env(config.environment, "evaluation")) as env,
+            ):
+                presets[config.preset] = preset.having_opened(vars(config), env.scene)
+    return presets
 
 
 def _device(config: Config) -> str:
@@ -70,7 +95,7 @@ def _registration(config: Config) -> None:
 
 def _spec(config: Config, folder: RunFolder) -> EnvSpec:
     setup = environment_of(config, folder)
-    if config.train_shift != "none":
+    if config.train_shift != "none" or (config.episode_starts > 1 and config.parsed_task.is_gymnasium):
         make_env(setup, "training").close()
     for shift in dict.fromkeys([*parse_shifts(config.eval_shifts), UNSHIFTED]):
         with closing(make_env(setup, "evaluation", shift)) as env:
@@ -108,7 +133,7 @@ def check_jobs(jobs: Sequence[Job], local: bool, machines: Collection[str] = ())
     for job in jobs:
         # A run that has begun no longer needs the one that it started from.
         config = job.config.changed(init_from="", encoder_from="") if job.folder.policy.exists() else job.config
-        try:
+        with _naming(job.arm, config):
             on_this_cpu = local and once("device", _device, config) == "cpu"
             size = once(OF_THE_AUGMENTATIONS, input_size, config)
             once("aug strong_aug train_backgrounds eval_shifts backgrounds gb_data", _pictures, config)
@@ -120,5 +145,3 @@ def check_jobs(jobs: Sequence[Job], local: bool, machines: Collection[str] = ())
             if on_this_cpu:
                 refuse_oversized_replay(config, spec, limit)
             once(OF_THE_NETWORKS, _networks, config, spec, size, on_this_cpu)
-        except InputError as error:
-            raise InputError(f"In the arm {shorten(job.arm)} on {config.task}: {error}") from None

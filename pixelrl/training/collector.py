@@ -106,7 +106,7 @@ class Collector:
             self.agent.acting.lanes.took_instead(step.intervention, lane)
         if step.last:
             env.request(env.episode + 1)
-        if ended := step.last and episode.starts >= self.episode_starts:
+        if ended := step.last and (step.terminated or episode.starts >= self.episode_starts):
             self.episodes[lane] = Episode()
         return Turn(action if step.intervention is None else step.intervention, step, episode if ended else None)
 

@@ -154,7 +154,7 @@ class Breaking(TQC):
 
 
 def test_a_class_that_breaks_its_declaration_is_found_out_during_the_run(capsys):
-    pixelrl.train(**SHORT | {"agent": f"{__name__}:Breaking", "updates_per_step": 1})
+    pixelrl.train(**SHORT | {"agent": f"{__name__}:Breaking", "updates_per_step": 1, "actor_every": 1})
     assert "no longer does what was recorded" in capsys.readouterr().err
 
 

@@ -1,5 +1,6 @@
 """A user's own scene of dm_control's, and what any MuJoCo scene gets: cameras, visual shifts and the ray tracer."""
 
+import gc
 import runpy
 from contextlib import closing
 from functools import partial
@@ -186,6 +187,16 @@ def test_a_scenes_only_camera_is_its_default_but_not_for_a_run_that_has_learnt_f
             assert np.array_equal(env.picture, picture)
 
 
+def test_an_environment_that_is_dropped_unclosed_leaves_anothers_pictures_alone():
+    dropped = opened("gym:Hopper-v5")
+    with opened("gym:InvertedPendulum-v5") as env:
+        before = env.picture
+        del dropped
+        gc.collect()
+        env.reset(0)
+        assert np.array_equal(env.picture, before) and before.std() > 3
+
+
 def test_a_run_resumes_to_the_same_bits(capsys):
     make, settings = example()["ball_and_goal"], SHORT | {"train_shift": "colour", "render": "quick"}
     whole = pixelrl.train(make, **settings).out
@@ -211,7 +222,7 @@ def test_a_run_in_workers_is_scored_filmed_and_loaded(monkeypatch):
     result = pixelrl.train(make, **SHORT | {"envs": 2, "vectors": "velocity"})
     assert pixelrl.evaluate(result.out, make).score == pytest.approx(result.score, abs=0.01)
     pixelrl.evaluate(result.out, make, shift="background", video="ball.avi")
-    assert cv2.VideoCapture("ball.avi").get(cv2.CAP_PROP_FRAME_COUNT) >= 32
+    assert cv2.VideoCapture("ball.avi").get(cv2.CAP_PROP_FRAME_COUNT) == 1 + 32 / 2  # a step is two frames
     seen = {"render": np.zeros((84, 84, 3), np.uint8), "velocity": np.zeros(2)}
     assert pixelrl.load(result.out).act(seen).shape == (2,)
 

@@ -14,7 +14,7 @@ from toys import PIXELRL
 from pixelrl.envs.make import make_env
 from pixelrl.envs.render.gl import candidates
 from pixelrl.settings.resolve import resolve
-from pixelrl.settings.scenes import SCENES, Scene
+from pixelrl.settings.scenes import SCENES
 from pixelrl.settings.tasks import SUITE_TASKS
 from pixelrl.settings.visual_shifts import parse_shift
 
@@ -43,22 +43,11 @@ def test_the_list_of_tasks_is_dm_controls():
     assert len(SUITE_TASKS) == 51
 
 
-def declared_by(plain, camera):
-    import mujoco
-
-    model = plain.physics.model.ptr
-    names = [*(model.geom(i).name for i in range(model.ngeom)), *(model.site(i).name for i in range(model.nsite))]
-    return Scene(
-        frame_ms=round(1000 * plain.control_timestep()),
-        follows_body=model.cam_mode[camera] == mujoco.mjtCamLight.mjCAMLIGHT_TRACKCOM,
-        has_target=any(name.startswith("target") for name in names),
-    )
-
-
 @pytest.mark.parametrize("task", SUITE_TASKS)
 def test_every_task_is_as_declared_steps_as_dm_control_does_and_renders_both_ways(task):
     from dm_control import suite
 
+    from pixelrl.envs.gym.control import declared_by
     from pixelrl.support.streams import derive_seed
 
     plain = suite.load(*task.split("-"), task_kwargs={"random": 1})
@@ -69,7 +58,8 @@ def test_every_task_is_as_declared_steps_as_dm_control_does_and_renders_both_way
         command = env.spec.to_env_units(env.actions[0])
         assert step.reward == pytest.approx(sum(plain.step(command).reward for _ in range(2)), rel=0, abs=1e-12)
         assert np.array_equal(step.frame, plain.physics.render(84, 84, env.simulator.camera.index))
-        assert SCENES[task] == declared_by(plain, env.simulator.camera.index)
+        declared = declared_by(plain, env.simulator.camera.index)
+        assert declared == SCENES[task]._replace(episode_frames=0 if task.startswith("lqr") else 1000)
     plain.physics.free()
     with open_env(task) as env:
         assert play(env, 1)[0].frame.std() > 3

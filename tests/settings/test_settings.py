@@ -297,7 +297,7 @@ def test_the_two_tuned_sets_of_values_name_the_same_settings_so_that_either_repl
 
 
 def test_td3_delays_its_actor_on_any_task():
-    assert [resolve({"task": "gym:Pendulum-v1", "agent": agent}).actor_every for agent in ("td3", "tqc")] == [2, 1]
+    assert {resolve({"task": task, "agent": "td3"}).actor_every for task in ("gym:Pendulum-v1", "walker-run")} == {2}
 
 
 def test_an_option_that_asks_for_nothing_is_accepted_by_any_agent():
@@ -318,7 +318,7 @@ def test_drq_repeats_an_action_eight_times_only_for_the_swing_up():
     ] == [8, 2]
 
 
-def test_only_a_suite_episode_has_several_starts():
+def test_by_default_only_a_suite_episode_has_several_starts():
     for task in [*BUILT_IN_TASKS, "gym:Pendulum-v1"]:
         has_two = task.startswith(("acrobot", "cartpole", "cheetah", "manipulator", "quadruped-walk", "stacker"))
         starts = 2 if has_two else 3 if task.startswith("dog") else 4
@@ -336,7 +336,7 @@ def test_only_a_suite_episode_has_several_starts():
         ("walker-run", (2, 0.98, 4, 3, 2)),
         ("dog-stand", (3, 0.98, 3, 3, 2)),
         ("dog-fetch", (3, 0.98, 3, 3, 1)),
-        ("fish-swim", (1, 0.98, 4, 3, 1)),
+        ("swimmer-swimmer6", (3, 0.975, 4, 3, 1)),
     ],
 )
 def test_a_tasks_values_follow_from_its_time_step_its_camera_and_its_target(task, expected):
@@ -362,8 +362,16 @@ def test_suite_tasks_differ_only_in_their_pace_starts_budget_fovea_and_memory():
     assert all(recipe == recipes[0] for recipe in recipes)
 
 
-def test_an_agents_own_rate_wins_over_a_tasks():
-    assert [resolve({"task": "gym:Pendulum-v1", "agent": agent}).lr for agent in ("tqc", "ppo")] == [1.5e-3, 5e-4]
+def test_an_agents_own_value_wins_over_a_tasks():
+    cup = {"task": "ball_in_cup-catch", "preset": "dmc100k"}
+    assert [resolve(cup | {"agent": agent}).optimiser for agent in ("tqc", "ppo")] == ["soap", "adam"]
+
+
+def test_a_gymnasium_task_has_the_suites_learner():
+    ours, theirs = (resolve({"task": task}).model_dump() for task in ("cartpole-swingup", "gym:Pendulum-v1"))
+    of_the_task = {"task", "render", "render_size", "action_repeat", "episode_starts", "scale_rewards"}
+    differing = {name for name in ours if ours[name] != theirs[name]} - of_the_task
+    assert differing == {"discount", "target_entropy", "updates_per_step"}
 
 
 def test_the_pendulum_has_long_steps_where_the_noise_is_fresh_at_each():

@@ -15,6 +15,8 @@ from pixelrl.envs.render.scene_edits import ShiftedScene
 from pixelrl.errors import InputError
 
 FREE_CAMERA = -1
+OPEN_VIEWERS: set[Any] = set()
+"""Keeps them from the garbage collector, which would free another environment's buffers and turn its frames black."""
 
 
 class GymDrawing(Drawing):
@@ -60,6 +62,7 @@ class GymCameras:
         for change in changes:
             setattr(*change)
         viewer = renderer._get_viewer("rgb_array")
+        OPEN_VIEWERS.add(viewer)
         for change in usual:  # the new context has read our values, so the model gets its own back
             setattr(*change)
         self.drawings = {
@@ -141,3 +144,4 @@ class GymCameras:
         viewer.make_context_current()
         viewer.con.free()
         viewer.free()
+        OPEN_VIEWERS.discard(viewer)

@@ -3,6 +3,7 @@
 Cameras, visual shifts, videos and the checks of a stranger's environment then apply to it as they do to those.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -15,6 +16,7 @@ from gymnasium import spaces
 from gymnasium.envs.mujoco.mujoco_rendering import MujocoRenderer
 
 from pixelrl.errors import InputError, SimulationError
+from pixelrl.settings.scenes import Scene
 from pixelrl.spec import UNBOUNDED
 
 SPARE_GEOMS = 1000
@@ -41,6 +43,22 @@ def renderer_of(physics: Any) -> MujocoRenderer:
         max_geom=model.ngeom + model.nsite + SPARE_GEOMS,
         camera_id=0 if model.ncam else -1,
         visual_options={mujoco.mjtVisFlag.mjVIS_RANGEFINDER: False},
+    )
+
+
+def declared_by(env: Any, camera: int) -> Scene:
+    if not hasattr(env, "control_timestep"):  # a wrapper that does not pass it on
+        return Scene(0, episode_frames=0)
+    model, seconds = env.physics.model.ptr, env.control_timestep()
+    names = [*(model.geom(i).name for i in range(model.ngeom)), *(model.site(i).name for i in range(model.nsite))]
+    # dm_control keeps its limit to itself: in steps, or for a composer task in seconds.
+    steps = getattr(env, "_step_limit", None) or getattr(env, "_time_limit", math.inf) / seconds
+    return Scene(
+        frame_ms=round(1000 * seconds, 3),
+        follows_body=0 <= camera < model.ncam and model.cam_mode[camera] == mujoco.mjtCamLight.mjCAMLIGHT_TRACKCOM,
+        has_target=any(name.rpartition("/")[2].startswith("target") for name in names),
+        in_fluid=model.opt.density > 0 or model.opt.viscosity > 0,
+        episode_frames=round(steps) if math.isfinite(steps) else 0,
     )
 
 

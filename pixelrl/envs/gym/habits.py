@@ -36,6 +36,11 @@ def stacked_frames(env: Any) -> int:
     return 0
 
 
+def step_limit(env: Any) -> int:
+    """The most steps of an episode, or 0 if it does not say. A spec would miss a limit that an entry point adds."""
+    return min((layer._max_episode_steps for layer in layers(env) if isinstance(layer, wrappers.TimeLimit)), default=0)
+
+
 def observes_cell_codes(env: Any) -> bool:
     """MiniGrid declares its table of cells as it would a picture, unless one of its wrappers has drawn them."""
     return is_from(env, "minigrid") and not any(type(layer).__name__.startswith("RGBImg") for layer in layers(env))

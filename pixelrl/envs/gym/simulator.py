@@ -15,6 +15,7 @@ from pixelrl.envs.gym.spaces import named_spaces
 from pixelrl.envs.simulator import Held, frame_by_frame
 from pixelrl.errors import EnvironmentFailedError, InputError, SimulationError, shorten
 from pixelrl.settings.environment import EnvSetup
+from pixelrl.settings.scenes import Scene
 from pixelrl.settings.visual_shifts import UNSHIFTED, VisualShift
 from pixelrl.spec import UNBOUNDED
 
@@ -152,6 +153,15 @@ class GymSimulator:
 
     def renderer(self) -> str:
         return f"gymnasium, {self.observer.cameras.describe()}" if self.observer.cameras else "gymnasium"
+
+    def declared(self) -> Scene:
+        if not habits.is_own_scene(self.env):
+            return Scene(0, episode_frames=habits.step_limit(self.env))
+        from pixelrl.envs.gym.control import ControlEnv, declared_by  # which loads MuJoCo
+
+        assert isinstance(self.env, ControlEnv)
+        cameras = self.observer.cameras
+        return declared_by(self.env.env, next(iter(cameras.indices.values())) if cameras else 0)
 
     def close(self) -> None:
         self.observer.close()

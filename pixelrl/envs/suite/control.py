@@ -17,6 +17,7 @@ from pixelrl.envs.vectors import vector_parts
 from pixelrl.errors import SimulationError
 from pixelrl.imaging.reading import read_part, shrunk
 from pixelrl.settings.environment import EnvSetup
+from pixelrl.settings.scenes import SCENES, Scene
 from pixelrl.spec import UNBOUNDED, PartSpec
 
 LQR_REACH = 8.0
@@ -76,6 +77,9 @@ class ControlSimulator(ABC):
 
     def renderer(self) -> str:
         return self.camera.describe()
+
+    def declared(self) -> Scene:
+        return SCENES.get(self.setup.task) or Scene(0, episode_frames=0)  # a manipulation task's has no use
 
     def close(self) -> None:
         if self.cameras:

@@ -86,7 +86,7 @@ class RemoteEnv(BaseEnv):
         """The worker has been told to open it, and answers with the first frame."""
         super().__init__(setup)
         self.worker, self.key = worker, key
-        self.spec, self.renderer, frame = self._result(max(setup.env_timeout, START_SECONDS))
+        self.spec, self.renderer, self.scene, frame = self._result(max(setup.env_timeout, START_SECONDS))
         self._begin_episode(frame)
 
     def _result(self, seconds: float) -> Any:

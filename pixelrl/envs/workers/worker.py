@@ -43,7 +43,7 @@ class Host:
 
             gymnasium.registry[registration.id] = registration
         self.envs[key] = env = self.cleanup.enter_context(closing(make_env(*arguments)))
-        return env.spec, env.renderer, env.stack[-1]
+        return env.spec, env.renderer, env.scene, env.stack[-1]
 
     def answer(self, key: Hashable, request: Request) -> Any:
         self.envs[key].request(request)
