@@ -1,7 +1,10 @@
 # Each run has the weights of `pixelrl train --task NAME --seed N`: the first two settings only save time.
 base: {eval-every: 100k, log-images: false, threads: 1, seed: 41}
-# Seed 41 had a part in choosing these two tasks' values.
-tasks: {quadruped-walk: {seed: 42}, walker-stand: {seed: 42}}
+# Seed 41 had a part in choosing these tasks' values.
+tasks:
+  quadruped-walk: {seed: 42}
+  walker-stand: {seed: 42}
+  cartpole-balance: {seed: 42}
 grid:
   task:
     - finger-turn_hard

@@ -154,7 +154,7 @@ FAST_BUDGETS = {
     "acrobot-swingup": 600_000,
     "acrobot-swingup_sparse": 600_000,
     "ball_in_cup-catch": 300_000,
-    "cartpole-balance": 150_000,
+    "cartpole-balance": 250_000,
     "cartpole-balance_sparse": 200_000,
     "cartpole-swingup": 300_000,
     "cheetah-run": 800_000,

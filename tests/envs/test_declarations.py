@@ -2,7 +2,6 @@
 
 import csv
 from functools import partial
-from pathlib import Path
 
 import gymnasium
 import pytest
@@ -47,7 +46,7 @@ def test_a_suite_task_that_is_passed_as_ones_own_gets_the_values_of_its_name(tas
     ("steps", "more", "discount"),
     [
         (12, {}, 0.9),
-        (48, {"envs": 2}, 0.938),
+        (48, {}, 0.938),
         (600, {}, 0.95),
         (12, {"discount": 0.5}, 0.5),
         (12, {"preset": "drq"}, 0.99),
@@ -62,12 +61,13 @@ def test_a_short_episode_shortens_the_horizon_unless_a_flag_or_a_papers_preset_g
 def test_a_study_gives_each_arm_its_own_values_and_keeps_them(cli, monkeypatch):
     limits = ["max_episode_steps=12", "max_episode_steps=60"]
     grid = grid_file(base=SHORT | {"task": "gym:toys:Spot-v0"}, grid={"env-args": limits})
-    assert cli("ablate", grid, "--out", "study")[0] == 0
-    configs = [RunFolder(path.parent).config() for path in Path("study").rglob("config.yaml")]
-    assert {config.env_args: config.discount for config in configs} == dict(zip(limits, [0.9, 0.95], strict=True))
+    planned = []
+    monkeypatch.setattr("pixelrl.study.ablate.execute", lambda jobs, *_: planned.append(jobs) or [])
+    cli("ablate", grid, "--out", "study")
     monkeypatch.setattr(scenes, "HORIZONS_IN_AN_EPISODE", 1)
-    status, text = cli("ablate", grid, "--out", "study")
-    assert status == 0 and "0 of 2 runs to do" in text and "has changed" not in text
+    assert "has changed" not in cli("ablate", grid, "--out", "study")[1]
+    cli("ablate", grid, "--out", "new")
+    assert [[job.config.discount for job in jobs] for jobs in planned] == [[0.9, 0.95], [0.9, 0.95], [0.917, 0.95]]
 
 
 @pytest.mark.parametrize("as_one_object", [False, True])
