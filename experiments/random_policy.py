@@ -18,12 +18,14 @@ from pixelrl.storage.run_folder import RunFolder
 
 
 class Random(torch.nn.Linear):
+    state_size = 0
+
     def __init__(self, spec, seed):
         super().__init__(1, 1)  # a policy's weights say which device it is on
         self.spec, self.rng = spec, np.random.default_rng(seed)
 
-    def forward(self, obs):
-        return torch.from_numpy(self.spec.random_action(self.rng)[None])
+    def forward(self, obs, state, noise):
+        return torch.from_numpy(self.spec.random_action(self.rng)[None]), state
 
 
 print("task,seed,score,success_rate")

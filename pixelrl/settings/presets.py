@@ -202,7 +202,19 @@ FAST_TASKS = _joined(
 FAST = _by_soap(
     "a score on dm_control's own frames, in minutes on a CPU", FAST_FRAMES_PER_UPDATE, FAST_VALUES, FAST_TASKS
 )
-FAST_LEARNS_LITTLE = ("acrobot-swingup", "hopper-hop", "quadruped-run")
+FAST_LEARNS_LITTLE = (
+    "acrobot-swingup",
+    "acrobot-swingup_sparse",
+    "cartpole-three_poles",
+    "cartpole-two_poles",
+    "fish-swim",
+    "hopper-hop",
+    "manipulator-bring_ball",
+    "point_mass-hard",
+    "quadruped-run",
+    "stacker-stack_2",
+    "swimmer-swimmer6",
+)
 """The tasks on which its measured score is under half of what is possible."""
 
 # Augmentation matters where frames are few and each is learnt from often, as in the papers.
