@@ -21,7 +21,7 @@ from pixelrl.bench import baseline, compare, peer
 from pixelrl.cli.parser import parse
 from pixelrl.settings.agents import AGENTS
 
-NEEDS_MORE = "--executor|CarRacing|--gb-data|--reference"
+NEEDS_MORE = "metaworld.yaml|--executor|CarRacing|--gb-data|--reference"
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
