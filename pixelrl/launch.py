@@ -147,10 +147,8 @@ def launch(
         compute, resuming = choose_compute(config.machine), bool(folder and folder.policy.exists())
         envs, evaluation_envs, open_for_the_score = open_environments(config, folder, source, compute, cleanup)
         if (preset := PRESETS[config.preset]).waits_to_open(vars(config)):
-            opened_with, presets = (
-                config.environment,
-                {config.preset: preset.having_opened(vars(config), envs[0].scene)},
-            )
+            opened_with = config.environment
+            presets = {config.preset: preset.having_opened(vars(config), envs[0].scene)}
             config = settle(given, folder, resume, allow_imports, presets)
             if config.environment != opened_with:
                 cleanup.close()

@@ -157,7 +157,8 @@ def ablate(
     for name, preset in used.items():
         if replace(stored.presets.get(name, preset), opened_tasks={}) != preset:
             note(f"The preset {name} has changed, and this study keeps the values that it began with.")
-    if (presets := with_tasks_opened(used | stored.presets, grid)) != used | stored.presets:
+    kept = used | stored.presets
+    if (presets := with_tasks_opened(kept, grid)) != kept:
         grid = read_grid(grid_file, presets)
     study = Study(grid, out, presets, resources, drop_replay, keep_stale, deadline)
     jobs = study.jobs(added_seeds)

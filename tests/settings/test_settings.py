@@ -336,6 +336,7 @@ def test_by_default_only_a_suite_episode_has_several_starts():
         ("walker-run", (2, 0.98, 4, 3, 2)),
         ("dog-stand", (3, 0.98, 3, 3, 2)),
         ("dog-fetch", (3, 0.98, 3, 3, 1)),
+        ("fish-swim", (2, 0.975, 4, 3, 2)),
         ("swimmer-swimmer6", (3, 0.975, 4, 3, 1)),
     ],
 )
