@@ -34,7 +34,7 @@ def resumed(folder, **given):
     ("settings", "expected"),
     [
         ({}, (4000, 300_000, 50_000)),
-        ({"task": "cartpole-balance"}, (4000, 150_000, 50_000)),
+        ({"task": "cartpole-balance"}, (4000, 250_000, 50_000)),
         ({"task": "gym:Pendulum-v1"}, (4000, 300_000, 50_000)),
         ({"preset": "ablation", "task": "gym:Pendulum-v1"}, (4000, 24_000, 8000)),
         ({"preset": "dmc100k"}, (2000, 100_000, 50_000)),
