@@ -70,8 +70,9 @@ class Agent(ABC):
         self.replays: bool = setup.settings.replays
         self.updates = 0
 
-        optimiser = partial(Soap, dtype=compute.dtype) if setup.learning.optimiser == "soap" else Adam
-        self.networks = Networks(compute.device, setup.learning.lr, optimiser)
+        learning = setup.learning
+        soap = partial(Soap, dtype=compute.dtype, adam_for_values=learning.value_optimiser == "adam")
+        self.networks = Networks(compute.device, learning.lr, soap if learning.optimiser == "soap" else Adam)
         self._take_encoder(encoder)
         self.policy = Actor(encoder, self.build(), self.spec, setup.input_size).eval()
         self.auxiliaries = [made for kind, settings in setup.auxiliaries if (made := kind(self, settings)).weight]

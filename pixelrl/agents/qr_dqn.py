@@ -13,7 +13,7 @@ from pixelrl.settings.options import QuantileDQNSettings
 class ActionQuantiles(nn.Module):
     def __init__(self, layout: Layout, choices: int, heads: int, quantiles: int) -> None:
         super().__init__()
-        self.head = Head(layout, choices * heads * quantiles)
+        self.head = Head(layout, choices * heads * quantiles, values=True)
         self.shape = (choices, heads, quantiles)
 
     def quantiles(self, features: Tensor) -> Tensor:

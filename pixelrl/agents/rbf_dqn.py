@@ -40,7 +40,7 @@ class RadialDQN(EpsilonGreedy):
         settings, networks = self.settings, self.networks
         centroids = Head(self.layout, settings.centroids * self.spec.action_size)
         networks.trained("centroids", centroids, lr_share=CENTROID_LR_SHARE)
-        values = networks.trained("values", Head(self.layout, settings.centroids))
+        values = networks.trained("values", Head(self.layout, settings.centroids, values=True))
         self.critic = RadialCritic(centroids, values, settings.rbf_beta)
         self.target_critic = RadialCritic(
             networks.following("target_centroids", centroids, tau=settings.tau),

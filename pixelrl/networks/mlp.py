@@ -119,8 +119,12 @@ class MLP(nn.Module):
 class Head(nn.Module):
     """A trunk of its own on the encoder's features, then an MLP that may also read an action."""
 
-    def __init__(self, layout: Layout, outputs: int, action_size: int = 0, members: int = 0, depth: int = 2) -> None:
+    def __init__(
+        self, layout: Layout, outputs: int, action_size: int = 0, members: int = 0, depth: int = 2, values: bool = False
+    ) -> None:
+        """`values` declares that its outputs are values, for `--value-optimiser`."""
         super().__init__()
+        self.values = values
         self.trunk = layout.trunk()
         self.mlp = MLP(layout, layout.trunk_features + action_size, outputs, members, depth)
 

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from pixelrl.backend.operation import twinned
 from pixelrl.backend.precision import products_in
 from pixelrl.backend.twins import optimiser as twins
+from pixelrl.networks.mlp import Head
 from pixelrl.networks.optimiser import EPSILON, Adam, adam
 
 BETAS = (0.9, 0.99)
@@ -56,6 +57,15 @@ def as_matrices(tensor: Tensor) -> Tensor:
     return in_memory_order if tensor.dim() == 3 else in_memory_order.flatten(1)[None]
 
 
+def last_layers_of_values(module: nn.Module) -> set[int]:
+    """The ids of their weights.
+
+    To reach a value of 40, all of such a layer's weights must grow together. That is one principal axis, and SOAP
+    moves along it no faster than Adam moves a single weight, so it would take tens of thousands of updates.
+    """
+    return {id(head.mlp.output.weight) for head in module.modules() if isinstance(head, Head) and head.values}
+
+
 @dataclass
 class Side:
     """The rows of a matrix, or its columns. `means` and `variances` are views of Adam's, with this side as the rows."""
@@ -89,16 +99,21 @@ class Side:
 class Soap(Adam):
     betas = BETAS
 
-    def __init__(self, module: nn.Module, rate: Tensor, dtype: torch.dtype = torch.float32) -> None:
+    def __init__(
+        self, module: nn.Module, rate: Tensor, dtype: torch.dtype = torch.float32, adam_for_values: bool = True
+    ) -> None:
         """`dtype` is that of the rotations' factors."""
         self.dtype = dtype
+        self.left_to_adam = last_layers_of_values(module) if adam_for_values else set()
         self.sides: dict[str, list[Side | None]] = {}
         super().__init__(module, rate)
 
     def begin_moments(self, name: str) -> None:
         super().begin_moments(name)
         mean = self.means[name]
-        if mean.dim() > 1 and min((means := as_matrices(mean)).shape[1:]) > 1:  # an ensemble's bias is one row
+        if mean.dim() < 2 or id(self.named[name]) in self.left_to_adam:
+            return
+        if min((means := as_matrices(mean)).shape[1:]) > 1:  # an ensemble's bias is one row
             variances = as_matrices(self.variances[name])
             both = ((means, variances), (means.mT, variances.mT))
             if any(sides := [Side(*each) if each[0].shape[1] <= LONGEST_SIDE else None for each in both]):

@@ -48,6 +48,9 @@ class LearningSettings(Settings):
     optimiser: Annotated[Literal["adam", "soap"], Lower] = setting(
         "adam", "soap is Adam along the principal axes of each layer's gradients. It learns more from an update."
     )
+    value_optimiser: Annotated[Literal["adam", "same"], Lower] = setting(
+        "adam", "The optimiser of the critics' last layer. Under soap, adam lets their values grow much sooner."
+    )
     lr: float = setting(3e-4, "The learning rate.", high=1, gt=0)
     lr_decay_frames: Count = setting(
         0, "The learning rate falls to a tenth over the second half of this many frames; 0 for no decay.", 0, BILLION

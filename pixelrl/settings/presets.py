@@ -75,6 +75,7 @@ SMALL = {
 # Two sets of values that were each tuned as a whole.
 BY_ADAM = {
     "optimiser": "adam",
+    "value_optimiser": "adam",
     "hidden_size": 256,
     "batch_size": 32,
     "views": 2,
@@ -87,6 +88,7 @@ BY_ADAM = {
 }
 BY_SOAP = {
     "optimiser": "soap",
+    "value_optimiser": "same",
     "hidden_size": 128,
     "batch_size": 64,
     "views": 1,
@@ -252,7 +254,9 @@ def _held_for(action_repeat: int) -> Values:
 
 
 # These parts of fast's learning find a sparse reward's cause sooner. On walker-walk and cheetah-run they do harm.
-FOR_SPARSE_REWARDS = {name: BY_SOAP[name] for name in ("optimiser", "hidden_size", "next_obs_aug", "recall_weight")}
+FOR_SPARSE_REWARDS = {
+    name: BY_SOAP[name] for name in ("optimiser", "value_optimiser", "hidden_size", "next_obs_aug", "recall_weight")
+}
 # With the other tasks' values, the agent learns a slower spin.
 FOR_A_QUICK_SPIN = {"target_entropy": -2.0, "n_step": 1, "noise_hold": 1}
 DMC100K = Preset(

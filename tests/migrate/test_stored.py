@@ -101,6 +101,7 @@ def test_a_stored_study_repeats_nothing_and_can_be_extended(cli, name, scores):
 
     grid.write_text(grid.read_text().replace("frames: 160", "frames: 200").replace("[4, 8]", "[4]"))
     assert cli("ablate", grid, "--out", study)[0] == 0
+    assert {run.config().value_optimiser for run in find_runs(study)} == {"same"}
     if name == "format-3-study":  # whose schedules followed its budget, so that a longer run is another one
         assert sorted(run.saved_frames() for run in find_runs(study)) == [160, 160, 200]
         return

@@ -1,4 +1,5 @@
 import copy
+from functools import partial
 
 import pytest
 import torch
@@ -6,7 +7,8 @@ from torch import nn
 from toys import CARTPOLE, for_agent, same_weights
 
 import pixelrl
-from pixelrl.networks.mlp import Dense
+from pixelrl.networks.critics import Critics
+from pixelrl.networks.mlp import Dense, Layout
 from pixelrl.networks.optimiser import Adam, descend
 from pixelrl.networks.soap import BETAS, LONGEST_SIDE, Soap
 from pixelrl.training.checkpoint import newest_agent
@@ -85,6 +87,38 @@ def test_a_long_side_is_not_rotated_and_a_layer_without_gradients_stays_as_it_is
     assert [name for name in tensors if "axes" in name] == ["row_axes.weight"]
     torch.testing.assert_close(tensors["row_axes.weight"][0].abs(), torch.eye(3))
     torch.testing.assert_close(layer.state_dict(), before, atol=0, rtol=0)
+
+
+def test_critics_reach_large_values_far_sooner_with_adam_on_their_last_layer():
+    errors = {}
+    for adam_for_values in (True, False):
+        torch.manual_seed(0)
+        critics = Critics(Layout(4, 0, 128, layer_norm=True, orthogonal=False), 0, critics=2, quantiles=32)
+
+        def error(critics=critics):
+            states = torch.rand(64, 4) * 2 - 1
+            return (critics(states) - 40 * states[:, 0].abs().view(-1, 1, 1)).abs().mean()
+
+        fitted(partial(Soap, adam_for_values=adam_for_values), critics, error, 800, rate=1e-3)
+        errors[adam_for_values] = error().item()
+    assert errors[True] < 2 and errors[False] > 8
+
+
+@pytest.mark.parametrize(
+    ("agent", "layer"),
+    [
+        ("tqc", "critic.adam.row_axes.mlp.output.weight"),
+        ("qr-dqn", "critic.adam.row_axes.head.mlp.output.weight"),
+        ("rbf-dqn", "values.adam.row_axes.mlp.output.weight"),
+    ],
+)
+def test_the_value_optimiser_changes_the_last_layer_of_values_and_no_other(agent, layer, tmp_path):
+    rotated = {}
+    for kind in ("adam", "same"):
+        settings = for_agent(agent, **CARTPOLE) | {"optimiser": "soap", "value_optimiser": kind}
+        out = pixelrl.train(**settings, out=tmp_path / kind).out
+        rotated[kind] = {name for name in newest_agent(out / "checkpoint")[1] if "row_axes" in name}
+    assert rotated["same"] - rotated["adam"] == {layer}
 
 
 @pytest.mark.parametrize("agent", ["tqc", "ppo"])
