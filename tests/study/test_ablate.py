@@ -89,10 +89,10 @@ def wait_for_checkpoint(seconds=120):
         time.sleep(0.02)
 
 
-def assert_was_cut_and_ended_the_same():
+def assert_was_cut_and_ended_the_same(settings=LONG):
     (run,) = find_runs(Path("study"))
     assert "Resuming at" in (run / "log.txt").read_text()
-    whole = pixelrl.train(**LONG).out
+    whole = pixelrl.train(**settings).out
     assert same_weights(run.path, whole) and history(run.path) == history(whole)
 
 
@@ -267,15 +267,30 @@ def test_runs_share_a_card_that_the_parent_leaves_alone(tmp_path, monkeypatch):
     assert [executors.ray_device(jobs[0], executors.Resources(gpus=gpus)) for gpus in (0, 0.5)] == ["cpu", "auto"]
 
 
+# On a busy machine, a run could otherwise end before the test gets its turn to kill.
+WAITS_FOR_THE_KILL = """
+import pathlib, time
+
+class Waiting:
+    def __call__(self, stacks, rng):
+        while not pathlib.Path("killed").exists() and any(pathlib.Path("study").rglob("manifest-*.json")):
+            time.sleep(0.05)
+        return stacks
+"""
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
 def test_after_a_kill_of_ablate_its_worker_saves_and_the_next_goes_on(cli):
-    parent = subprocess.Popen([*PIXELRL, "ablate", grid_file(base=LONG), "--out", "study"])
+    Path("waiting.py").write_text(WAITS_FOR_THE_KILL)
+    settings = LONG | {"aug": "waiting:Waiting"}
+    parent = subprocess.Popen([*PIXELRL, "ablate", grid_file(base=settings), "--out", "study"])
     wait_for_checkpoint()
     parent.kill()
     parent.wait()
+    Path("killed").touch()
     status, text = cli("ablate", "grid.yaml", "--out", "study")
     assert status == 0, text
-    assert_was_cut_and_ended_the_same()
+    assert_was_cut_and_ended_the_same(settings)
 
 
 SWALLOWS_AN_EXIT = """
