@@ -67,7 +67,7 @@ def test_the_public_names_are_promised():
         "recordable": "code",
         "CriticLoss": "loss metrics features next_features errors",
         "Needs": "future_steps one_draw priority demonstration_share",
-        "Head": "layout outputs action_size members depth",
+        "Head": "layout outputs action_size members depth values",
         "bootstrap": "reward discount atoms",
         "info_nce": "predicted actual temperature",
         "quantile_huber": "quantiles atoms",

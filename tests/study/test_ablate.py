@@ -212,6 +212,7 @@ def test_editing_a_finished_studys_base_does_what_can_be_done_and_says_what_is_s
 def test_a_stored_study_keeps_the_preset_that_it_began_with(tmp_path, cli, monkeypatch, version):
     grid = grid_file(base={"action-repeat": 2})
     first = {name: Preset(**each) for name, each in json.loads(FORMAT_1_PRESETS.read_bytes()).items()}
+    first = {name: replace(each, settings=each.settings | {"value_optimiser": "same"}) for name, each in first.items()}
     began_with = first if version == 1 else dict(PRESETS)
     (job,) = plan(read_grid(grid, began_with), tmp_path / "study")
     write_manifest(tmp_path / "study", [job], began_with, {})
