@@ -33,10 +33,8 @@ LACKED_BY_FORMAT_2: dict[str, dict[str, Any]] = {
     "preset": {"optimiser": "adam"},
     "latent_weight": {"recall_weight": 0.0},
 }
-BEFORE_VALUE_OPTIMISER = {"value_optimiser": "same"}
-"""Its declared default differs, so a stored study's presets need it too."""
 LACKED_BY_FORMAT_3: dict[str, dict[str, Any]] = {
-    "preset": {"last_actions": 0, "fovea": 1.0, **BEFORE_VALUE_OPTIMISER},
+    "preset": {"last_actions": 0, "fovea": 1.0, "value_optimiser": "same"},
     "replay_capacity": {"strong_after": 0, "invariance_weight": 0.0},
 }
 SEEN_BY_FORMAT_1: dict[str, Any] = {"images": "all", "render": "own", "camera": -1}

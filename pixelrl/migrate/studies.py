@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pixelrl.migrate.scores import migrated_shifts
-from pixelrl.migrate.settings import BEFORE_VALUE_OPTIMISER, SEEN_BY_FORMAT_1
+from pixelrl.migrate.settings import LACKED_BY_FORMAT_3, SEEN_BY_FORMAT_1
 
 FORMAT_1_PRESETS = Path(__file__).with_name("format_1_presets.json")
 PIXELRL = "pixelrl's own code"
@@ -28,7 +28,7 @@ def _preset(preset: Mapping[str, Any], version: int) -> dict[str, Any]:
     tasks = dict(preset["tasks"])
     if (version <= 2 and "images" not in preset["settings"]) or tasks.get("gym:*", {}).get("images") == "guessed":
         tasks["gym:*"] = tasks.get("gym:*", {}) | SEEN_BY_FORMAT_1
-    return {**preset, "settings": BEFORE_VALUE_OPTIMISER | preset["settings"], "tasks": tasks}
+    return {**preset, "settings": LACKED_BY_FORMAT_3["preset"] | preset["settings"], "tasks": tasks}
 
 
 def migrated_manifest(stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -296,6 +296,10 @@ def test_the_two_tuned_sets_of_values_name_the_same_settings_so_that_either_repl
     assert BY_ADAM.keys() == BY_SOAP.keys()
 
 
+def test_td3_delays_its_actor_on_any_task():
+    assert {resolve({"task": task, "agent": "td3"}).actor_every for task in ("gym:Pendulum-v1", "walker-run")} == {2}
+
+
 def test_td3_delays_its_actor_under_a_preset_that_does_not():
     assert [resolve({"preset": "drqv2", "agent": agent}).actor_every for agent in ("td3", "ddpg")] == [2, 1]
 
