@@ -17,5 +17,8 @@ n-step: 4
 target-entropy: 0
 discount: 0.95
 updates-per-step: 0.5
+# The values above were chosen with these two.
+value-optimiser: same
+lr: 0.001
 eval-episodes: 50
 eval-every: 0

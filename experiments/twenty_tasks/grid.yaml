@@ -1,10 +1,5 @@
-# Each run has the weights of `pixelrl train --task NAME --seed N`: the first two settings only save time.
-base: {eval-every: 100k, log-images: false, threads: 1, seed: 41}
-# Seed 41 had a part in choosing these tasks' values.
-tasks:
-  quadruped-walk: {seed: 42}
-  walker-stand: {seed: 42}
-  cartpole-balance: {seed: 42}
+# Each run has the weights of `pixelrl train --task NAME --seed 81`: the first two settings only save time.
+base: {eval-every: 200k, log-images: false, threads: 2, seed: 81}
 grid:
   task:
     - finger-turn_hard

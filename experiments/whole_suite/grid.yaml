@@ -1,6 +1,6 @@
 # The 31 tasks that ../twenty_tasks leaves out.
-# Each run has the weights of `pixelrl train --task NAME --seed 43`: the first two settings only save time.
-base: {eval-every: 100k, log-images: false, threads: 1, seed: 43}
+# Each run has the weights of `pixelrl train --task NAME` with the last three settings: the others only save time.
+base: {eval-every: 100k, log-images: false, threads: 1, seed: 43, value-optimiser: same, lr: 0.001}
 grid:
   task:
     - point_mass-easy

@@ -153,25 +153,25 @@ def _joined(*tables: dict[str, Values]) -> dict[str, Values]:
 
 FAST_FRAMES_PER_UPDATE = 8
 FAST_BUDGETS = {
-    "acrobot-swingup": 600_000,
+    "acrobot-swingup": 1_200_000,
     "acrobot-swingup_sparse": 600_000,
     "ball_in_cup-catch": 300_000,
     "cartpole-balance": 250_000,
     "cartpole-balance_sparse": 200_000,
     "cartpole-swingup": 300_000,
-    "cheetah-run": 800_000,
-    "finger-spin": 400_000,
+    "cheetah-run": 1_200_000,
+    "finger-spin": 300_000,
     "finger-turn_easy": 700_000,
     "finger-turn_hard": 1_000_000,
-    "hopper-hop": 700_000,
+    "hopper-hop": 900_000,
     "hopper-stand": 700_000,
     "pendulum-swingup": 300_000,
     "point_mass-easy": 150_000,
-    "quadruped-run": 700_000,
+    "quadruped-run": 1_100_000,
     "quadruped-walk": 600_000,
     "reacher-easy": 450_000,
-    "reacher-hard": 700_000,
-    "walker-run": 900_000,
+    "reacher-hard": 600_000,
+    "walker-run": 1_000_000,
     "walker-stand": 400_000,
     "walker-walk": 600_000,
 }
@@ -201,8 +201,13 @@ FAST_TASKS = _joined(
     # It walks beyond the floor that is drawn, which it would never see in a training episode of five seconds.
     {"quadruped-walk": {"episode_starts": 2}},
 )
+# Under SOAP the critics' values take most of a run to grow. The other presets have not been measured with these.
+QUICK_VALUES = {"value_optimiser": "adam", "lr": 2e-3}
 FAST = _by_soap(
-    "a score on dm_control's own frames, in minutes on a CPU", FAST_FRAMES_PER_UPDATE, FAST_VALUES, FAST_TASKS
+    "a score on dm_control's own frames, in minutes on a CPU",
+    FAST_FRAMES_PER_UPDATE,
+    FAST_VALUES | QUICK_VALUES,
+    FAST_TASKS,
 )
 FAST_LEARNS_LITTLE = (
     "acrobot-swingup",
@@ -217,9 +222,9 @@ FAST_LEARNS_LITTLE = (
     "manipulator-bring_peg",
     "manipulator-insert_ball",
     "point_mass-hard",
-    "quadruped-run",
     "stacker-stack_2",
     "swimmer-swimmer6",
+    "walker-run",
 )
 """The tasks on which its measured score is under half of what is possible."""
 

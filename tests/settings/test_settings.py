@@ -50,6 +50,8 @@ def test_robust_is_fast_on_larger_frames_with_a_strong_view_that_begins_late(tas
     fast = resolve({"task": task})
     assert differences(resolve({"preset": "robust", "task": task}), fast) == {
         "preset": "robust",
+        "value_optimiser": "same",
+        "lr": 1e-3,
         "image_size": 38,
         "strong_aug": "oneof(chroma_key(keep_floor=0.3),chroma_key(keep_floor=0.3),channel_mix)",
         "strong_on": "actor+critic",
@@ -73,6 +75,8 @@ def test_ablation_is_fast_on_fewer_frames_with_a_draw_for_each_observation(task)
     ablation = resolve({"preset": "ablation", "task": task})
     assert differences(ablation, resolve({"task": task, "fovea": 1, "last_actions": 0})) == {
         "preset": "ablation",
+        "value_optimiser": "same",
+        "lr": 1e-3,
         "frames": 60_000,
         "lr_decay_frames": 60_000,
         "eval_every": 20_000,
