@@ -92,9 +92,10 @@ def test_the_units_of_rewards_come_with_the_critics_if_this_run_scales_them():
 def test_new_critics_move_an_anchored_policy_less_than_a_free_one(cartpole_run, monkeypatch):
     def drift(updates_of_care):
         monkeypatch.setattr(inheritance, "UPDATES_OF_CARE", updates_of_care)
-        run = pixelrl.train(**CARTPOLE | {"frames": 3000}, init_from=cartpole_run / "policy.safetensors").out
+        settings = CARTPOLE | {"frames": 3000, "init_from": cartpole_run / "policy.safetensors"}
+        runs = [pixelrl.train(**settings, seed=seed).out for seed in range(1, 5)]  # one may wander back by chance
         frame = np.full((16, 16, 3), 90, np.uint8)
-        return np.abs(pixelrl.load(run).act(frame) - pixelrl.load(cartpole_run).act(frame)).item()
+        return np.mean([np.abs(pixelrl.load(run).act(frame) - pixelrl.load(cartpole_run).act(frame)) for run in runs])
 
     monkeypatch.setattr(inheritance, "UPDATES_HELD", 20)
     monkeypatch.setattr(inheritance, "FIRST_SHARE_OF_HEADS", 1)
