@@ -1,6 +1,7 @@
-# Each run has the weights of `pixelrl train --task NAME --seed 81`: the first two settings only save time.
-base: {eval-every: 200k, log-images: false, threads: 2, seed: 81}
+# Each run has the weights of `pixelrl train --task NAME --seed SEED`: the first two settings only save time.
+base: {eval-every: 200k, log-images: false, threads: 2}
 grid:
+  seed: [81, 82]
   task:
     - finger-turn_hard
     - quadruped-walk

@@ -224,9 +224,8 @@ FAST_LEARNS_LITTLE = (
     "point_mass-hard",
     "stacker-stack_2",
     "swimmer-swimmer6",
-    "walker-run",
 )
-"""The tasks on which its measured score is under half of what is possible."""
+"""The tasks on which its mean measured score is under half of what is possible."""
 
 # Augmentation matters where frames are few and each is learnt from often, as in the papers.
 ABLATION_FRAMES_PER_UPDATE = 4

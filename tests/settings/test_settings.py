@@ -1,4 +1,6 @@
-from itertools import product
+from collections import defaultdict
+from itertools import chain, product
+from statistics import fmean
 from typing import get_args
 
 import pytest
@@ -355,8 +357,10 @@ def test_a_tasks_values_follow_from_its_time_step_its_camera_and_its_target(task
 
 def test_a_run_says_at_its_start_where_the_published_score_is_low(cli):
     tables = [read_rows(ROOT / "experiments" / name / "seeds.csv") for name in ("twenty_tasks", "whole_suite")]
-    scores = {row["task"]: float(row["none"]) for table in tables for row in table}
-    assert {task for task, score in scores.items() if score < 500} == set(FAST_LEARNS_LITTLE)
+    scores = defaultdict(list)
+    for row in chain(*tables):
+        scores[row["task"]].append(float(row["none"]))
+    assert {task for task, seeds in scores.items() if fmean(seeds) < 500} == set(FAST_LEARNS_LITTLE)
     for task, warned in (("acrobot-swingup", True), ("cartpole-swingup", False)):
         status, text = cli("train", *flags(CARTPOLE | {"task": task}))
         assert status == 0 and (f"learns little on {task}" in text) == warned
