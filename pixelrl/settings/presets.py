@@ -21,6 +21,9 @@ class Preset:
     """If set, --action-repeat on a task of dm_control's changes the updates for each step, so as to keep this pace."""
     follows_budget: list[str] = field(default_factory=list)
     """The schedules that are fitted to the budget unless they are given. The preset's values are their limits."""
+    long_run_frames: int = 0
+    long_run: Values = field(default_factory=dict)
+    """Its values from a budget of `long_run_frames` on. They cost time, which only a long run repays."""
     follows_scene: bool = False
     """Whether it takes values from what a user's task declares."""
     opened_tasks: dict[str, Values] = field(default_factory=dict)
@@ -203,11 +206,16 @@ FAST_TASKS = _joined(
 )
 # Under SOAP the critics' values take most of a run to grow. The other presets have not been measured with these.
 QUICK_VALUES = {"value_optimiser": "adam", "lr": 2e-3}
-FAST = _by_soap(
-    "a score on dm_control's own frames, in minutes on a CPU",
-    FAST_FRAMES_PER_UPDATE,
-    FAST_VALUES | QUICK_VALUES,
-    FAST_TASKS,
+FAST = replace(
+    _by_soap(
+        "a score on dm_control's own frames, in minutes on a CPU",
+        FAST_FRAMES_PER_UPDATE,
+        FAST_VALUES | QUICK_VALUES,
+        FAST_TASKS,
+    ),
+    long_run_frames=2_000_000,
+    # The networks keep their sizes, so that --init-from can start a long run from a short one.
+    long_run={"batch_size": 96},
 )
 FAST_LEARNS_LITTLE = (
     "acrobot-swingup",

@@ -80,13 +80,15 @@ def _picture(values: Values, given: Values) -> Values:
 
 
 def _preset_values(preset: Preset, given: Values) -> Values:
-    """Later wins: the declared default, the agent's, the preset's, the preset's for the task, and for the agent."""
+    """Later wins: the declared default, the agent's, the preset's, and the preset's for task, budget and agent."""
     asked = PLAIN | preset.settings | given
     agent = built_in_relative(asked["agent"])
     values = PLAIN | (AGENTS[agent].defaults if agent else {}) | preset.settings
     for pattern, settings in preset.tasks.items():
         if fnmatchcase(asked["task"], pattern):
             values |= settings
+    if (values | given)["frames"] >= preset.long_run_frames:
+        values |= preset.long_run
     return values | preset.opened_tasks.get(opened_as(asked), {}) | preset.agents.get(agent, {})
 
 

@@ -51,6 +51,25 @@ def test_schedules_follow_the_budget_unless_they_are_given(settings, expected):
     assert schedules(resolve(settings)) == expected
 
 
+@pytest.mark.parametrize(
+    ("settings", "batch_size"),
+    [
+        ({"frames": "1999k"}, 64),
+        ({"frames": "2M"}, 96),
+        ({"frames": "3M", "task": "gym:Pendulum-v1"}, 96),
+        ({"frames": "3M", "batch_size": 32}, 32),
+        ({"frames": "3M", "preset": "dmc100k"}, 64),
+    ],
+    ids=str,
+)
+def test_a_long_default_run_has_a_larger_batch_unless_one_is_given(settings, batch_size):
+    assert resolve(settings).batch_size == batch_size
+
+
+def test_a_run_that_is_extended_to_a_long_one_keeps_its_batch():
+    assert resumed(stored(frames=3000), frames=3_000_000).batch_size == 64
+
+
 def test_drqv2_keeps_its_papers_noise_in_a_shorter_run():
     assert resolve({"preset": "drqv2", "frames": "100k"}).explore_frames == 200_000
 
