@@ -127,6 +127,8 @@ SMALL_AGENTS: dict[str, Values] = {
 USUAL_STEPS = {"action_repeat": 4, "discount": 0.975}
 # Where tuning has led to another pace than the one that follows from the scene.
 TUNED_PACES: dict[str, Values] = {
+    # Swinging up takes several seconds, and staying up takes quick corrections.
+    "acrobot-swingup": {"action_repeat": 4, "discount": 0.9875, "n_step": 4, "episode_starts": 1},
     "cheetah-run": {"discount": 0.975},
     "finger-spin": {"action_repeat": 2},
     # Noise that is fresh at each step swings the pendulum high enough only if the steps are long.

@@ -331,7 +331,7 @@ def test_drq_repeats_an_action_eight_times_only_for_the_swing_up():
 def test_by_default_only_a_suite_episode_has_several_starts():
     for task in [*BUILT_IN_TASKS, "gym:Pendulum-v1"]:
         has_two = task.startswith(("acrobot", "cartpole", "cheetah", "manipulator", "quadruped-walk", "stacker"))
-        starts = 2 if has_two else 3 if task.startswith("dog") else 4
+        starts = 1 if task == "acrobot-swingup" else 2 if has_two else 3 if task.startswith("dog") else 4
         assert resolve({"task": task}).episode_starts == (starts if task in SUITE_TASKS else 1)
     with pytest.raises(InputError, match="Leave it out for reach_duplo"):
         resolve({"task": "reach_duplo", "episode_starts": 2})
@@ -371,6 +371,7 @@ def test_suite_tasks_differ_only_in_their_pace_starts_budget_fovea_and_memory():
     for recipe in recipes:
         assert recipe.pop("action_repeat") / recipe.pop("updates_per_step") == pytest.approx(8)
         assert recipe.pop("frames") == recipe.pop("lr_decay_frames")
+        assert recipe.pop("n_step") == (4 if recipe["task"] == "acrobot-swingup" else 2)
         del recipe["task"], recipe["episode_starts"], recipe["follows_budget"]
         del recipe["discount"], recipe["fovea"], recipe["last_actions"]
     assert all(recipe == recipes[0] for recipe in recipes)
