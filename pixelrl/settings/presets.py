@@ -225,6 +225,8 @@ FAST_LEARNS_LITTLE = (
     "cartpole-three_poles",
     "cartpole-two_poles",
     "dog-stand",
+    "dog-trot",
+    "dog-walk",
     "fish-swim",
     "hopper-hop",
     "humanoid-stand",
