@@ -233,8 +233,10 @@ FAST_LEARNS_LITTLE = (
     "manipulator-bring_ball",
     "manipulator-bring_peg",
     "manipulator-insert_ball",
+    "manipulator-insert_peg",
     "point_mass-hard",
     "stacker-stack_2",
+    "stacker-stack_4",
     "swimmer-swimmer6",
 )
 """The tasks on which its mean measured score is under half of what is possible."""
