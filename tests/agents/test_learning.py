@@ -1,3 +1,5 @@
+from statistics import fmean
+
 import pytest
 from toys import QUICK, Spot, for_agent
 
@@ -18,7 +20,7 @@ def test_learning_among_clutter_needs_the_encoders_gradient():
 
 
 def test_a_real_task_is_learnt_from_pixels():
-    """A blind cheetah would hold one action, and so could not run at all."""
+    """A blind cheetah would hold one action, and so could not run at all. Its seeds differ fivefold."""
     quickly = {"frames": 20_000, "warmup_frames": 2000, "updates_per_step": 0.6, "views": 1, "hidden_size": 128}
     briefly = {"eval_every": 0, "eval_episodes": 3, "log_images": False, "threads": 1, "device": "cpu"}
-    assert pixelrl.train("cheetah-run", **quickly, **briefly).score > 60
+    assert fmean(pixelrl.train("cheetah-run", seed=seed, **quickly, **briefly).score for seed in (1, 2, 3)) > 60
