@@ -4,8 +4,8 @@ import sys
 
 import pytest
 import torch
+from helpers import CARTPOLE
 from hypothesis import settings
-from toys import CARTPOLE
 
 from pixelrl.cli.main import main
 from pixelrl.envs.render.gl import ALREADY_TRIED, choose_backend

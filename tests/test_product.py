@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
+from helpers import CARTPOLE, ROOT, TINY, flags, weights
 from safetensors.torch import load_file
-from toys import CARTPOLE, ROOT, TINY, flags, weights
 
 import pixelrl
 from pixelrl import extend

@@ -12,7 +12,6 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
 from filelock import FileLock
 from platformdirs import user_cache_path
 
@@ -29,6 +28,8 @@ TARGETS = {
     "-march=haswell": "avx2 fma3",
     "": "",
 }
+# An environment's worker is told its targets in this variable, since importing torch would double its start.
+KNOWN_TARGETS = "PIXELRL_CPU_TARGETS"
 
 
 class CannotCompileError(Exception):
@@ -42,6 +43,10 @@ class Program(NamedTuple):
 
 
 def targets_of_this_cpu() -> list[str]:
+    if KNOWN_TARGETS in os.environ:
+        return os.environ[KNOWN_TARGETS].split(",")
+    import torch
+
     present = torch.cpu.get_capabilities()
     return [target for target, needs in TARGETS.items() if all(map(present.get, needs.split()))]
 

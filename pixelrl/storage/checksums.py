@@ -5,6 +5,7 @@ import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from xml.etree import ElementTree
@@ -50,9 +51,14 @@ def of_beginnings(paths: Iterable[Path]) -> list[str]:
     return checksums
 
 
+@lru_cache(maxsize=1024)  # a process that makes many runs would parse the same modules for each
+def _of_code(code: bytes) -> str:
+    return digest(ast.unparse(ast.parse(code)).encode())
+
+
 def of_module(path: Path) -> str:
     with suppress(SyntaxError, ValueError):  # it is compiled, or the user is in the middle of an edit
-        return digest(ast.unparse(ast.parse(path.read_bytes())).encode())
+        return _of_code(path.read_bytes())
     return of_all_below(path)
 
 

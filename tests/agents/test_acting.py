@@ -11,8 +11,9 @@ import onnxruntime
 import pytest
 import torch
 from gymnasium import spaces
+from helpers import CARTPOLE, QUICK, ROOT, for_agent, history, same_weights
 from torch import nn
-from toys import CARTPOLE, QUICK, ROOT, Spot, for_agent, history, same_weights
+from toys import Spot
 
 import pixelrl
 from pixelrl.agents.acting import Acting

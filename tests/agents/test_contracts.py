@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 import torch
+from helpers import QUICK, flat, for_agent, same_weights, weights
 from torch import nn
-from toys import QUICK, flat, for_agent, same_weights, weights
 
 import pixelrl
 from pixelrl.agents import prediction, tqc

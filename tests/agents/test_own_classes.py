@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from toys import QUICK, ROOT, events, flags, for_agent, history, same_weights
+from helpers import QUICK, ROOT, events, flags, for_agent, history, same_weights
 
 import pixelrl
 from pixelrl.backend import arithmetic

@@ -8,9 +8,9 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 import torch
+from helpers import action_for, answer, flat, toy_agent, toy_batch
 from pytest import approx
 from torch import nn, tensor
-from toys import action_for, answer, flat, toy_agent, toy_batch
 
 from pixelrl.agents.critics import regression
 from pixelrl.agents.ppo import Minibatch

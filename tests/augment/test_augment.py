@@ -4,11 +4,12 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from helpers import IMAGE, SAME, TINY, apply, weights
 from hypothesis import example, given
 from hypothesis import strategies as st
 from kornia.color import rgb_to_grayscale
 from kornia.geometry.transform import rotate
-from toys import IMAGE, SAME, TINY, Spot, apply, weights
+from toys import Spot
 
 import pixelrl
 from pixelrl.augment.base import from_planes, to_planes

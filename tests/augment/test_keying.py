@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from helpers import SAME, apply
 from PIL import Image
-from toys import SAME, apply
 
 from pixelrl.envs.make import make_env
 from pixelrl.errors import InputError

@@ -8,7 +8,8 @@ import kornia.augmentation
 import numpy as np
 import pytest
 import torch
-from toys import IMAGE, SAME, TINY, Robot, Spot, apply, weights
+from helpers import IMAGE, SAME, TINY, apply, weights
+from toys import Robot, Spot
 
 import pixelrl
 from pixelrl.augment.compose import arguments_of, output_size

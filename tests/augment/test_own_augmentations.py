@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from toys import SAME, TINY, apply
+from helpers import SAME, TINY, apply
 
 import pixelrl
 

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 import torch
-from toys import TINY, Spot
+from helpers import TINY
+from toys import Spot
 
 import pixelrl
 from pixelrl.augment.compose import CATALOGUE

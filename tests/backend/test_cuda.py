@@ -4,7 +4,8 @@ import subprocess
 import numpy as np
 import pytest
 import torch
-from toys import CARTPOLE, PIXELRL, QUICK, SAME, Spot, apply, flags, for_agent
+from helpers import CARTPOLE, PIXELRL, QUICK, SAME, apply, flags, for_agent
+from toys import Spot
 
 import pixelrl
 from pixelrl.augment.compose import CATALOGUE

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from toys import CARTPOLE, TINY, flags, toy_agent
+from helpers import CARTPOLE, TINY, flags, toy_agent
 
 import pixelrl
 from pixelrl.agents.update import Updater

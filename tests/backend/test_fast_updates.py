@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 import torch
-from toys import PIXELRL, QUICK, ROOT, action_for, flags, flat, for_agent, same_weights, toy_agent, toy_batch
+from helpers import PIXELRL, QUICK, ROOT, action_for, flags, flat, for_agent, same_weights, toy_agent, toy_batch
 from twins import kernels
 
 import pixelrl

@@ -9,7 +9,7 @@ from unittest.mock import MagicMock, Mock
 import numpy as np
 import pytest
 import torch
-from toys import ROOT
+from helpers import ROOT
 from twins import kernels
 
 from pixelrl.backend import recording

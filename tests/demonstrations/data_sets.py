@@ -8,8 +8,8 @@ import pyarrow
 from fixtures.write_data_sets import Counter
 from gymnasium import spaces
 from gymnasium.wrappers import TransformObservation
+from helpers import ROOT
 from pyarrow import parquet
-from toys import ROOT
 
 from pixelrl.demonstrations.reading import read_episodes
 from pixelrl.envs.make import make_env

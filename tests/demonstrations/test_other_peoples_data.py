@@ -11,11 +11,11 @@ import pytest
 from data_sets import FIXTURES, copied, edit_column, edit_json, ends, live, observing, read
 from fixtures.write_data_sets import Counter
 from gymnasium import spaces
+from helpers import TINY
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 from PIL import Image
 from pyarrow import parquet
-from toys import TINY
 
 import pixelrl
 from pixelrl import InputError

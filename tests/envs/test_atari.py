@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
-from toys import TINY
+from helpers import TINY
 
 import pixelrl
 from pixelrl.envs.make import make_env

@@ -5,7 +5,8 @@ from functools import partial
 
 import gymnasium
 import pytest
-from toys import TINY, Spot, grid_file
+from helpers import TINY, grid_file
+from toys import Spot
 
 import pixelrl
 from pixelrl.envs.render.gl import choose_backend

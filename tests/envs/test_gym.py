@@ -9,7 +9,8 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
-from toys import PIXELRL, TINY, Spot, events, flags, toy_agent
+from helpers import PIXELRL, TINY, events, flags, toy_agent
+from toys import Spot
 
 import pixelrl
 from pixelrl.envs.episodes import play_episodes

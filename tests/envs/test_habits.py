@@ -9,7 +9,8 @@ import pytest
 from gymnasium import wrappers
 from gymnasium.envs.mujoco.inverted_pendulum_v5 import InvertedPendulumEnv
 from gymnasium.spaces import Box, Dict
-from toys import TINY, Spot, toy_agent
+from helpers import TINY, toy_agent
+from toys import Spot
 
 import pixelrl
 from pixelrl.envs.make import make_env

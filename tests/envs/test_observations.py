@@ -7,7 +7,8 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
-from toys import TINY, Robot
+from helpers import TINY
+from toys import Robot
 
 import pixelrl
 from pixelrl.envs.first_look import check_frames

@@ -11,7 +11,8 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
-from toys import ROOT, TINY, Spot, weights
+from helpers import ROOT, TINY, weights
+from toys import Spot
 
 import pixelrl
 from pixelrl.backend.compiler import built, targets_of_this_cpu

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from toys import CARTPOLE
+from helpers import CARTPOLE
 
 import pixelrl
 from pixelrl.backend.compiler import built, targets_of_this_cpu

@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict
-from toys import TINY
+from helpers import TINY
 
 import pixelrl
 from pixelrl.envs.first_look import check_frames

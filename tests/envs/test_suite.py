@@ -9,7 +9,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from toys import PIXELRL
+from helpers import PIXELRL
 
 from pixelrl.envs.make import make_env
 from pixelrl.envs.render.gl import candidates

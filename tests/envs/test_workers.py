@@ -7,7 +7,8 @@ from pathlib import Path
 
 import psutil
 import pytest
-from toys import CARTPOLE, TINY, Spot, for_agent, history, same_weights
+from helpers import CARTPOLE, TINY, for_agent, history, same_weights
+from toys import Spot
 
 import pixelrl
 from pixelrl.support.files import read_rows
@@ -105,3 +106,14 @@ def test_what_cannot_have_workers_is_refused(cli):
         pixelrl.train(Spot(), envs=2)
     status, text = cli("train", "--task", "gym:Pendulm-v1", "--envs", "2")
     assert status == 2 and "Pendulum" in text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not list a process's libraries")
+def test_a_worker_traces_its_frames_without_loading_torch():
+    class Listing(pixelrl.Callback):
+        def on_start(self, run):
+            workers = [psutil.Process(env.worker.process.pid) for env in run.collector.envs]
+            self.libraries = " ".join(each.path for worker in workers for each in worker.memory_maps())
+
+    pixelrl.train(**CARTPOLE | {"render": "traced", "envs": 2}, callbacks=[listing := Listing()])
+    assert "/tracer-" in listing.libraries and "libtorch" not in listing.libraries

@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import yaml
-from toys import ROOT
+from helpers import ROOT
 
 import pixelrl
 from pixelrl.migrate.settings import migrated

@@ -3,8 +3,8 @@ from functools import partial
 
 import pytest
 import torch
+from helpers import CARTPOLE, for_agent, same_weights
 from torch import nn
-from toys import CARTPOLE, for_agent, same_weights
 
 import pixelrl
 from pixelrl.networks.critics import Critics

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from toys import ROOT
+from helpers import ROOT
 
 from pixelrl.study.grid import read_grid
 

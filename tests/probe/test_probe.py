@@ -4,7 +4,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 import torch
-from toys import TINY, Spot, flags, toy_agent
+from helpers import TINY, flags, toy_agent
+from toys import Spot
 
 import pixelrl
 from pixelrl.envs.make import make_env

@@ -2,9 +2,9 @@ import runpy
 
 import numpy as np
 import pytest
+from helpers import ROOT
 from pytest import approx
 from scipy import stats
-from toys import ROOT
 
 from pixelrl.report.differences import over_tasks
 

@@ -5,10 +5,10 @@ import matplotlib
 import numpy as np
 import pytest
 from fake_studies import fake_arms, write_run
+from helpers import grid_file
 from matplotlib.text import Text
 from pytest import approx
 from scipy import stats
-from toys import grid_file
 
 from pixelrl.report.comparisons import compare
 from pixelrl.report.figures import all_figures

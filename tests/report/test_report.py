@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from fake_studies import fake_arms, fake_policy, fake_run, said_of
+from helpers import ROOT
 from PIL import Image
 from pytest import approx
 from scipy import stats
-from toys import ROOT
 
 from pixelrl.report import statistics
 from pixelrl.report.comparisons import compare

@@ -4,7 +4,7 @@ import minari
 import numpy as np
 import onnxruntime
 import pytest
-from toys import CARTPOLE
+from helpers import CARTPOLE
 
 import pixelrl
 from pixelrl.imaging.fovea import foveated

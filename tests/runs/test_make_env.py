@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from toys import TINY, Robot, for_agent
+from helpers import TINY, for_agent
+from toys import Robot
 
 import pixelrl
 from pixelrl.networks.lanes import Lanes

@@ -13,7 +13,8 @@ import onnxruntime
 import pytest
 import torch
 from gymnasium.spaces import Box
-from toys import CARTPOLE, TINY, Robot, Spot, answer, for_agent, frame_shape, toy_agent, weights
+from helpers import CARTPOLE, TINY, answer, for_agent, frame_shape, toy_agent, weights
+from toys import Robot, Spot
 
 import pixelrl
 from pixelrl.envs.make import make_env

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from toys import CARTPOLE
+from helpers import CARTPOLE
 
 import pixelrl
 from pixelrl.support.files import read_rows

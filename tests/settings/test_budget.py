@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from toys import CARTPOLE, TINY, grid_file
+from helpers import CARTPOLE, TINY, grid_file
 
 import pixelrl
 from pixelrl.errors import InputError

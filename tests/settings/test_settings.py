@@ -4,9 +4,9 @@ from statistics import fmean
 from typing import get_args
 
 import pytest
+from helpers import CARTPOLE, ROOT, flags
 from hypothesis import given
 from hypothesis import strategies as st
-from toys import CARTPOLE, ROOT, flags
 
 from pixelrl.build import memory
 from pixelrl.errors import InputError

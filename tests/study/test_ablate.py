@@ -14,7 +14,7 @@ from unittest.mock import Mock
 import psutil
 import pytest
 import torch
-from toys import CARTPOLE, PIXELRL, grid_file, history, same_weights
+from helpers import CARTPOLE, PIXELRL, grid_file, history, same_weights
 
 import pixelrl
 from pixelrl.migrate.studies import FORMAT_1_PRESETS

@@ -10,7 +10,7 @@ from pathlib import Path
 from subprocess import PIPE
 
 import pytest
-from toys import grid_file
+from helpers import grid_file
 
 from pixelrl.errors import InputError
 from pixelrl.study import executors, lease, slurm

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from toys import grid_file
+from helpers import grid_file
 
 from pixelrl.errors import InputError
 from pixelrl.study.grid import read_grid

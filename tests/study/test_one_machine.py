@@ -4,7 +4,8 @@ from pathlib import Path
 
 import gymnasium
 import pytest
-from toys import TINY, Spot, grid_file
+from helpers import TINY, grid_file
+from toys import Spot
 
 import pixelrl
 from pixelrl.study import ablate

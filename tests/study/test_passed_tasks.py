@@ -12,7 +12,8 @@ from pathlib import Path
 import gymnasium
 import pytest
 import torch
-from toys import TINY, Spot
+from helpers import TINY
+from toys import Spot
 
 import pixelrl
 from pixelrl.report.results import read_study

@@ -8,7 +8,7 @@ import cv2
 import gymnasium
 import numpy as np
 import pytest
-from toys import CARTPOLE, ROOT, TINY, grid_file
+from helpers import CARTPOLE, ROOT, TINY, grid_file
 
 import pixelrl
 from pixelrl.report.results import read_study

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from toys import TINY, grid_file, same_weights
+from helpers import TINY, grid_file, same_weights
 
 import pixelrl
 from pixelrl.errors import InputError

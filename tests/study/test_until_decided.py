@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 from fake_studies import write_run
-from toys import CARTPOLE, grid_file
+from helpers import CARTPOLE, grid_file
 
 from pixelrl.report.results import read_study
 from pixelrl.study import ablate

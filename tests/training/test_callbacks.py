@@ -10,7 +10,8 @@ import numpy as np
 import optuna
 import pytest
 import torch
-from toys import CARTPOLE, QUICK, ROOT, Spot, events, flags, for_agent, history, same_weights
+from helpers import CARTPOLE, QUICK, ROOT, events, flags, for_agent, history, same_weights
+from toys import Spot
 
 import pixelrl
 from pixelrl.agents.acting import Acting

@@ -7,7 +7,8 @@ from itertools import groupby
 from pathlib import Path
 
 import pytest
-from toys import QUICK, ROOT, Spot, for_agent
+from helpers import QUICK, ROOT, for_agent
+from toys import Spot
 
 import pixelrl
 from pixelrl.cli.parser import parse

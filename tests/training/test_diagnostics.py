@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 import torch
 import yaml
+from helpers import QUICK, ROOT, events, for_agent, same_weights, toy_agent
 from PIL import Image
 from tensorboard.plugins.custom_scalar.layout_pb2 import Layout
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
-from toys import QUICK, ROOT, Spot, events, for_agent, same_weights, toy_agent
+from toys import Spot
 
 import pixelrl
 from pixelrl.networks.optimiser import descend

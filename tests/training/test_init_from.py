@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from toys import CARTPOLE, QUICK, TINY, Spot, flat, for_agent, grid_file, same_weights, weights
+from helpers import CARTPOLE, QUICK, TINY, flat, for_agent, grid_file, same_weights, weights
+from toys import Spot
 
 import pixelrl
 from pixelrl.agents import inheritance

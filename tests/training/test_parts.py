@@ -6,7 +6,8 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from toys import QUICK, TINY, Robot, events, for_agent, history, same_weights, toy_agent, toy_batch
+from helpers import QUICK, TINY, events, for_agent, history, same_weights, toy_agent, toy_batch
+from toys import Robot
 from twins import kernels
 
 import pixelrl

@@ -12,7 +12,8 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from toys import CARTPOLE, PIXELRL, ROOT, TINY, Spot, flags, for_agent, frame_shape, history, same_weights
+from helpers import CARTPOLE, PIXELRL, ROOT, TINY, flags, for_agent, frame_shape, history, same_weights
+from toys import Spot
 
 import pixelrl
 from pixelrl.bundle import leaves, refilled

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from toys import QUICK, Spot, for_agent, history, same_weights
+from helpers import QUICK, for_agent, history, same_weights
+from toys import Spot
 
 import pixelrl
 from pixelrl.agents.agent import Agent

@@ -8,7 +8,8 @@ import time
 from pathlib import Path
 
 import pytest
-from toys import CARTPOLE, PIXELRL, QUICK, Spot, flags, for_agent, same_weights
+from helpers import CARTPOLE, PIXELRL, QUICK, flags, for_agent, same_weights
+from toys import Spot
 
 import pixelrl
 from pixelrl.envs import watchdog

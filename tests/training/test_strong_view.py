@@ -1,6 +1,6 @@
 """A strong view may begin late, and may be pulled towards the weak one."""
 
-from toys import CARTPOLE, same_weights, toy_agent, toy_batch
+from helpers import CARTPOLE, same_weights, toy_agent, toy_batch
 
 import pixelrl
 

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from helpers import CARTPOLE, TINY, events, flags, history, same_weights, weights
 from PIL import Image
-from toys import CARTPOLE, TINY, Spot, events, flags, history, same_weights, weights
+from toys import Spot
 
 import pixelrl
 from pixelrl.agents.acting import Acting

@@ -2,16 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import mujoco
 import numpy as np
 
 from pixelrl.core import Array
+from pixelrl.envs.render import tracer
 from pixelrl.envs.render.looks import LOOKS, switch_off
-
-if TYPE_CHECKING:
-    from pixelrl.envs.render.tracer import Tracer
 
 
 class Drawing(ABC):
@@ -23,13 +21,8 @@ class Drawing(ABC):
         switch_off(scene, LOOKS[look].without)
         width, height = context.offWidth, context.offHeight
         self.viewport, self.pixels = mujoco.MjrRect(0, 0, width, height), np.empty((height, width, 3), np.uint8)
-        self.tracer = self._opened_tracer() if look == "quick" and width == height else None
-
-    def _opened_tracer(self) -> "Tracer | None":
-        from pixelrl.envs.render import tracer  # which imports torch, as no worker does otherwise
-
-        library = tracer.tracer_library()
-        return tracer.Tracer(library, self.model, self.scene, self.context) if library else None
+        library = tracer.tracer_library() if look == "quick" and width == height else None
+        self.tracer = tracer.Tracer(library, model, scene, context) if library else None
 
     @abstractmethod
     def _update(self) -> None:

@@ -15,6 +15,7 @@ from typing import Any
 
 import cloudpickle
 
+from pixelrl.backend.compiler import KNOWN_TARGETS, targets_of_this_cpu
 from pixelrl.envs.base import BaseEnv, Request
 from pixelrl.envs.env import Env
 from pixelrl.envs.make import EnvSource, is_the_only_one, make_env
@@ -36,6 +37,7 @@ class Worker:
         self.name = f"The worker of environment {number}"
         self.connection, theirs = Pipe()
         self.arrived: dict[Hashable, Report | Exception] = {}
+        known = {ALREADY_TRIED: backend, KNOWN_TARGETS: ",".join(targets_of_this_cpu())}
         with theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-c", SERVE, str(theirs.fileno()), *map(str, sys.path)],
@@ -43,7 +45,7 @@ class Worker:
                 pass_fds=[theirs.fileno()],
                 process_group=0,  # out of reach of Ctrl-C while it starts
                 # The workers share the cores already, so each draws on one.
-                env={"LP_NUM_THREADS": "0", **os.environ, ALREADY_TRIED: backend},
+                env={"LP_NUM_THREADS": "0", **os.environ, **known},
             )
 
     def send(self, key: Hashable, method: str, argument: Any) -> None:
