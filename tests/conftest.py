@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import sys
 
 import pytest
@@ -9,10 +10,15 @@ from hypothesis import settings
 
 from pixelrl.cli.main import main
 from pixelrl.envs.render.gl import ALREADY_TRIED, choose_backend
+from pixelrl.errors import TrainingError
+from pixelrl.study import ablate
+from pixelrl.study.worker import finish
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
 torch.set_num_threads(1)
+os.fsync = os.fstat  # only a power cut could show the difference, and waiting for the disk is slow
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell would have it ignored
 os.environ["LP_NUM_THREADS"] = "0"
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.path.dirname(__file__), os.environ.get("PYTHONPATH")]))
 os.environ[ALREADY_TRIED] = choose_backend()
@@ -26,6 +32,23 @@ def pytest_collection_finish():
 def without_figures(monkeypatch):
     """Drawing them is most of a report's time, and tests/report looks at them."""
     monkeypatch.setattr("pixelrl.report.page.write_figures", lambda *_: {})
+
+
+@pytest.fixture
+def in_this_process(monkeypatch, without_figures):
+    """A study's runs are real, but wait for no worker to start, and get no figures."""
+
+    def execute(jobs, *_):
+        failed = []
+        for job in jobs:
+            job.prepare()
+            try:
+                finish(job.folder.path)
+            except TrainingError:
+                failed.append(job)
+        return failed
+
+    monkeypatch.setattr(ablate, "execute", execute)
 
 
 @pytest.fixture(autouse=True)

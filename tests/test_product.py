@@ -123,10 +123,12 @@ def test_the_other_pages_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_commands_run_and_its_links_lead_somewhere(cli, page):
+def test_a_pages_commands_run_and_its_links_lead_somewhere(cli, page, request):
     """With tiny budgets. Those for a cluster, the benchmark, or another package's tasks or data are only parsed."""
     text, tiny = page.read_text(), TINY | {"max_episode_frames": 40}
     assert_links_lead_somewhere(page)
+    if page.name in ("augmentations.md", "tutorial.md"):  # the other pages start real workers and draw the figures
+        request.getfixturevalue("in_this_process")
     if page.name == "reports.md":  # which goes on from a study that another page makes
         pixelrl.train(**CARTPOLE, out="study/run")
     if page.name == "robot.md":

@@ -196,10 +196,8 @@ def test_ctrl_c_sigterm_and_a_hang_up_checkpoint_first():
     rows = 0
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         command = [*PIXELRL, "train", *flags(settings), "--out", "cut", "--resume"]
-        usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell would have it ignored
-        hang_up = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+        hang_up = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # nohup would have it ignored
         process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
-        signal.signal(signal.SIGINT, usual)
         signal.signal(signal.SIGHUP, hang_up)
         while len(read_rows(Path("cut/train.csv"))) <= rows + 1 and process.poll() is None:
             time.sleep(0.01)
