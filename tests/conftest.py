@@ -17,7 +17,6 @@ from pixelrl.study.worker import finish
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
 torch.set_num_threads(1)
-os.fsync = os.fstat  # only a power cut could show the difference, and waiting for the disk is slow
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell would have it ignored
 os.environ["LP_NUM_THREADS"] = "0"
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.path.dirname(__file__), os.environ.get("PYTHONPATH")]))

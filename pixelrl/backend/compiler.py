@@ -7,7 +7,7 @@ import platform
 import shlex
 import subprocess
 import tempfile
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -30,6 +30,7 @@ TARGETS = {
 }
 # An environment's worker is told its targets in this variable, since importing torch would double its start.
 KNOWN_TARGETS = "PIXELRL_CPU_TARGETS"
+WAIT_SECONDS = 90
 
 
 class CannotCompileError(Exception):
@@ -83,17 +84,25 @@ def _compiled(program: Program, target: str) -> ctypes.CDLL:
         data, cache_folder = output.read_bytes(), user_cache_path("pixelrl")
         try:
             cache_folder.mkdir(parents=True, exist_ok=True)
-            with FileLock(cache_folder / "lock"):  # a study's runs all start at once
+            with FileLock(cache_folder / "lock"):
                 write_atomically(cache_folder / f"{_stem(program, target)}-{_digest(data)}.so", data)
         except OSError as error:
             note(f"Cannot write to {cache_folder} ({error.strerror}), so each run compiles again. Set XDG_CACHE_HOME.")
         return _cached(program, target) or ctypes.CDLL(str(output))
 
 
+def _compiled_once(program: Program, target: str) -> ctypes.CDLL:
+    """Of processes that start together, one compiles and the others wait for its library."""
+    with ExitStack() as turn:
+        with suppress(OSError):  # the cache cannot be written, or the other process is stuck
+            turn.enter_context(FileLock(user_cache_path("pixelrl") / f"{_stem(program, target)}.lock", WAIT_SECONDS))
+        return _cached(program, target) or _compiled(program, target)
+
+
 def built(program: Program, target: str | None = None) -> ctypes.CDLL:
     best, *slower = targets_of_this_cpu() if target is None else [target]
     try:
-        return _cached(program, best) or _compiled(program, best)
+        return _cached(program, best) or _compiled_once(program, best)
     except (OSError, subprocess.CalledProcessError) as error:
         for other in slower:  # perhaps a login node with an older CPU has built one
             if found := _cached(program, other):

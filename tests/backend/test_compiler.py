@@ -1,8 +1,11 @@
 """The cache of compiled operations. A stand-in source keeps each compilation short."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from pixelrl.backend import compiler
 from pixelrl.backend.compute import choose_compute
@@ -28,6 +31,22 @@ def test_a_library_that_was_cut_short_is_built_again(cache, length):
     path.write_bytes(whole[:length])
     assert library(False).answer() == 42
     assert whole in [each.read_bytes() for each in cache.glob("*.so")]
+
+
+def test_runs_that_start_together_compile_once(monkeypatch):
+    monkeypatch.setenv("CXX", """sh -c 'echo >> compilations; sleep 0.2; c++ "$@"' sh""")
+    with ThreadPoolExecutor(3) as pool:
+        assert [each.answer() for each in pool.map(library, [False] * 3)] == [42] * 3
+    assert Path("compilations").read_text() == "\n"
+
+
+def test_a_stuck_compilation_is_not_waited_for_without_end(cache, monkeypatch):
+    library(False)
+    (built,) = cache.glob("*.so")
+    built.unlink()
+    monkeypatch.setattr(compiler, "WAIT_SECONDS", 0.1)
+    with ThreadPoolExecutor(1) as pool, FileLock(cache / f"{built.stem.rpartition('-')[0]}.lock"):
+        assert pool.submit(library, False).result(60).answer() == 42
 
 
 def test_a_home_that_cannot_be_written_costs_only_the_compiling(cache, capsys):
