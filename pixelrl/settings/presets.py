@@ -224,11 +224,13 @@ FAST_LEARNS_LITTLE = (
     "acrobot-swingup_sparse",
     "cartpole-three_poles",
     "cartpole-two_poles",
+    "dog-run",
     "dog-stand",
     "dog-trot",
     "dog-walk",
     "fish-swim",
     "hopper-hop",
+    "humanoid-run",
     "humanoid-stand",
     "humanoid-walk",
     "manipulator-bring_ball",
@@ -240,6 +242,7 @@ FAST_LEARNS_LITTLE = (
     "quadruped-fetch",
     "stacker-stack_2",
     "stacker-stack_4",
+    "swimmer-swimmer15",
     "swimmer-swimmer6",
 )
 """The tasks on which its mean measured score is under half of what is possible."""
