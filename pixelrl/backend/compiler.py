@@ -84,7 +84,7 @@ def _compiled(program: Program, target: str) -> ctypes.CDLL:
         data, cache_folder = output.read_bytes(), user_cache_path("pixelrl")
         try:
             cache_folder.mkdir(parents=True, exist_ok=True)
-            with FileLock(cache_folder / "lock"):
+            with FileLock(cache_folder / "lock"):  # a process that gave up waiting for its turn may write too
                 write_atomically(cache_folder / f"{_stem(program, target)}-{_digest(data)}.so", data)
         except OSError as error:
             note(f"Cannot write to {cache_folder} ({error.strerror}), so each run compiles again. Set XDG_CACHE_HOME.")
