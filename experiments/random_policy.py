@@ -1,7 +1,9 @@
-"""The score of uniformly random actions, on the evaluation episodes of seeds 1 to 3.
+"""The score of uniformly random actions, on the evaluation episodes of the runs that it is compared with.
 
-python experiments/random_policy.py TASK ...     from state, which is quicker and scores the same
-python experiments/random_policy.py RUN ...      on a run's own evaluation episodes
+Other episodes would not do: on some tasks, where the target starts decides most of the score.
+
+python experiments/random_policy.py SEEDS.csv ...    for each row, from state, which is quicker and scores the same
+python experiments/random_policy.py RUN ...          for a run, with all its settings
 """
 
 import sys
@@ -15,6 +17,7 @@ from pixelrl.envs.episodes import play_episodes
 from pixelrl.envs.make import make_env
 from pixelrl.settings.resolve import resolve
 from pixelrl.storage.run_folder import RunFolder
+from pixelrl.support.files import read_rows
 
 
 class Random(torch.nn.Linear):
@@ -33,7 +36,8 @@ for name in sys.argv[1:]:
     if Path(name).is_dir():
         configs = [RunFolder(Path(name)).config()]
     else:
-        configs = [resolve({"task": name, "seed": seed, "obs": "state"}) for seed in (1, 2, 3)]
+        rows = read_rows(Path(name))
+        configs = [resolve({"task": row["task"], "seed": int(row["seed"]), "obs": "state"}) for row in rows]
     for config in configs:
         with closing(make_env(config.environment, "evaluation")) as env:
             result = play_episodes(Random(env.spec, config.seed), [env], config.eval_episodes)

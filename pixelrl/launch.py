@@ -88,7 +88,7 @@ def announce(config: Config, trainer: "Trainer", machine: dict[str, Any], folder
         f" {machine['device']}, updates in {machine['precision']} by {machine['updates']}: {folder.path}"
     )
     if config.preset == "fast" and config.obs == "pixels" and config.task in FAST_LEARNS_LITTLE:
-        note(f"With its default values, this preset learns little on {config.task}. See docs/performance.md#scores.")
+        note(f"By default, this preset learns little on {config.task}. See docs/performance.md#the-whole-suite.")
     if not trainer.learner.waits:
         note("Acting does not wait for learning here, so this run cannot be repeated bit for bit.")
     remark_on_tests(config, parse_shifts(config.eval_shifts))

@@ -229,6 +229,7 @@ FAST_LEARNS_LITTLE = (
     "dog-trot",
     "dog-walk",
     "fish-swim",
+    "fish-upright",
     "hopper-hop",
     "humanoid-run",
     "humanoid-stand",
@@ -245,7 +246,7 @@ FAST_LEARNS_LITTLE = (
     "swimmer-swimmer15",
     "swimmer-swimmer6",
 )
-"""The tasks on which its mean measured score is under half of what is possible."""
+"""The tasks on which its mean measured score is less than halfway from a random policy's to 1000."""
 
 # Augmentation matters where frames are few and each is learnt from often, as in the papers.
 ABLATION_FRAMES_PER_UPDATE = 4

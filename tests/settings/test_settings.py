@@ -357,10 +357,14 @@ def test_a_tasks_values_follow_from_its_time_step_its_camera_and_its_target(task
 
 def test_a_run_says_at_its_start_where_the_published_score_is_low(cli):
     tables = [read_rows(ROOT / "experiments" / name / "seeds.csv") for name in ("twenty_tasks", "whole_suite")]
-    scores = defaultdict(list)
+    by_chance = {
+        (row["task"], row["seed"]): float(row["score"])
+        for row in read_rows(ROOT / "experiments" / "whole_suite" / "random.csv")
+    }
+    above_halfway = defaultdict(list)
     for row in chain(*tables):
-        scores[row["task"]].append(float(row["none"]))
-    assert {task for task, seeds in scores.items() if fmean(seeds) < 500} == set(FAST_LEARNS_LITTLE)
+        above_halfway[row["task"]].append(float(row["none"]) - (by_chance[row["task"], row["seed"]] + 1000) / 2)
+    assert {task for task, seeds in above_halfway.items() if fmean(seeds) < 0} == set(FAST_LEARNS_LITTLE)
     for task, warned in (("acrobot-swingup", True), ("cartpole-swingup", False)):
         status, text = cli("train", *flags(CARTPOLE | {"task": task}))
         assert status == 0 and (f"learns little on {task}" in text) == warned
