@@ -224,6 +224,7 @@ FAST_LEARNS_LITTLE = (
     "acrobot-swingup_sparse",
     "cartpole-three_poles",
     "cartpole-two_poles",
+    "dog-fetch",
     "dog-run",
     "dog-stand",
     "dog-trot",
