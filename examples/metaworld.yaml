@@ -5,9 +5,10 @@ camera: corner2
 action-repeat: 2
 frames: 500k
 render: traced
-# The hand and the object are a few pixels in the middle of the picture.
+# The hand and the object are a few pixels near the middle of the picture. At 32 px the soccer ball is lost.
 render-size: 96
-fovea: 3
+image-size: 48
+fovea: 2
 last-actions: 3
 # A task takes a third of an episode. The rest would only show the hand waiting.
 episode-starts: 3
@@ -17,8 +18,5 @@ n-step: 4
 target-entropy: 0
 discount: 0.95
 updates-per-step: 0.5
-# The values above were chosen with these two.
-value-optimiser: same
-lr: 0.001
 eval-episodes: 50
 eval-every: 0
