@@ -18,3 +18,7 @@ grid:
     - dog-trot
     - dog-run
     - dog-fetch
+    - humanoid-stand
+    - fish-swim
+    - point_mass-easy
+    - fish-upright

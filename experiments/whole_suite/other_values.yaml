@@ -3,9 +3,6 @@
 base: {eval-every: 100k, log-images: false, threads: 1, seed: 43, value-optimiser: same, lr: 0.001}
 grid:
   task:
-    - point_mass-easy
-    - fish-upright
-    - fish-swim
     - swimmer-swimmer6
     - point_mass-hard
     - cartpole-two_poles
@@ -16,6 +13,5 @@ grid:
     - manipulator-bring_ball
     - stacker-stack_2
     - dog-stand
-    - humanoid-stand
     - manipulator-bring_peg
     - manipulator-insert_ball
