@@ -8,6 +8,7 @@ import numpy as np
 from pixelrl.core import Array
 
 LARGEST_SCALED = 10
+SMALLEST_STORED = float(np.finfo(np.float32).tiny)
 
 
 @dataclass
@@ -24,4 +25,6 @@ class RewardScale:
 
     @property
     def divisor(self) -> float:
-        return max(math.sqrt(self.squares / self.count), self.largest / LARGEST_SCALED) if self.count else 1.0
+        size = max(math.sqrt(self.squares / self.count), self.largest / LARGEST_SCALED) if self.count else 0.0
+        # Far from its goal, a Gaussian reward is too small for the replay's float32, where this would divide 0 by 0.
+        return size if size >= SMALLEST_STORED else 1.0

@@ -139,6 +139,12 @@ def test_rewards_a_thousand_times_larger_or_smaller_give_the_same_weights(agent)
     assert not same_weights(trained(1024, scale_rewards=False), usual)
 
 
+@pytest.mark.parametrize("agent", ["tqc", "ppo"])
+def test_rewards_too_small_for_float32_teach_as_rewards_of_zero_do(agent):
+    tiny, zero = (pixelrl.train(**on_robot(agent) | {"env_args": {"reward_scale": scale}}) for scale in (1e-60, 0.0))
+    assert same_weights(tiny.out, zero.out)
+
+
 def test_a_rare_reward_keeps_its_size_and_an_outlier_is_bounded():
     scale = RewardScale()
     for reward in [0] * 999 + [5]:
