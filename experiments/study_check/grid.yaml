@@ -1,4 +1,4 @@
-# Three arms of examples/study, on the papers' benchmark. All tasks learn alike here, whatever the preset gives reacher-easy.
+# Three arms of examples/study, on the papers' benchmark. All tasks have the values that it gives the cheetah.
 base:
   preset: dmc100k
   eval-every: 0
@@ -7,6 +7,9 @@ base:
   hidden-size: 256
   next-obs-aug: independent
   recall-weight: 0
+  target-entropy: -1
+  n-step: 3
+  noise-hold: 16
 grid:
   task: [cartpole-swingup, reacher-easy, cheetah-run]
   seed: [31, 32, 33]

@@ -25,22 +25,27 @@ class Preset:
     long_run: Values = field(default_factory=dict)
     """Its values from a budget of `long_run_frames` on. They cost time, which only a long run repays."""
     follows_scene: bool = False
-    """Whether it takes values from what a user's task declares."""
+    """Whether it takes its pace and the policy's inputs from what a user's task declares."""
+    by_declaration: dict[str, Values] = field(default_factory=dict)
+    """Its values for any task whose `Scene` has that field true."""
     opened_tasks: dict[str, Values] = field(default_factory=dict)
-    """Those values, under each task's `opened_as`. They are kept here so that a study keeps them."""
+    """What those two gave a user's task, under its `opened_as`. It is kept here so that a study keeps it."""
 
     def waits_to_open(self, values: Mapping[str, Any]) -> bool:
         """Whether some of its values for this task are known only once the task has been opened."""
         is_users = parse_task(values["task"]).is_gymnasium
-        return (
-            self.follows_scene and is_users and not values["real_time"] and opened_as(values) not in self.opened_tasks
-        )
+        needs_scene = self.follows_scene or bool(self.by_declaration)
+        return needs_scene and is_users and not values["real_time"] and opened_as(values) not in self.opened_tasks
 
     def having_opened(self, values: Mapping[str, Any], scene: Scene) -> "Preset":
-        following = scene.pace | scene.inputs
+        following = (scene.pace | scene.inputs if self.follows_scene else {}) | _declared(scene, self.by_declaration)
         if following.get("fovea", 1) > 1:
             following["render_size"] = STOCK_SIZE
         return replace(self, opened_tasks=self.opened_tasks | {opened_as(values): following})
+
+
+def _declared(scene: Scene, by_declaration: dict[str, Values]) -> Values:
+    return {name: value for key, each in by_declaration.items() if getattr(scene, key) for name, value in each.items()}
 
 
 def opened_as(values: Mapping[str, Any]) -> str:
@@ -287,16 +292,22 @@ def _held_for(action_repeat: int) -> Values:
     return _with_updates(pace, DMC100K_FRAMES_PER_UPDATE)
 
 
-# These parts of fast's learning find a sparse reward's cause sooner. On walker-walk and cheetah-run they do harm.
-FOR_SPARSE_REWARDS = {
-    name: BY_SOAP[name] for name in ("optimiser", "value_optimiser", "hidden_size", "next_obs_aug", "recall_weight")
+# With more exploration or longer returns, finger-spin often settles for a slow spin.
+PRECISE = {"target_entropy": -2.0, "n_step": 1, "noise_hold": 1}
+EXPLORING = {"target_entropy": -1.0, "n_step": 3, "noise_hold": 16}
+LEARNER_SETTINGS = ("optimiser", "value_optimiser", "hidden_size", "next_obs_aug", "recall_weight")
+DMC100K_BY_DECLARATION: dict[str, Values] = {
+    "follows_body": EXPLORING,
+    # A run sees only 100 targets. Turning its frames by quarters gives it 400, and fast's learning makes more of them.
+    "alike_when_turned": EXPLORING
+    | {name: BY_SOAP[name] for name in LEARNER_SETTINGS}
+    | {"aug": "shift(pad=1)+rot90(p=0.75)"},
 }
-# With the other tasks' values, the agent learns a slower spin.
-FOR_A_QUICK_SPIN = {"target_entropy": -2.0, "n_step": 1, "noise_hold": 1}
 DMC100K = Preset(
     "the papers' benchmark on a CPU: 100k frames at 84 px, stock rendering",
     SMALL
     | BY_ADAM
+    | PRECISE
     | {
         **_held_for(2),
         "frames": 100_000,
@@ -317,16 +328,12 @@ DMC100K = Preset(
     _joined(SMALL_AGENTS, {"ppo": {name: BY_ADAM[name] for name in ("optimiser", "hidden_size")}}),
     _joined(
         {task: _held_for(repeat) for task, repeat in LONGER_REPEATS.items()},
-        {
-            "finger-spin": FOR_A_QUICK_SPIN,
-            "ball_in_cup-catch": FOR_SPARSE_REWARDS,
-            # A run sees only 100 targets. The arena looks alike after a quarter turn, so turning gives it 400.
-            "reacher-easy": FOR_SPARSE_REWARDS | {"aug": "shift(pad=1)+rot90(p=0.75)"},
-        },
+        {task: _declared(scene, DMC100K_BY_DECLARATION) for task, scene in SCENES.items()},
         dict.fromkeys(FOREIGN_TASKS, FOREIGN | {"render_size": 0}),
     ),
     DMC100K_FRAMES_PER_UPDATE,
     WITH_DECAY,
+    by_declaration=DMC100K_BY_DECLARATION,
 )
 
 # A strong view from the start slows learning, so it begins once the task is mostly learnt. Two in three get another
@@ -347,9 +354,9 @@ OF_THE_BENCHMARK: dict[str, Values] = {
     "cartpole-swingup": {"frames": 400_000, "fovea": 1.5},
     "ball_in_cup-catch": {"fovea": 1.5},
     # As under dmc100k, which finds the quick spin more often than fast does.
-    "finger-spin": {name: BY_ADAM[name] for name in FOR_SPARSE_REWARDS}
+    "finger-spin": {name: BY_ADAM[name] for name in LEARNER_SETTINGS}
     | _held_for(2)
-    | FOR_A_QUICK_SPIN
+    | PRECISE
     | {"frames": 160_000, "episode_starts": 1, "aug": "shift(pad=2)"},
 }
 ROBUST = _by_soap(

@@ -25,6 +25,8 @@ class Scene(NamedTuple):
     """Whether the camera keeps a free body in its centre."""
     has_target: bool = False
     in_fluid: bool = False
+    alike_when_turned: bool = False
+    """Whether a turned picture is another state of the task, in which the same actions are right."""
     episode_frames: int = EPISODE_FRAMES
     """0 if it declares no limit."""
 
@@ -69,7 +71,7 @@ _BY_DOMAIN_OR_TASK = {
     "point_mass": Scene(20, has_target=True),
     "quadruped": Scene(20, follows_body=True),
     "quadruped-fetch": Scene(20, follows_body=True, has_target=True),
-    "reacher": Scene(20, has_target=True),
+    "reacher": Scene(20, has_target=True, alike_when_turned=True),
     "stacker": Scene(10, has_target=True),
     "swimmer": Scene(30, follows_body=True, has_target=True, in_fluid=True),
     "walker": Scene(25, follows_body=True),

@@ -43,6 +43,48 @@ def test_a_suite_task_that_is_passed_as_ones_own_gets_the_values_of_its_name(tas
     assert pixelrl.load(result.out).action_repeat == named.action_repeat > 1
 
 
+ARM = """<mujoco><worldbody>
+  <camera pos="0 0 1"/> <geom name="target" size="0.02" pos="0.1 0 0"/>
+  <body><joint name="shoulder" axis="0 0 1"/><geom type="capsule" size="0.01" fromto="0 0 0 0.1 0 0"/></body>
+</worldbody></mujoco>"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "alike"),
+    [
+        ("", "", True),
+        ('name="target"', "", False),
+        ('pos="0 0 1"', 'pos="0 0 1" euler="30 0 0"', False),
+        ('axis="0 0 1"', 'axis="0 1 0"', False),
+        ('axis="0 0 1"', 'axis="0 0 1" range="-90 90"', False),
+        ('axis="0 0 1"', 'axis="0 0 1" type="slide"', False),
+        ('<camera pos="0 0 1"/>', "", False),
+    ],
+    ids=["arm", "no target", "tilted camera", "level hinge", "limited hinge", "slide", "no camera"],
+)
+def test_only_a_free_arm_with_a_target_that_is_seen_from_above_is_alike_when_turned(old, new, alike):
+    choose_backend()
+    from dm_control import mujoco
+    from dm_control.rl import control
+
+    from pixelrl.envs.gym.control import declared_by
+
+    env = control.Environment(mujoco.Physics.from_xml_string(ARM.replace(old, new)), task=None)
+    assert declared_by(env, camera=0).alike_when_turned is alike
+
+
+@pytest.mark.parametrize(
+    ("task", "n_step", "turns"), [("point_mass-easy", 1, False), ("cheetah-run", 3, False), ("reacher-hard", 3, True)]
+)
+def test_dmc100k_gives_ones_own_scene_the_values_that_it_declares_but_not_another_pace(task, n_step, turns):
+    choose_backend()
+    from dm_control import suite
+
+    settings = SHORT | {"preset": "dmc100k", "render": "traced", "max_episode_frames": 8}
+    config = config_of(pixelrl.train(partial(suite.load, *task.split("-")), **settings))
+    assert (config.options["n_step"], "rot90" in config.aug, config.action_repeat) == (n_step, turns, 1)
+
+
 @pytest.mark.parametrize(
     ("steps", "more", "discount"),
     [

@@ -15,6 +15,7 @@ from pixelrl.settings.conversion import typed
 from pixelrl.settings.files import config_text, read_mapping
 from pixelrl.settings.presets import BY_ADAM, BY_SOAP, FAST_LEARNS_LITTLE, PRESETS
 from pixelrl.settings.resolve import resolve
+from pixelrl.settings.scenes import SCENES
 from pixelrl.settings.tasks import BUILT_IN_TASKS, SIX_TASKS, SUITE_TASKS
 from pixelrl.storage.run_folder import read_config
 from pixelrl.storage.settling import read_file
@@ -111,7 +112,18 @@ def test_dmc100k_keeps_to_the_papers_protocol(task, repeat):
     assert (config.pixels, config.frames, config.action_repeat) == ("84 px stock", 100_000, repeat)
     assert (config.episode_starts, config.frame_stack, config.eval_episodes) == (1, 3, 10)
     assert (config.agent, config.momentum_encoder) == ("tqc", True)
-    assert config.next_obs_aug == ("same" if task in ("ball_in_cup-catch", "reacher-easy") else "independent")
+    assert config.next_obs_aug == ("same" if task == "reacher-easy" else "independent")
+
+
+def test_dmc100k_tells_tasks_apart_only_by_their_action_repeats_and_what_they_declare():
+    recipes = defaultdict(set)
+    for task, scene in SCENES.items():
+        recipe = resolve({"preset": "dmc100k", "task": task}).model_dump(exclude={"task"})
+        repeat = recipe.pop("action_repeat")
+        assert (recipe.pop("updates_per_step"), recipe.pop("discount")) == (repeat / 4, 0.98 if repeat == 2 else 0.97)
+        recipes[scene.follows_body, scene.alike_when_turned].add(str(recipe))
+    assert [len(each) for each in recipes.values()] == [1, 1, 1]
+    assert len(set.union(*recipes.values())) == 3
 
 
 @pytest.mark.parametrize(("preset", "task"), list(product(PRESETS, ("gym:Reacher-v5", "lift_brick", "fish-swim"))))
@@ -382,8 +394,8 @@ def test_suite_tasks_differ_only_in_their_pace_starts_budget_fovea_and_memory():
 
 
 def test_an_agents_own_value_wins_over_a_tasks():
-    cup = {"task": "ball_in_cup-catch", "preset": "dmc100k"}
-    assert [resolve(cup | {"agent": agent}).optimiser for agent in ("tqc", "ppo")] == ["soap", "adam"]
+    reacher = {"task": "reacher-easy", "preset": "dmc100k"}
+    assert [resolve(reacher | {"agent": agent}).optimiser for agent in ("tqc", "ppo")] == ["soap", "adam"]
 
 
 def test_a_gymnasium_task_has_the_suites_learner():

@@ -46,6 +46,23 @@ def renderer_of(physics: Any) -> MujocoRenderer:
     )
 
 
+def _is_arm_from_above(model: mujoco.MjModel, camera: int) -> bool:
+    """Whether the camera stands still and looks straight down on upright hinges, of which the first turns freely."""
+    if not (0 <= camera < model.ncam and model.njnt):
+        return False
+    at_rest = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, at_rest)
+    mujoco.mj_camlight(model, at_rest)
+    axes = np.vstack([at_rest.xaxis, at_rest.cam_xmat[camera, 2::3]])
+    return bool(
+        model.cam_bodyid[camera] == 0
+        and model.cam_mode[camera] == mujoco.mjtCamLight.mjCAMLIGHT_FIXED
+        and (model.jnt_type == mujoco.mjtJoint.mjJNT_HINGE).all()
+        and not model.jnt_limited[0]
+        and np.allclose(np.abs(axes[:, 2]), 1)
+    )
+
+
 def declared_by(env: Any, camera: int) -> Scene:
     if not hasattr(env, "control_timestep"):  # a wrapper that does not pass it on
         return Scene(0, episode_frames=0)
@@ -53,11 +70,14 @@ def declared_by(env: Any, camera: int) -> Scene:
     names = [*(model.geom(i).name for i in range(model.ngeom)), *(model.site(i).name for i in range(model.nsite))]
     # dm_control keeps its limit to itself: in steps, or for a composer task in seconds.
     steps = getattr(env, "_step_limit", None) or getattr(env, "_time_limit", math.inf) / seconds
+    has_target = any(name.rpartition("/")[2].startswith("target") for name in names)
     return Scene(
         frame_ms=round(1000 * seconds, 3),
         follows_body=0 <= camera < model.ncam and model.cam_mode[camera] == mujoco.mjtCamLight.mjCAMLIGHT_TRACKCOM,
-        has_target=any(name.rpartition("/")[2].startswith("target") for name in names),
+        has_target=has_target,
         in_fluid=model.opt.density > 0 or model.opt.viscosity > 0,
+        # Without a target in the picture, the reward may depend on a direction.
+        alike_when_turned=has_target and _is_arm_from_above(model, camera),
         episode_frames=round(steps) if math.isfinite(steps) else 0,
     )
 
