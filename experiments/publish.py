@@ -28,7 +28,7 @@ def write(name, rows):
     if asked.add:
         kept = [row for row in read_rows(path) if named(row) not in finished]
         rows = kept + [row for row in rows if named(row) in finished]
-    columns = list(rows[-1])
+    columns = list(dict.fromkeys(column for row in rows for column in row))
     path.write_text(csv_text([columns, *([row.get(column, "") for column in columns] for row in rows)]))
 
 
@@ -43,7 +43,8 @@ asked.destination.mkdir(parents=True, exist_ok=True)
 report(asked.study)
 for name in asked.figures:
     shutil.copy(asked.study / f"figures/{name}.png", asked.destination)
-seeds = read_rows(asked.study / "tables/seeds.csv")
+# A shift's column names the folder of its data, which means nothing on another machine.
+seeds = [{key.partition(" (/")[0]: row[key] for key in row} for row in read_rows(asked.study / "tables/seeds.csv")]
 finished = {named(row) for row in seeds if row.get("none")}
 write("seeds.csv", seeds)
 write("evaluations.csv", [row for run in read_study(asked.study) if not run.stale for row in evaluations(run)])
