@@ -211,7 +211,7 @@ FAST_TASKS = _joined(
     # It walks beyond the floor that is drawn, which it would never see in a training episode of five seconds.
     {"quadruped-walk": {"episode_starts": 2}},
 )
-# Under SOAP the critics' values take most of a run to grow. The other presets have not been measured with these.
+# Under SOAP the critics' values take most of a run to grow. `ablation` has not been measured with these.
 QUICK_VALUES = {"value_optimiser": "adam", "lr": 2e-3}
 FAST = replace(
     _by_soap(
@@ -357,12 +357,12 @@ OF_THE_BENCHMARK: dict[str, Values] = {
     "finger-spin": {name: BY_ADAM[name] for name in LEARNER_SETTINGS}
     | _held_for(2)
     | PRECISE
-    | {"frames": 160_000, "episode_starts": 1, "aug": "shift(pad=2)"},
+    | {"lr": 1e-3, "frames": 160_000, "episode_starts": 1, "aug": "shift(pad=2)"},
 }
 ROBUST = _by_soap(
     "for a policy that other colours and a moving background do not upset",
     FAST_FRAMES_PER_UPDATE,
-    FAST_VALUES | STRONG,
+    FAST_VALUES | QUICK_VALUES | STRONG,
     _joined(FAST_TASKS, OF_THE_BENCHMARK, UNKEYED),
     [*WITH_DECAY, "strong_after"],
 )

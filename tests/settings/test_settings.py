@@ -53,8 +53,6 @@ def test_robust_is_fast_on_larger_frames_with_a_strong_view_that_begins_late(tas
     fast = resolve({"task": task})
     assert differences(resolve({"preset": "robust", "task": task}), fast) == {
         "preset": "robust",
-        "value_optimiser": "same",
-        "lr": 1e-3,
         "image_size": 38,
         "strong_aug": "oneof(chroma_key(keep_floor=0.3),chroma_key(keep_floor=0.3),channel_mix)",
         "strong_on": "actor+critic",
