@@ -53,7 +53,7 @@ class Ours:
         spent, feed = defaultdict[str, float](float), self.trainer.learner.feed
         batches = feed.batches
 
-        def timed_batches(count: int, frames: float) -> Iterator[Any]:
+        def timed_batches(count: int, frames: int) -> Iterator[Any]:
             return iter(partial(timed_into, spent, "sampling", next, batches(count, frames), None), None)
 
         self.finish()

@@ -12,7 +12,7 @@ from pixelrl.replay.draws import Drawer, Priorities
 from pixelrl.replay.feeds import Feed, ReplayFeed, RolloutFeed
 from pixelrl.replay.ring import Ring
 from pixelrl.replay.sampler import Sampler
-from pixelrl.replay.views import Viewer
+from pixelrl.replay.views import Unaugmented, Viewer
 from pixelrl.settings.config import Config
 from pixelrl.settings.options import Horizons
 from pixelrl.spec import EnvSpec
@@ -47,6 +47,8 @@ def make_viewer(config: Config, agent: Agent, ring: Ring, streams: Streams) -> V
     viewer = Viewer(config.views, weak, streams["augmentation"], compute.device, kernels=compute.kernels)
     if agent.replays:
         viewer.next_obs = agent.settings.next_obs_aug
+        if agent.settings.aug_until:
+            viewer.ending = (agent.settings.aug_until, Unaugmented(agent.setup.input_size))
     if config.strong_view != "none":
         viewer.strong = (augmentation_of_parts(config.strong_view, agent.spec), streams["strong_augmentation"])
     if isinstance(shift := augmentation(config.aug), Shift):

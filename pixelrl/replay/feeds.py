@@ -1,6 +1,5 @@
 """When an agent learns, and from which steps: random ones from the replay, or the newest rollout."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -50,11 +49,12 @@ class ReplayFeed:
             return 0
         return int(agent_steps * self.updates_per_step) - int((agent_steps - self.update_every) * self.updates_per_step)
 
-    def batches(self, count: int, frames: float = math.inf) -> Iterator[Batch]:
-        """As they are once the run has had so many frames."""
+    def batches(self, count: int, frames: int | None = None) -> Iterator[Batch]:
+        """As they are once the run has had so many frames, or else with every augmentation."""
         sampler = self.sampler
-        if frames < self.strong_after:
-            sampler = replace(sampler, viewer=replace(sampler.viewer, strong=None))
+        if frames is not None:
+            viewer = sampler.viewer.at(frames)
+            sampler = replace(sampler, viewer=replace(viewer, strong=None) if frames < self.strong_after else viewer)
         numbers = self.drawer.draw(count * (self.batch_size - self.demonstration_rows)).reshape(count, -1)
         batches = sampler.batches(self.ring, numbers)
         if self.demonstrations:
@@ -87,7 +87,7 @@ class RolloutFeed:
         # The other environments' steps that are under way during an update come from the old policy, and are left out.
         return 0 if agent_steps % (self.steps + self.ring.lanes - 1) else 1
 
-    def batches(self, count: int, frames: float = math.inf) -> Iterator[RolloutBatch]:
+    def batches(self, count: int, frames: int | None = None) -> Iterator[RolloutBatch]:
         sampler, ring, viewer = self.sampler, self.ring, self.sampler.viewer
         held = np.arange(ring.oldest, ring.written)
         numbers = held[ring.is_step(held)][-self.steps :]

@@ -1,7 +1,7 @@
 """Gathering stacks from the ring, and which draw of the augmentation each of them gets."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +36,17 @@ def shifted(library: Library, frames: Tensor, slots: Array, pad: int, rng: np.ra
 
 
 @dataclass
+class Unaugmented:
+    """Stacks as the policy sees them when it acts."""
+
+    size: int
+    frame_by_frame = True
+
+    def __call__(self, stacks: Tensor, rng: np.random.Generator, /) -> Any:
+        return fit(stacks, self.size)
+
+
+@dataclass
 class Viewer:
     """An observation is named by the number of the slot that holds its newest frame."""
 
@@ -48,6 +59,15 @@ class Viewer:
     kernels: Kernels | None = None
     shift_pad: int = 0
     """If `augment` is a plain shift, its reach. The C++ then shifts the stacks as it gathers them."""
+    ending: tuple[int, Unaugmented] | None = None
+    """The frames after which `augment` is left out, and what then takes its place."""
+
+    def has_ended(self, frames: int) -> bool:
+        return self.ending is not None and frames >= self.ending[0]
+
+    def at(self, frames: int) -> "Viewer":
+        """As it is once the run has had so many frames."""
+        return replace(self, augment=self.ending[1], shift_pad=0) if self.ending and self.has_ended(frames) else self
 
     def weak(self, ring: Ring, numbers: Array) -> Any:
         """An augmented stack for each row of `numbers`. The observations of one row are joined, and share a draw."""

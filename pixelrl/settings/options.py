@@ -49,6 +49,7 @@ class OffPolicySettings(FeedSettings):
     next_obs_aug: Annotated[Literal["independent", "same", "clean"], Lower] = setting(
         "independent", "Whether next_obs gets a draw of its own, the draw of obs, or none."
     )
+    aug_until: Count = setting(0, "Frames after which --aug is no longer applied; 0 for never.", 0, BILLION)
     strong_aug: Expression = setting("none", "A harder augmentation on top, which never reaches the target.")
     strong_after: Count = setting(
         0, "Frames before the strong view begins. Under robust, unless given, two fifths of --frames.", 0, BILLION

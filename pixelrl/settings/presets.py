@@ -454,6 +454,7 @@ NO_PRESET = Preset("for a stored run, whose config holds what its preset once sa
 IMPLIED: dict[tuple[str, Any], Values] = {
     ("obs", "state"): {
         "aug": "none",
+        "aug_until": 0,
         "strong_aug": "none",
         "views": 1,
         "frame_stack": 1,
@@ -470,6 +471,7 @@ IMPLIED: dict[tuple[str, Any], Values] = {
         "fovea": 1.0,
     },
     ("state_critic", True): {"prediction_weight": 0.0, "strong_aug": "none", "freeze_encoder": False},
+    ("aug", "none"): {"aug_until": 0},
     ("strong_aug", "none"): {"strong_on": "critic", "strong_after": 0, "invariance_weight": 0.0},
 }
 

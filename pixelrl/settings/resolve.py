@@ -33,6 +33,7 @@ from pixelrl.settings.visual_shifts import GB_EPISODES, GB_MODES, parse_shifts
 OPERATIONAL = Config.model_fields.keys() - Experiment.model_fields.keys()
 TRAINED_TEMPERATURE = 0.005
 """The usual start would make a trained policy random again."""
+OF_THE_VIEWS = {"aug", "views", "next_obs_aug", "strong_aug", "auxiliary"}
 
 
 def resolve(given: Mapping[str, Any], presets: Mapping[str, Preset] = PRESETS) -> Config:
@@ -54,6 +55,8 @@ def with_defaults(given: Values, presets: Mapping[str, Preset] = PRESETS) -> Val
     preset = presets[given.get("preset", PLAIN["preset"])]
     if given.get("demonstrations"):  # they take the place of the random warm-up
         given = {"warmup_frames": 0} | given
+    if given.keys() & OF_THE_VIEWS:  # a preset must not end what was asked for
+        given = {"aug_until": 0} | given
     if given.get("init_from"):
         given = {"temperature": TRAINED_TEMPERATURE} | given
     if any(shift.has(GB_MODES) for shift in parse_shifts(given.get("eval_shifts", ""))):

@@ -21,11 +21,13 @@ from pixelrl.training.timing import frames_per_second, train_cycle
 ESTIMATE_SECONDS = 0.3
 ALL_ESTIMATES_SECONDS = 5
 START_SECONDS = 5
+EVERY_AUGMENTATION = {"strong_after": 0, "aug_until": 0}
+"""The slowest part of a run is timed, so that the estimate errs on the long side."""
 # The settings that can change a run's speed: whole numbers and choices, and of the fractions only one.
 SET_THE_SPEED = ["updates_per_step"] + [
     name
     for name, field in FIELDS.items()
-    if field.annotation is not float and name not in ("seed", "strong_after") and not name.endswith("frames")
+    if field.annotation is not float and name not in ("seed", *EVERY_AUGMENTATION) and not name.endswith("frames")
 ]
 
 
@@ -41,8 +43,7 @@ def _work(config: Config) -> tuple[Any, ...]:
 
 def _timed(job: Job, local: bool) -> Cost:
     config = job.config.changed(warmup_frames=0, replay_capacity=1000, device=job.config.device if local else "cpu")
-    if config.options.get("strong_after"):  # the slower part of the run, so that the estimate errs on the long side
-        config = config.changed(strong_after=0)
+    config = config.changed(**EVERY_AUGMENTATION)
     with ExitStack() as cleanup:
         compute = replace(choose_compute(config.machine), compiles=False)  # torch.compile would take a minute
         trainer = make_unwatched_trainer(config, compute, cleanup, job.folder)

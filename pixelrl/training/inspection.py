@@ -63,7 +63,7 @@ class Inspection:
         return self.sampler.remembering(self.ring, self.ring.stacks(numbers), numbers)
 
     def _batch_of(self, steps: Array) -> Batch:
-        usual, rng = self.sampler.viewer, self.rng
+        usual, rng = self.sampler.viewer.at(self.run.frames), self.rng
         viewer = replace(usual, rng=rng, strong=usual.strong and (usual.strong[0], rng))
         return next(replace(self.sampler, viewer=viewer, needs=Needs()).batches(self.ring, steps[None]))
 
@@ -94,9 +94,10 @@ class Inspection:
         if cameras:
             figures |= diagnostics.frame_figures(leaves(obs)[:cameras], leaves(ring.stacks(steps))[:cameras])
             figures |= diagnostics.feature_figures(features[:, : agent.layout.image_features])
-        if agent.setup.augmented or self.sampler.viewer.strong:
+        is_augmented = agent.setup.augmented and not self.sampler.viewer.has_ended(self.run.frames)
+        if is_augmented or self.sampler.viewer.strong:
             batch = self._batch_of(steps[:few])
-            views = {"": batch.obs if agent.setup.augmented else None, "strong_": batch.strong_obs}
+            views = {"": batch.obs if is_augmented else None, "strong_": batch.strong_obs}
             seen = {prefix: features_of(agent, view[0]) for prefix, view in views.items() if view is not None}
             figures |= diagnostics.augmentation_figures(agent, features[:few], seen)
         return figures
