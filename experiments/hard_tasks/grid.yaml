@@ -1,5 +1,5 @@
-# Each run has the weights of `pixelrl train --task NAME --seed 45` with its budget as `--frames`.
-base: {eval-every: 250k, log-images: false, seed: 45}
+# These runs have a long run's batch, and a shorter run's other values.
+base: {eval-every: 250k, log-images: false, seed: 45, lr: 0.002, aug-until: 0, entropy-fall: 0}
 grid:
   task: [dog-stand, humanoid-stand]
 tasks:

@@ -150,9 +150,8 @@ class Agent(ABC):
     def follow_schedules(self, frames: int) -> None:
         """Called before each update. A value that changes with time is best written into a tensor here, in place."""
         learning = self.setup.learning
-        fallen = min(max(2 * frames / learning.lr_decay_frames - 1, 0), 1) if learning.lr_decay_frames else 0
         factors = self.inheritance.lr_factors(self.updates) if self.inheritance else {}
-        self.networks.schedule(learning.lr * (1 - fallen * (1 - FINAL_LR_SHARE)), factors)
+        self.networks.schedule(learning.lr * (1 - learning.decayed(frames) * (1 - FINAL_LR_SHARE)), factors)
 
     # What its losses call.
 

@@ -48,7 +48,7 @@ def saturation(unsquashed: Tensor) -> Tensor:
     return F.softshrink(unsquashed, 2.0).square().mean()
 
 
-def temperature_loss(log_temperature: Tensor, log_prob: Tensor, target_entropy: float) -> Tensor:
+def temperature_loss(log_temperature: Tensor, log_prob: Tensor, target_entropy: Tensor | float) -> Tensor:
     return log_temperature * (-target_entropy - log_prob.detach().mean())
 
 

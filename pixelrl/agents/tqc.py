@@ -10,18 +10,25 @@ import torch
 from torch import Tensor, nn
 
 from pixelrl.agents.acting import acts_with
-from pixelrl.agents.agent import Agent
+from pixelrl.agents.agent import Agent, AgentSetup
 from pixelrl.agents.critics import CriticLoss, acted_and_judged, quantile_count
 from pixelrl.agents.losses import temperature_loss
 from pixelrl.agents.targets import bootstrap, truncated_atoms
+from pixelrl.backend.compute import Compute
 from pixelrl.core import Batch, Metrics
+from pixelrl.encoders.conv import Encoder
 from pixelrl.networks.actors import GaussianActor, Temperature
 from pixelrl.networks.critics import Critics
 from pixelrl.settings.options import TQCSettings
+from pixelrl.support.streams import Streams
 
 
 class TQC(Agent):
     Settings = TQCSettings
+
+    def __init__(self, setup: AgentSetup, encoder: Encoder, compute: Compute, streams: Streams) -> None:
+        self.target_entropy = torch.tensor(setup.settings.target_entropy * setup.spec.action_size).to(compute.device)
+        super().__init__(setup, encoder, compute, streams)
 
     def build(self) -> nn.Module:
         settings, networks, actions = self.settings, self.networks, self.spec.action_size
@@ -43,6 +50,11 @@ class TQC(Agent):
 
     def build_target(self) -> None:
         self.target_critic = self.networks.following("target_critic", self.critic, tau=self.settings.tau)
+
+    def follow_schedules(self, frames: int) -> None:
+        super().follow_schedules(frames)
+        fall = self.settings.entropy_fall * self.setup.learning.decayed(frames)
+        self.target_entropy.fill_((self.settings.target_entropy - fall) * self.spec.action_size)
 
     def critic_loss(self, batch: Batch, noise: Tensor) -> CriticLoss:
         """It trains the critics and the encoder."""
@@ -70,8 +82,7 @@ class TQC(Agent):
         log_prob, temperature = log_probs.mean(), self.temperature()
         loss = temperature * log_prob - self.judge(self.critic(judged, action))
         metrics = {"actor_loss": loss, "entropy": -log_prob.detach(), "temperature": temperature}
-        target_entropy = self.settings.target_entropy * self.spec.action_size
-        return loss + temperature_loss(self.temperature.log, log_prob, target_entropy), metrics
+        return loss + temperature_loss(self.temperature.log, log_prob, self.target_entropy), metrics
 
     def judge(self, quantiles: Tensor) -> Tensor:
         """What the actor maximises: the mean of all quantiles, as truncation has already made the critics cautious."""

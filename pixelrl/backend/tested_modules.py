@@ -2,7 +2,7 @@
 
 TESTED = {
     "pixelrl.agents.acting": "be1bec48",
-    "pixelrl.agents.agent": "89c3d811",
+    "pixelrl.agents.agent": "9cc2625f",
     "pixelrl.agents.auxiliary": "021c993a",
     "pixelrl.agents.critics": "14803cdb",
     "pixelrl.agents.curl": "3e262e8c",
@@ -12,7 +12,7 @@ TESTED = {
     "pixelrl.agents.greedy": "5177ae18",
     "pixelrl.agents.inheritance": "72e63f37",
     "pixelrl.agents.invariance": "26d78471",
-    "pixelrl.agents.losses": "fd4c689f",
+    "pixelrl.agents.losses": "39bc439d",
     "pixelrl.agents.maddpg": "10e56f43",
     "pixelrl.agents.ppo": "f1d202c0",
     "pixelrl.agents.prediction": "be702417",
@@ -21,7 +21,7 @@ TESTED = {
     "pixelrl.agents.sac": "9737e210",
     "pixelrl.agents.sac_v": "222ff8da",
     "pixelrl.agents.targets": "56872797",
-    "pixelrl.agents.tqc": "b9374b5f",
+    "pixelrl.agents.tqc": "4b254c56",
     "pixelrl.agents.update": "ff4389e7",
     "pixelrl.encoders.conv": "e4aa47dc",
     "pixelrl.encoders.momentum": "a659a479",

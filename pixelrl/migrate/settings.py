@@ -36,6 +36,7 @@ LACKED_BY_FORMAT_2: dict[str, dict[str, Any]] = {
 LACKED_BY_FORMAT_3: dict[str, dict[str, Any]] = {
     "preset": {"last_actions": 0, "fovea": 1.0, "value_optimiser": "same"},
     "replay_capacity": {"aug_until": 0, "strong_after": 0, "invariance_weight": 0.0},
+    "target_entropy": {"entropy_fall": 0.0},
 }
 SEEN_BY_FORMAT_1: dict[str, Any] = {"images": "all", "render": "own", "camera": -1}
 """Of a Gymnasium task, whatever its settings said. Formats 2 and 3 marked such a run with `images: guessed`."""

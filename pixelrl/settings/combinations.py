@@ -55,6 +55,8 @@ def check_together(config: Config) -> None:
         )
     if values["strong_after"] >= max(config.frames, 1):
         raise InputError("The run would end before its strong view begins. Lower --strong-after, or raise --frames.")
+    if values["entropy_fall"] and not config.lr_decay_frames:
+        raise InputError("--entropy-fall follows the learning rate's decay. Give --lr-decay-frames, or leave it out.")
     config.check_environment()
     if (config.obs == "state" or values["state_critic"]) and values["auxiliary"] not in ("prediction", "none"):
         raise InputError(

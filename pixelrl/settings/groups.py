@@ -60,6 +60,10 @@ class LearningSettings(Settings):
     average_reward: bool = setting(False, "Learn from rewards divided by the action repeat. Scores are unchanged.")
     scale_rewards: bool = setting(False, "Learn from rewards divided by their size so far. Scores are unchanged.")
 
+    def decayed(self, frames: int) -> float:
+        """How far the learning rate's decay has come, from 0 to 1."""
+        return min(max(2 * frames / self.lr_decay_frames - 1, 0), 1) if self.lr_decay_frames else 0
+
 
 class ScheduleSettings(Settings):
     frames: Count = setting(500_000, "The budget, in simulator control steps.", 1, BILLION)

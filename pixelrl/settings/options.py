@@ -94,6 +94,7 @@ class Entropy(Settings):
     temperature: float = setting(0.1, "The entropy weight at the start.", high=1000, gt=0)
     temperature_lr: float = setting(3e-4, "The temperature's learning rate; 0 keeps it fixed.", 0, 1)
     target_entropy: float = setting(-1.0, "The entropy to aim for, for each action dimension.", -20, 0.69)
+    entropy_fall: float = setting(0.0, "How far that target falls while the learning rate does.", 0, 20)
     log_std_min: float = setting(-10.0, "The lowest log standard deviation of the policy.", -20, 1)
 
 

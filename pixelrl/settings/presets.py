@@ -23,7 +23,7 @@ class Preset:
     """The schedules that are fitted to the budget unless they are given. The preset's values are their limits."""
     long_run_frames: int = 0
     long_run: Values = field(default_factory=dict)
-    """Its values from a budget of `long_run_frames` on. They cost time, which only a long run repays."""
+    """Its values from a budget of `long_run_frames` on. They would slow a short run down."""
     follows_scene: bool = False
     """Whether it takes its pace and the policy's inputs from what a user's task declares."""
     by_declaration: dict[str, Values] = field(default_factory=dict)
@@ -222,7 +222,8 @@ FAST = replace(
     ),
     long_run_frames=2_000_000,
     # The networks keep their sizes, so that --init-from can start a long run from a short one.
-    long_run={"batch_size": 96},
+    # A late policy needs precision more than it needs noise, whether in its steps, its pictures or its actions.
+    long_run={"batch_size": 96, "lr": 1e-3, "aug_until": 1_000_000, "entropy_fall": 1.5},
 )
 FAST_LEARNS_LITTLE = (
     "acrobot-swingup",

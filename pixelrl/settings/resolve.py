@@ -57,6 +57,8 @@ def with_defaults(given: Values, presets: Mapping[str, Preset] = PRESETS) -> Val
         given = {"warmup_frames": 0} | given
     if given.keys() & OF_THE_VIEWS:  # a preset must not end what was asked for
         given = {"aug_until": 0} | given
+    if "target_entropy" in given or given.get("lr_decay_frames") == 0:
+        given = {"entropy_fall": 0.0} | given
     if given.get("init_from"):
         given = {"temperature": TRAINED_TEMPERATURE} | given
     if any(shift.has(GB_MODES) for shift in parse_shifts(given.get("eval_shifts", ""))):

@@ -70,6 +70,22 @@ def test_a_fast_update_is_pytorchs(variant):
     assert ("projection" in fast.compute.kernels.used) == (variant == "deep")
 
 
+def test_a_recorded_update_follows_the_falling_target_entropy():
+    settings = {"target_entropy": 0.6, "lr_decay_frames": 1000}
+    steady, falling = (fast_agent(entropy_fall=fall, **settings) for fall in (0, 10))
+
+    def temperatures_after_learning_at(frames):
+        for seed in range(8):
+            for agent in (steady, falling):
+                agent.update(varied_batch(agent, seed), frames)
+        return steady.temperature().item(), falling.temperature().item()
+
+    assert len(set(temperatures_after_learning_at(500))) == 1
+    high, low = temperatures_after_learning_at(750)
+    assert low < high and falling.target_entropy.item() == pytest.approx(3 * (0.6 - 5))
+    assert falling.computed_by.endswith("recorded")
+
+
 @pytest.mark.parametrize("variant", [*VARIANTS, "bfloat16"])
 def test_a_recording_on_two_threads_is_the_python_on_one_bit_for_bit(variant):
     settings = VARIANTS.get(variant) or VARIANTS["strong views"] | {"dtype": torch.bfloat16, "trunk_size": 9}

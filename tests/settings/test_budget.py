@@ -66,8 +66,29 @@ def test_a_long_default_run_has_a_larger_batch_unless_one_is_given(settings, bat
     assert resolve(settings).batch_size == batch_size
 
 
-def test_a_run_that_is_extended_to_a_long_one_keeps_its_batch():
-    assert resumed(stored(frames=3000), frames=3_000_000).batch_size == 64
+@pytest.mark.parametrize(
+    ("settings", "aug_until", "entropy_fall"),
+    [
+        ({}, 1_000_000, 1.5),
+        ({"frames": "1999k"}, 0, 0),
+        ({"aug": "shift"}, 0, 1.5),
+        ({"aug": "crop", "aug_until": "2M"}, 2_000_000, 1.5),
+        ({"auxiliary": "curl"}, 0, 1.5),
+        ({"strong_aug": "cutout"}, 0, 1.5),
+        ({"obs": "state"}, 0, 1.5),
+        ({"target_entropy": -1}, 1_000_000, 0),
+        ({"lr_decay_frames": 0}, 1_000_000, 0),
+    ],
+    ids=str,
+)
+def test_a_long_default_run_ends_with_less_noise_but_keeps_what_was_asked_for(settings, aug_until, entropy_fall):
+    config = resolve({"frames": "3M"} | settings)
+    assert (config.aug_until, config.entropy_fall) == (aug_until, entropy_fall)
+
+
+def test_a_run_that_is_extended_to_a_long_one_keeps_its_values():
+    config = resumed(stored(frames=3000), frames=3_000_000)
+    assert (config.batch_size, config.lr, config.aug_until, config.entropy_fall) == (64, 2e-3, 0, 0)
 
 
 def test_drqv2_keeps_its_papers_noise_in_a_shorter_run():

@@ -247,6 +247,7 @@ def test_bad_files(read, text, message):
         ("train --strong-aug crop", "keep the image's size"),
         ("train --strong-aug cutout --frames 10k --strong-after 10k", "before its strong view begins"),
         ("train --aug none --aug-until 10k", "does not go with --aug none"),
+        ("train --preset standard --entropy-fall 1", "Give --lr-decay-frames"),
         ("train --strong-after 10k", "does not go with --strong-aug none"),
         ("train --invariance-weight 1", "does not go with --strong-aug none"),
         ("train --device cuda:9", "no device cuda:9"),
